@@ -4,6 +4,7 @@ import argparse
 
 import encodings_race
 import files_race
+import kernel_race
 import sparse_race
 import training_race
 from timing import machine
@@ -15,6 +16,7 @@ SUITES = {
     "memory": files_race.command_memory,
     "sparse": sparse_race.against_peers,
     "training": training_race.against_peers,
+    "kernels": kernel_race.against_peers,
 }
 
 

@@ -11,6 +11,7 @@ from ketflow._encodings import (
 )
 from ketflow._errors import DeviceError, FormatError, RowError
 from ketflow._files import read, write
+from ketflow._kernel import kernel
 from ketflow._loader import Loader
 from ketflow._machine import devices, get_num_threads, set_num_threads
 from ketflow._native import VERSION as _VERSION
@@ -40,6 +41,7 @@ __all__ = [
     "encode",
     "estimate_memory",
     "get_num_threads",
+    "kernel",
     "read",
     "set_num_threads",
     "write",

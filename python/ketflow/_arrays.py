@@ -9,7 +9,7 @@ import numpy as np
 
 from ketflow import _native
 from ketflow._errors import RowError
-from ketflow._machine import load_nvrtc
+from ketflow._machine import load_nvidia
 
 NDArray = np.ndarray[Any, Any]
 
@@ -55,7 +55,7 @@ def _capsule(tensor: Any) -> object:
         return _export(tensor)
     if isinstance(own := getattr(tensor, "_amplitudes", None), _native.CudaArray):
         return own  # unlike a capsule, it knows who else may be writing to it
-    load_nvrtc()
+    load_nvidia("nvrtc")
     with _making_current(tensor, ordinal):
         return _export(tensor, stream=1)  # the legacy default stream
 

@@ -10,7 +10,7 @@ from ketflow._arrays import capsule_to_fill
 from ketflow._data import native_data, native_options
 from ketflow._encodings import Encoding
 from ketflow._files import ReadOptions
-from ketflow._machine import load_nvrtc
+from ketflow._machine import load_nvidia
 from ketflow._sparse_states import SparseStates
 from ketflow._states import States
 
@@ -116,7 +116,7 @@ def native_keywords(
         raise TypeError(f"encoding is text or an instance; write {encoding.__name__}()")
     where = None if device is None else str(device)
     if where and "cuda" in where.lower():
-        load_nvrtc()
+        load_nvidia("nvrtc")
     return str(encoding), (qubits, _dtype_name(dtype), where, order, layout, invalid)
 
 

@@ -253,6 +253,45 @@ def test_the_loader(library):
         list(kf.Loader(rows, device="cuda", **keywords))
 
 
+def compare_kernels(x, y, encoding, on_gpu=None, **options):
+    got = kf.kernel(x if on_gpu is None else on_gpu, y, encoding, device="cuda", **options)
+    want = kf.kernel(x, y, encoding, **options | {"dtype": "complex128"})
+    assert got.shape == want.shape
+    assert abs(got - want).max() < (1e-12 if got.dtype == np.float64 else 2e-5)
+    assert y is not None or ((got == got.T).all() and (got.diagonal() == 1).all())
+
+
+@both_precisions
+@pytest.mark.parametrize("encoding", VARIANTS)
+def test_gram_matrices(encoding, dtype):
+    x, y = (random_rows(encoding.split(":")[0], rows, 3, rows) for rows in (37, 22))
+    for other in (None, y):
+        for memory in (None, 8000):
+            compare_kernels(x, other, encoding, qubits=3, dtype=dtype, memory=memory)
+
+
+@both_precisions
+def test_gram_matrices_of_long_many_and_sparse_rows(library, dtype):
+    rng = np.random.default_rng(0)
+    long = 1 + rng.normal(size=(3, 40_001)) * [[0], [1e-3], [1]]
+    compare_kernels(long, long * 1j, "amplitude", library.lend(long), dtype=dtype)
+    compare_kernels(long, None, "amplitude", dtype=dtype)
+    compare_kernels(rng.normal(size=(9, 1000)) / 30, None, "angle", dtype=dtype)
+    bits = rng.integers(2, size=(9, 70)) * (np.arange(70) > 67)
+    compare_kernels(bits, None, "pennylane-basis", dtype=dtype)
+    compare_kernels(rng.normal(size=(1100 if ON_SHIM else 4500, 2)), None, "amplitude", dtype=dtype)
+    sparse = kf.SparseTensor(np.c_[np.arange(9) // 2, np.arange(9) % 7], np.arange(1, 10), (5, 7))
+    compare_kernels(sparse, sparse, "amplitude", dtype=dtype)
+
+
+@pytest.mark.parametrize("encoding", ["amplitude", "angle", "qiskit-zz", "pennylane-basis"])
+def test_a_gram_matrix_names_its_bad_row(encoding):
+    good, bad = np.ones((2, 30, 2))
+    bad[[23, 27], 1] = np.nan
+    with pytest.raises(kf.RowError, match="y: row 23 is not finite: feature 1"):
+        kf.kernel(good, bad, encoding, device="cuda", memory=1000)
+
+
 @gpu_only
 def test_gradients_of_a_cuda_tensor():
     import torch

@@ -26,6 +26,7 @@ def shim(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shim")
     # The scheduler switches stacks, which the sanitizer's own bookkeeping cannot follow.
     units = [["threads.cpp", "-fcf-protection=none"], ["driver.cpp", *SANITIZE]]
+    units.append(["blas.cpp", *SANITIZE])
     for kernels in KERNELS.glob("*.cu"):
         for real, precision in [("float", "c64"), ("double", "c128")]:
             names = [f"-DKERNELS={kernels.name}", f"-DREAL={real}", f"-DPRECISION={precision}"]
@@ -40,6 +41,7 @@ def shim(tmp_path_factory):
         objects = list(pool.map(compiled, range(len(units))))
     link = ["-shared", "-Wl,-soname,libcuda.so", "-o", folder / "libcuda.so", *SANITIZE]
     subprocess.run(["g++", *objects, *link], check=True)
+    (folder / "libcublas.so").symlink_to("libcuda.so")
     runtimes = (["g++", f"-print-file-name={name}"] for name in ("libasan.so", "libstdc++.so"))
     return {
         "LD_LIBRARY_PATH": str(folder),
@@ -65,7 +67,7 @@ def test_nvrtc_compiles_every_kernel_without_spills(architecture):
     kf.devices()  # loads NVRTC from its wheel
     report = _native.compile_kernels(architecture)
     kernels = re.findall(rf"entry function '(\w+)' for 'sm_{architecture}'", report)
-    assert len(kernels) == 44
+    assert len(kernels) == 50
     assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
     assert "warning" not in report
 

@@ -84,7 +84,10 @@ def test_fork_while_another_thread_encodes(python):
 
 
 def test_the_thread_count(python, set_threads):
-    assert python("print(kf.get_num_threads())", KETFLOW_NUM_THREADS="7") == "7"
+    assert (
+        python("print(kf.get_num_threads())", KETFLOW_NUM_THREADS="7", OMP_NUM_THREADS="1") == "7"
+    )
+    assert python("print(kf.get_num_threads())", OMP_NUM_THREADS="1") == "1"
     with pytest.raises(AssertionError, match="KETFLOW_NUM_THREADS is a count"):
         python("kf.encode([1, 2])", KETFLOW_NUM_THREADS="many")
     set_threads(3)

@@ -25,6 +25,9 @@ pub enum Command {
     /// Write the state of every row to a .npy or .npz file
     #[command(after_help = catalogue())]
     Encode(EncodeArgs),
+    /// Write the fidelity of every pair of rows to a .npy file
+    #[command(after_help = catalogue())]
+    Kernel(KernelArgs),
     /// Write the data itself to a .npy, .npz, .parquet, .mtx or .tns file
     #[command(after_help = catalogue())]
     Convert(ConvertArgs),
@@ -44,6 +47,24 @@ pub struct EncodeArgs {
     /// Store only the non-zero amplitudes, in a .npz for scipy.sparse.load_npz
     #[arg(long)]
     pub sparse: bool,
+    #[command(flatten)]
+    pub encoding: EncodingArgs,
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+}
+
+#[derive(Args)]
+pub struct KernelArgs {
+    /// A file, glob, folder or URL, with a row for each row of the matrix
+    pub x: PathBuf,
+    /// The same for its columns [default: X]
+    pub y: Option<PathBuf>,
+    /// A .npy file, which may be larger than memory
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    /// The working space, such as 512MiB [default: 1GiB, or room for 1,024 states]
+    #[arg(long, value_parser = |text: &str| parse_size::parse_size(text), value_name = "SIZE")]
+    pub memory: Option<u64>,
     #[command(flatten)]
     pub encoding: EncodingArgs,
     #[command(flatten)]

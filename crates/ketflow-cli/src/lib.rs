@@ -4,6 +4,7 @@ mod args;
 mod convert;
 mod encode;
 mod info;
+mod kernel;
 mod terminal;
 mod writing;
 
@@ -48,6 +49,7 @@ fn execute(cli: Cli) -> Result<()> {
     cli.threads.map_or(Ok(()), threads::set_count)?;
     match cli.command {
         Command::Encode(args) => encode::run(args),
+        Command::Kernel(args) => kernel::run(args),
         Command::Convert(args) => convert::run(args),
         Command::Info(args) => info::run(args),
     }

@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use ketflow_encode::Precision;
 use ketflow_runtime::{Error, Result, memory, threads};
 
+use crate::blas::{Blas, InnerProducts};
 use crate::compiler;
 use crate::driver::{self, Context, Current, Staging, Stream, device_count};
 use crate::plan::{Launch, Module};
@@ -30,6 +31,7 @@ pub struct Card {
     pub verdicts: Stream,
     staging: Mutex<[Staging; 2]>,
     modules: Mutex<HashMap<(Module, Precision), driver::Module>>,
+    blas: Mutex<Option<Blas>>,
     retired: Mutex<Vec<(u64, usize)>>,
 }
 
@@ -67,6 +69,7 @@ impl Card {
             verdicts,
             staging: staging.into(),
             modules: Mutex::default(),
+            blas: Mutex::default(),
             retired: Mutex::default(),
         };
         cards.push(Box::leak(Box::new(card)));
@@ -147,6 +150,32 @@ impl Card {
         self.upload(gpu, bytes.len(), |start, out| {
             out.copy_from_slice(&bytes[start..][..out.len()])
         })
+    }
+
+    /// Gives `take` `len` bytes in pieces of `step`, each with its offset, while the next comes down.
+    pub fn download(
+        &self,
+        gpu: &Current,
+        from: u64,
+        len: usize,
+        step: usize,
+        mut take: impl FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (mut staging, size) = (lock(&self.staging), |start| step.min(len - start));
+        gpu.request(&mut staging[1], size(0), from, self.compute)?;
+        (0..len).step_by(step).try_for_each(|start| {
+            staging.swap(0, 1);
+            if let Some(next) = Some(start + step).filter(|next| *next < len) {
+                gpu.request(&mut staging[1], size(next), from + next as u64, self.compute)?;
+            }
+            take(start, &gpu.received(&staging[0])?[..size(start)])
+        })
+    }
+
+    pub fn multiply(&self, gpu: &Current, products: &InnerProducts) -> Result<()> {
+        let mut slot = lock(&self.blas);
+        let blas = slot.take().map_or_else(|| Blas::new(gpu, self.compute), Ok)?;
+        slot.insert(blas).queue(gpu, products)
     }
 
     pub fn launch(&self, gpu: &Current, launch: &Launch, precision: Precision) -> Result<()> {

@@ -30,6 +30,7 @@ fn source(module: Module) -> String {
         Module::Product => include_str!("../kernels/product.cu"),
         Module::Layers => include_str!("../kernels/layers.cu"),
         Module::Moves => include_str!("../kernels/moves.cu"),
+        Module::Gram => include_str!("../kernels/gram.cu"),
     };
     format!("{}\n#line 1\n{kernels}", include_str!("../kernels/common.cuh"))
 }

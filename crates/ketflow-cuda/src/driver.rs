@@ -74,7 +74,7 @@ pub fn device_count() -> Result<usize> {
 
 /// A driver object. The driver lets any thread use one.
 #[derive(Clone, Copy)]
-pub struct Handle<T>(*mut T);
+pub struct Handle<T>(pub *mut T);
 
 // SAFETY: see above.
 unsafe impl<T> Send for Handle<T> {}
@@ -264,7 +264,7 @@ impl Current<'_> {
             let start = fetch("pinning host memory", |start| sys::cuMemHostAlloc(start, bytes, 0))?
                 .cast::<u8>();
             start.write_bytes(0, bytes);
-            Ok(Staging { start: Handle(start), len: bytes, sent: None })
+            Ok(Staging { start: Handle(start), len: bytes, busy_until: None })
         }
     }
 
@@ -278,7 +278,7 @@ impl Current<'_> {
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
         assert!(len <= staging.len);
-        staging.sent.as_ref().map_or(Ok(()), |sent| self.wait(sent))?;
+        staging.busy_until.as_ref().map_or(Ok(()), |end| self.wait(end))?;
         // SAFETY: the last copy from it is over, and nothing writes to it again before this one is.
         unsafe {
             fill(std::slice::from_raw_parts_mut(staging.start.0, len))?;
@@ -287,8 +287,32 @@ impl Current<'_> {
                 "copying to the GPU",
             )?;
         }
-        staging.sent = Some(self.mark(stream)?);
+        staging.busy_until = Some(self.mark(stream)?);
         Ok(())
+    }
+
+    /// Starts copying `len` bytes to `staging`, after the work that `stream` has so far.
+    pub fn request(
+        &self,
+        staging: &mut Staging,
+        len: usize,
+        from: u64,
+        stream: Stream,
+    ) -> Result<()> {
+        assert!(len <= staging.len);
+        staging.busy_until.as_ref().map_or(Ok(()), |end| self.wait(end))?;
+        // SAFETY: the last copy is over, and nothing touches the buffer again before this one is.
+        let status =
+            unsafe { sys::cuMemcpyDtoHAsync_v2(staging.start.0.cast(), from, len, stream.0) };
+        staging.busy_until = Some(self.mark(stream)?);
+        check(status, "copying from the GPU")
+    }
+
+    /// Waits for what was [requested](Self::request).
+    pub fn received<'s>(&self, staging: &'s Staging) -> Result<&'s [u8]> {
+        staging.busy_until.as_ref().map_or(Ok(()), |end| self.wait(end))?;
+        // SAFETY: no copy is under way, and starting one needs the buffer exclusively.
+        Ok(unsafe { std::slice::from_raw_parts(staging.start.0, staging.len) })
     }
 
     /// It is never unloaded.
@@ -332,9 +356,9 @@ impl Current<'_> {
     }
 }
 
-/// A pinned buffer, and the end of the last copy from it.
+/// A pinned buffer, and the end of the last copy from or to it.
 pub struct Staging {
     start: Handle<u8>,
     len: usize,
-    sent: Option<Event>,
+    busy_until: Option<Event>,
 }

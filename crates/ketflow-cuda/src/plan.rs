@@ -105,6 +105,7 @@ ketflow_runtime::choice! {
         Product = "product.cu",
         Layers = "layers.cu",
         Moves = "moves.cu",
+        Gram = "gram.cu",
     }
 }
 

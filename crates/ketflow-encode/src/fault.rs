@@ -17,6 +17,9 @@ pub fn exact_limit(dtype: DType) -> Option<u64> {
 }
 
 impl Plan {
+    /// How the cause of every error about a row ends.
+    pub const SKIP_HINT: &str = "set `invalid` to \"skip\" to leave such rows out";
+
     /// The error for row `row` of `rows`, which a kernel has found to have no state.
     pub fn explain(&self, rows: &TensorView, row: usize) -> Error {
         self.error(row, &rows.slice(0, row..row + 1), |at| at)
@@ -37,10 +40,7 @@ impl Plan {
     fn error(&self, row: usize, values: &TensorView, feature: impl Fn(usize) -> usize) -> Error {
         match values.to_tensor() {
             Ok(values) => {
-                let cause = format!(
-                    "{}; set `invalid` to \"skip\" to leave such rows out",
-                    self.cause(&values, feature)
-                );
+                let cause = format!("{}; {}", self.cause(&values, feature), Self::SKIP_HINT);
                 Error::Row { row, place: None, cause }
             }
             Err(error) => error,

@@ -21,6 +21,7 @@ pub mod cpu;
 mod encoding;
 mod fault;
 mod gradient;
+pub mod gram;
 mod lower;
 mod options;
 mod recipe;

@@ -9,6 +9,7 @@ mod dlpack;
 mod encode;
 mod errors;
 mod input;
+mod kernel;
 mod keywords;
 mod loader;
 mod sparse;
@@ -19,7 +20,7 @@ mod _native {
     use std::path::PathBuf;
 
     use ketflow::cpu::{self, SimdLevel};
-    use ketflow::{DType, Device, Encoding, Stored, Tensor, threads};
+    use ketflow::{DType, Device, Encoding, Layout, Stored, Tensor, threads};
     use pyo3::prelude::*;
     use pyo3::types::PyDict;
 
@@ -31,6 +32,8 @@ mod _native {
     use crate::encode::{encode, encode_sparse, gradient};
     use crate::errors::{Raise, detached};
     use crate::input::Input;
+    #[pymodule_export]
+    use crate::kernel::kernel;
     use crate::keywords::parse;
     #[pymodule_export]
     use crate::loader::{Epoch, Loader};
@@ -63,9 +66,17 @@ mod _native {
         detached(data.py(), || input.into_dataset()?.write(path, None, |_| {}))
     }
 
+    /// Gives the encoding's name.
     #[pyfunction]
-    fn check_encoding(text: &str) -> PyResult<()> {
-        parse::<Encoding>(text).map(drop)
+    fn check_encoding(text: &str) -> PyResult<&'static str> {
+        parse::<Encoding>(text).map(|encoding| encoding.name())
+    }
+
+    /// For each axis after the layout, the one before that it is.
+    #[pyfunction]
+    fn layout_axes(text: &str, shape: Vec<usize>) -> PyResult<Vec<usize>> {
+        let layout = parse::<Layout>(text)?;
+        layout.shape(&shape).map(|_| layout.axes().to_vec()).raise()
     }
 
     #[pyfunction]

@@ -34,11 +34,18 @@ pub fn set_count(count: usize) -> Result<()> {
     Ok(())
 }
 
-/// The thread count: from [`set_count`], else `KETFLOW_NUM_THREADS`, else the usable cores.
+/// The usable cores, or fewer if `OMP_NUM_THREADS` says so, as Dask, joblib and torchrun do.
+fn default_count() -> usize {
+    let cores = thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
+    let share = env::var("OMP_NUM_THREADS").ok().and_then(|text| text.trim().parse().ok());
+    share.filter(|share| *share > 0).map_or(cores, |share| cores.min(share))
+}
+
+/// The thread count: from [`set_count`], else `KETFLOW_NUM_THREADS`, else this process's cores.
 pub fn count() -> Result<usize> {
     if COUNT.load(Relaxed) == 0 {
         let count = match env::var("KETFLOW_NUM_THREADS").unwrap_or_default().trim() {
-            "" => thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS)),
+            "" => default_count(),
             text => text.parse().ok().filter(|count| *count > 0).ok_or_else(|| {
                 let text = excerpt(text);
                 Error::Argument(format!("KETFLOW_NUM_THREADS is a count from 1, not {text}"))

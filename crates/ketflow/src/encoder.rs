@@ -136,9 +136,8 @@ impl<'a> Encoder<'a> {
         if self.source.is_sparse() {
             return Err(Error::Argument("sparse data has no gradient; make it dense".into()));
         }
-        self.source.unarranged(
-            self.source.with_all(|rows| ketflow_encode::gradient(&self.plan, &rows, upstream))?,
-        )
+        let by_row = ketflow_encode::gradient(&self.plan, &self.source.all(&mut None)?, upstream)?;
+        self.source.unarranged(by_row)
     }
 
     fn norms(&self, rows: usize) -> Result<Option<Tensor>> {
@@ -166,7 +165,7 @@ impl<'a> Encoder<'a> {
     /// Each thread decodes a part, and encodes each batch while that is in its cache.
     fn encode_all(&self, mut states: &mut [u8], mut norms: &mut [f64]) -> Result<Outcome> {
         let Some(dataset) = self.source.streamed() else {
-            let skipped = self.source.with_all(|rows| self.encode_rows(0, &rows, states, norms))?;
+            let skipped = self.encode_rows(0, &self.source.all(&mut None)?, states, norms)?;
             return Ok(Outcome { skipped, labels: None });
         };
         let tasks = dataset.parts().map(|part| {

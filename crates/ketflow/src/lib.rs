@@ -26,11 +26,12 @@
 //! ```
 //!
 //! An [`Encoder`] can also fill your own memory, stream batches, or write a file.
-//! A [`Loader`] gives batches for training.
+//! A [`Loader`] gives batches for training, and a [`Kernel`] the fidelities of all pairs of rows.
 //! [`encode_sparse`] gives states that store only their non-zero amplitudes.
 
 mod cuda;
 mod encoder;
+mod kernel;
 mod loader;
 mod options;
 mod rows;
@@ -40,6 +41,7 @@ mod states;
 
 pub use cuda::CudaStates;
 pub use encoder::Encoder;
+pub use kernel::Kernel;
 pub use ketflow_cuda::{CudaTensor, compile_all as compile_kernels};
 pub use ketflow_encode::{Encoding, Invalid, Order, Pairs, Plan, Precision, Rotation, cpu};
 pub use ketflow_io::{

@@ -190,14 +190,14 @@ impl<'a> Rows<'a> {
         self.compressed.is_some()
     }
 
-    /// For data that is not [streamed](Self::streamed).
-    pub fn with_all<T>(&self, job: impl FnOnce(TensorView) -> Result<T>) -> Result<T> {
-        match &self.data {
-            Data::View(view) => job(self.arranged(view.clone())?),
-            Data::Dataset(dataset) => job(self.arranged(dataset.read()?.values.view())?),
-            Data::Cuda(tensor) => job(self.arranged(tensor.to_host()?.view())?),
+    /// All rows of dense data. If they must be decoded or fetched, they are kept in `copy`.
+    pub fn all<'v>(&'v self, copy: &'v mut Option<Tensor>) -> Result<TensorView<'v>> {
+        self.arranged(match &self.data {
+            Data::View(view) => view.clone(),
+            Data::Dataset(dataset) => copy.insert(dataset.read()?.values).view(),
+            Data::Cuda(tensor) => copy.insert(tensor.to_host()?).view(),
             Data::Sparse(_) => unreachable!("sparse data is compressed, and then streamed"),
-        }
+        })
     }
 
     /// Gives `take` each batch in order: its first row's number, its rows and their labels.
@@ -209,7 +209,7 @@ impl<'a> Rows<'a> {
             Some(dataset) => dataset.stream(|first, batch| {
                 take(first, self.arranged(batch.values.view())?, batch.labels)
             }),
-            None => self.with_all(|rows| take(0, rows, None)),
+            None => take(0, self.all(&mut None)?, None),
         }
     }
 

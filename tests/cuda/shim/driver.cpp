@@ -109,6 +109,7 @@ IN_CONTEXT(cuMemFreeAsync, (char* address, Stream* stream),
     driver.allocated.erase(address);
     find(stream).queue.push_back([=] { free(address); }))
 
+QUEUED(cuLaunchHostFunc, (Stream* stream, void (*work)(void*), void* argument), work(argument))
 QUEUED(cuMemsetD8Async, (char* address, unsigned char value, size_t bytes, Stream* stream), memset(address, value, bytes))
 QUEUED(cuMemcpyDtoDAsync_v2, (char* to, char* from, size_t bytes, Stream* stream), memcpy(to, from, bytes))
 QUEUED(cuMemcpyDtoHAsync_v2, (char* to, char* from, size_t bytes, Stream* stream), memcpy(to, from, bytes))

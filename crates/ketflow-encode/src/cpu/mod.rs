@@ -4,6 +4,7 @@
 //! why a row's state is the same bit for bit in any batch.
 
 mod angles;
+pub mod gram;
 mod hadamard;
 mod layers;
 mod level;
@@ -24,7 +25,7 @@ use ketflow_tensor::TensorView;
 pub use self::level::SimdLevel;
 pub use self::one_hot::basis_indices;
 pub use self::sparse::encode_sparse;
-use self::vector::Real;
+pub(crate) use self::vector::Real;
 use crate::{Invalid, Plan, Precision, Recipe};
 
 /// The output of one task. Smaller jobs stay on the calling thread.

@@ -185,8 +185,6 @@ fn in_memory(rows: &mut Rows) -> Result<Dataset> {
     rows.compress()?;
     match rows.compressed()? {
         Some((csr, _)) => Dataset::from_sparse(Sparse::Rows(csr.clone()), &ReadOptions::default()),
-        None => {
-            Dataset::from_tensor(rows.with_all(|all| all.to_tensor())?, &ReadOptions::default())
-        }
+        None => Dataset::from_tensor(rows.all(&mut None)?.to_tensor()?, &ReadOptions::default()),
     }
 }

@@ -1,0 +1,28 @@
+//! `ketflow kernel`
+
+use ketflow::{Data, Dataset, Kernel, Result, memory};
+
+use crate::args::KernelArgs;
+use crate::{terminal, writing};
+
+pub fn run(args: KernelArgs) -> Result<()> {
+    let open = |path| Dataset::open(path, &args.reading.options());
+    let (x, y) = (open(&args.x)?, args.y.as_ref().map(open).transpose()?);
+    let (encoding, options) = (&args.encoding.encoding, args.encoding.options());
+    let kernel = Kernel::new(&x, y.as_ref().map(Data::from), encoding, &options)?;
+    let (kernel, mut pending) = (kernel.with_memory(args.memory.map(|size| size as usize)), 0);
+    let [rows, columns] = kernel.shape();
+    writing::run(rows, |advance| {
+        kernel.save(&args.output, |entries| {
+            pending += entries;
+            advance(pending / columns);
+            pending %= columns;
+            Ok(())
+        })
+    })?;
+    let (output, qubits, dtype) = (args.output.display(), kernel.plan().qubits, kernel.dtype());
+    let size = memory::readable(kernel.bytes());
+    terminal::print([format!(
+        "{output}: {rows} x {columns} fidelities on {qubits} qubits, {dtype}, {size}"
+    )])
+}

@@ -1,0 +1,91 @@
+//! Inner products of states by cuBLAS, which is loaded on first use.
+
+use std::ptr;
+
+use cudarc::cublas::sys::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER as LOWER;
+use cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_C, CUBLAS_OP_N as AS_IS, CUBLAS_OP_T};
+use cudarc::cublas::sys::{self, cublasStatus_t as Status};
+use ketflow_runtime::{Error, Result};
+use ketflow_tensor::DType;
+
+use crate::driver::{Current, Handle, Stream};
+
+fn check(status: Status) -> Result<()> {
+    match status {
+        Status::CUBLAS_STATUS_SUCCESS => Ok(()),
+        Status::CUBLAS_STATUS_ALLOC_FAILED => {
+            Err(Error::Memory("the GPU has no memory left for cuBLAS; free some".into()))
+        }
+        other => Err(Error::Device(format!(
+            "cuBLAS failed: {other:?}; a driver before 580 needs ketflow[cu12], not [cu13]"
+        ))),
+    }
+}
+
+/// A handle that queues its work on one stream. It is never destroyed.
+pub struct Blas(Handle<sys::cublasContext>);
+
+/// Σ conj(y) x over the first `len` values of each pair of rows, with a row for each row of x.
+pub struct InnerProducts {
+    /// A float or complex type of 32 or 64 bits a part.
+    pub dtype: DType,
+    /// The address and the number of the rows.
+    pub x: (u64, usize),
+    /// None for x again, in which case only the upper triangle is written.
+    pub y: Option<(u64, usize)>,
+    /// In values.
+    pub row_stride: usize,
+    pub len: usize,
+    pub out: u64,
+    /// Whether to add to what is there.
+    pub adding: bool,
+}
+
+impl Blas {
+    pub fn new(_: &Current, stream: Stream) -> Result<Self> {
+        let mut handle = ptr::null_mut();
+        // SAFETY: the library is loaded before any call into it, and a context is current.
+        unsafe {
+            if !sys::is_culib_present() {
+                return Err(Error::Device(
+                    "cuBLAS, which multiplies states on a GPU, is not installed; run pip install \"ketflow[cu13]\" (or [cu12] for a driver before 580), or put libcublas on the library path".into(),
+                ));
+            }
+            check(sys::cublasCreate_v2(&mut handle))?;
+            check(sys::cublasSetStream_v2(handle, stream.0.cast()))?;
+        }
+        Ok(Self(Handle(handle)))
+    }
+
+    /// cuBLAS counts by columns, so to it each state is a column and the result is yᴴ x.
+    pub fn queue(&mut self, _: &Current, job: &InnerProducts) -> Result<()> {
+        let (handle, k, ld, out) = (self.0.0, job.len as i64, job.row_stride as i64, job.out);
+        let ((x, n), y) = ((job.x.0, job.x.1 as i64), job.y.map(|(y, m)| (y, m as i64)));
+        macro_rules! call {
+            ($real:ty, $op:ident, $general:ident, $triangle:ident) => {{
+                #[repr(align(16))]
+                struct Scalar([$real; 2]);
+                let scalars = [Scalar([1.0, 0.0]), Scalar([u8::from(job.adding).into(), 0.0])];
+                let [one, kept] = scalars.each_ref().map(|scalar| scalar.0.as_ptr());
+                // SAFETY: the only host memory is the two scalars, which are read before it returns.
+                unsafe {
+                    match y {
+                        Some((y, m)) => sys::$general(
+                            handle, $op, AS_IS, m, n, k, one.cast(), y as _, ld, x as _, ld,
+                            kept.cast(), out as _, m,
+                        ),
+                        None => sys::$triangle(
+                            handle, LOWER, $op, n, k, one, x as _, ld, kept, out as _, n,
+                        ),
+                    }
+                }
+            }};
+        }
+        check(match job.dtype {
+            DType::F32 => call!(f32, CUBLAS_OP_T, cublasSgemm_v2_64, cublasSsyrk_v2_64),
+            DType::F64 => call!(f64, CUBLAS_OP_T, cublasDgemm_v2_64, cublasDsyrk_v2_64),
+            DType::C64 => call!(f32, CUBLAS_OP_C, cublasCgemm_v2_64, cublasCherk_v2_64),
+            _ => call!(f64, CUBLAS_OP_C, cublasZgemm_v2_64, cublasZherk_v2_64),
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! Sparse amplitude states: only the columns that two rows share count.
+
+use std::ops::Range;
+
+use ketflow_runtime::{Result, threads};
+use ketflow_tensor::{Complex64, Csr, Indices};
+
+use crate::Plan;
+use crate::cpu::level::dispatch;
+use crate::cpu::rows::floats;
+use crate::cpu::scaled_copy::entries_of_rows;
+use crate::gram::{Method, Operand, Target};
+
+/// The method for two sparse operands. It works in float64 whatever the precision.
+pub struct EntryProducts<'a>(pub &'a Plan);
+
+/// The entries of a tile's rows, sorted by column.
+pub struct Panel {
+    rows: usize,
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    column: usize,
+    row: usize,
+    amplitude: Complex64,
+}
+
+fn compressed<'a>(rows: &Operand<'a>) -> &'a Csr {
+    let Operand::Sparse(csr) = rows else { unreachable!("this method is chosen for sparse rows") };
+    csr
+}
+
+impl EntryProducts<'_> {
+    fn panel(&self, csr: &Csr, rows: Range<usize>) -> Result<Panel> {
+        let (range, pointers) = (csr.entries(rows.clone()), &csr.pointers()[rows.start..=rows.end]);
+        let (values, complex) =
+            (floats::<f64>(&csr.values(), range.clone())?, csr.values().dtype().kind() == 'c');
+        let (mut amplitudes, mut norms) =
+            (vec![Complex64::ZERO; range.len()], vec![0.0; rows.len()]);
+        let out = bytemuck::cast_slice_mut::<_, f64>(&mut amplitudes);
+        let bad =
+            dispatch!(simd => entries_of_rows(simd, complex, pointers, &values, out, &mut norms));
+        if let Some(row) = bad.first() {
+            return Err(self.0.explain_sparse(csr, rows.start + row));
+        }
+        let columns = Indices::all(&csr.columns().slice(0, range))?;
+        let owners = pointers.windows(2).enumerate();
+        let owners = owners.flat_map(|(row, ends)| std::iter::repeat_n(row, ends[1] - ends[0]));
+        let entries = bytemuck::cast_slice(columns.bytes()).iter().zip(owners).zip(amplitudes);
+        let mut entries = Vec::from_iter(entries.map(|((&column, row), amplitude)| Entry {
+            column,
+            row,
+            amplitude,
+        }));
+        entries.sort_unstable_by_key(|entry| entry.column);
+        Ok(Panel { rows: rows.len(), entries })
+    }
+}
+
+impl Method for EntryProducts<'_> {
+    type Block = Vec<Panel>;
+
+    fn row_bytes(&self, rows: &Operand) -> usize {
+        size_of::<Entry>() * compressed(rows).nnz().div_ceil(rows.count().max(1))
+    }
+
+    fn prepare(&self, rows: &Operand, range: Range<usize>, block: &mut Vec<Panel>) -> Result<()> {
+        block.clear();
+        *block = threads::map(range.clone().step_by(Target::TILE), |first| {
+            self.panel(compressed(rows), first..range.end.min(first + Target::TILE))
+        })?;
+        Ok(())
+    }
+
+    fn compare(&self, x: &Vec<Panel>, y: &Vec<Panel>, target: &Target) -> Result<()> {
+        let count = |panels: &[Panel]| panels.iter().map(|panel| panel.rows).sum();
+        target.for_each_tile(0..count(x), count(y), |rows, columns| {
+            let (x, y) = (&x[rows.start / Target::TILE], &y[columns.start / Target::TILE]);
+            let (mut sums, mut rest) = (vec![Complex64::ZERO; x.rows * y.rows], &y.entries[..]);
+            for a in &x.entries {
+                rest = &rest[rest.iter().take_while(|b| b.column < a.column).count()..];
+                for b in rest.iter().take_while(|b| b.column == a.column) {
+                    sums[a.row * y.rows + b.row] += a.amplitude.conj() * b.amplitude;
+                }
+            }
+            target.put(
+                rows,
+                columns,
+                &Vec::from_iter(sums.iter().map(Complex64::norm_sqr)),
+                y.rows,
+            );
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,70 @@
+//! Basis states are equal or orthogonal.
+
+use std::ops::Range;
+
+use ketflow_runtime::Result;
+use ketflow_tensor::TensorView;
+
+use crate::cpu::basis_indices;
+use crate::gram::{Method, Operand, Target};
+use crate::{Plan, Recipe};
+
+/// The method for a one-hot plan. A block holds [a few words](Self::words) for each row.
+pub struct IndexEquality<'a>(pub &'a Plan);
+
+impl IndexEquality<'_> {
+    /// The 64-bit words of one index.
+    pub fn words(&self) -> usize {
+        self.0.qubits.div_ceil(64)
+    }
+
+    /// None for an invalid row's.
+    fn word(&self, rows: &TensorView, word: usize) -> Result<Vec<Option<u64>>> {
+        let (count, width) = (rows.shape()[0], self.0.width);
+        if self.0.recipe != (Recipe::OneHot { bits: true }) {
+            return basis_indices(self.0, rows, 0..count);
+        }
+        let bits = 64 * word..width.min(64 * word + 64);
+        let plan = Plan { qubits: bits.len(), width: bits.len(), ..self.0.clone() };
+        basis_indices(&plan, &rows.slice(1, bits), 0..count)
+    }
+}
+
+impl Method for IndexEquality<'_> {
+    type Block = Vec<u64>;
+
+    fn row_bytes(&self, _: &Operand) -> usize {
+        8 * (self.words() + self.0.width)
+    }
+
+    fn prepare(&self, rows: &Operand, range: Range<usize>, block: &mut Vec<u64>) -> Result<()> {
+        block.clear();
+        rows.for_each_run(range, |_, rows| {
+            let count = rows.shape()[0];
+            let flat = rows.to_tensor()?.reshape(&[count, self.0.width])?;
+            let words = (0..self.words()).map(|word| self.word(&flat.view(), word));
+            let words = words.collect::<Result<Vec<_>>>()?;
+            for row in 0..count {
+                for word in &words {
+                    block.push(word[row].ok_or_else(|| self.0.explain(rows, row))?);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn compare(&self, x: &Vec<u64>, y: &Vec<u64>, target: &Target) -> Result<()> {
+        let words = self.words();
+        target.for_each_tile(0..x.len() / words, y.len() / words, |rows, columns| {
+            let (mut equal, y) = (Vec::new(), &y[columns.start * words..columns.end * words]);
+            for x in x[rows.start * words..rows.end * words].chunks(words) {
+                match x {
+                    [x] => equal.extend(y.iter().map(|y| u8::from(x == y))),
+                    _ => equal.extend(y.chunks(words).map(|y| u8::from(x == y))),
+                }
+            }
+            target.put(rows, columns.clone(), &equal, columns.len());
+            Ok(())
+        })
+    }
+}

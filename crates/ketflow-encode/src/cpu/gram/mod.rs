@@ -1,0 +1,12 @@
+//! The CPU's [`Method`](crate::gram::Method) for each [`Overlap`](crate::gram::Overlap).
+
+mod entries;
+mod indices;
+mod qubits;
+#[allow(unsafe_code)]
+mod vectors;
+
+pub use entries::EntryProducts;
+pub use indices::IndexEquality;
+pub use qubits::{BlochVectors, QubitProducts};
+pub use vectors::VectorProducts;

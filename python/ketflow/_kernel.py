@@ -1,0 +1,109 @@
+"""Fidelity Gram matrices."""
+
+import sys
+import time
+from datetime import timedelta
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from ketflow import _native
+from ketflow._arrays import NDArray, capsule_to_fill, is_torch
+from ketflow._data import native_data, native_options
+from ketflow._encode import native_keywords
+from ketflow._encodings import Encoding
+from ketflow._files import ReadOptions
+from ketflow._machine import load_nvidia
+
+_LONG_SECONDS = 2
+_REDRAW_SECONDS = 0.2
+
+
+def kernel(
+    x: Any,
+    y: Any = None,
+    encoding: str | Encoding = "amplitude",
+    *,
+    memory: int | None = None,
+    out: Any = None,
+    progress: bool | None = None,
+    qubits: int | None = None,
+    dtype: Any = "complex128",
+    device: Any = None,
+    order: Literal["little", "big"] | None = None,
+    layout: str | None = None,
+    invalid: Literal["error"] = "error",
+    sparse: bool = False,
+    label: Any = None,
+    **reading: Unpack[ReadOptions],
+) -> NDArray:
+    """The Gram matrix K[i, j] = |<ψ(x_i)|ψ(y_j)>|², with every entry from 0 to 1.
+
+    Args:
+        x: Data as for `encode`. The keywords that are not listed here are `encode`'s too, and
+            apply to both `x` and `y`. `order` and `sparse` change no fidelity.
+        y: By default `x`. The matrix is then exactly symmetric, with ones on its diagonal.
+        memory: The bytes of working space, beside the rows and the result. By default 1 GiB or
+            room for 1,024 states, within half of what is free.
+        out: A C-contiguous array to fill, such as a memory-mapped one.
+        progress: Show it on stderr. By default, only long runs do, and only on a terminal.
+        dtype: "complex128" gives float64, and "complex64" float32.
+        device: Where the work is done. The result is in main memory.
+
+    Raises:
+        RowError: A row has no state. Rows cannot be skipped, which would shift them against labels.
+        MemoryError: The result cannot fit, or two states do not fit `memory`.
+    """
+    if isinstance(y, Encoding) or _names_an_encoding(y):
+        raise TypeError(f"the second argument is y; write encoding={y!r}")
+    text, keywords = native_keywords(encoding, qubits, dtype, device, order, layout, invalid)
+    if "cuda" in str(device).lower() or any(map(_is_on_a_gpu, (x, y))):
+        load_nvidia("cublas")
+
+    def side(data: Any) -> tuple[object, object]:
+        options = native_options(label, reading)
+        return native_data(data, options), options
+
+    filled = None if out is None else capsule_to_fill(out)
+    shown = progress or (progress is None and sys.stderr is not None and sys.stderr.isatty())
+    line = _ProgressLine(0 if progress else _LONG_SECONDS) if shown else None
+    other = None if y is None else side(y)
+    try:
+        matrix = _native.kernel(side(x), other, text, keywords, memory, filled, line)
+    finally:
+        if line is not None:
+            line.end()
+    if matrix is None and isinstance(out, np.ndarray):
+        return out
+    return np.from_dlpack(out if matrix is None else matrix)
+
+
+def _names_an_encoding(value: object) -> bool:
+    try:
+        return isinstance(value, str) and bool(_native.check_encoding(value))
+    except ValueError:
+        return False
+
+
+def _is_on_a_gpu(data: Any) -> bool:
+    if is_torch(data):
+        return bool(data.is_cuda)
+    return "cuda" in str(getattr(data, "device", "")).lower()
+
+
+class _ProgressLine:
+    def __init__(self, delay: float) -> None:
+        self._start = time.monotonic()
+        self._due, self._drawn = self._start + delay, False
+
+    def __call__(self, done: int, total: int) -> None:
+        now = time.monotonic()
+        if now >= self._due or (self._drawn and done == total):
+            left = timedelta(seconds=round((now - self._start) * (total - done) / done))
+            line = f"kernel: {100 * done // total}%, {left} left"
+            print(f"\r{line:40}", end="", file=sys.stderr, flush=True)
+            self._due, self._drawn = now + _REDRAW_SECONDS, True
+
+    def end(self) -> None:
+        if self._drawn:
+            print(file=sys.stderr)
