@@ -7,6 +7,9 @@ use ketflow_tensor::Element;
 use crate::Precision;
 use crate::cpu::Real;
 
+/// A tile is transposed this many columns at a time, so that each cache line is read once.
+const STRIP: usize = 8;
+
 /// Where the fidelities of two blocks go. Any thread may put any tile.
 ///
 /// This alone makes a matrix exactly symmetric, with a diagonal of ones and entries from 0 to 1.
@@ -98,13 +101,18 @@ impl<'a> Target<'a> {
             });
         }
         let mirror = if self.triangle { &self.rows } else { &self.mirror };
-        for (at, row) in mirror.get(columns).unwrap_or_default().iter().enumerate() {
-            let end = if on_diagonal { rows.start + at } else { rows.end };
-            write(row, rows.start..end, |out: &mut [T]| {
-                for (out, value) in out.iter_mut().zip(values[at..].iter().step_by(stride)) {
-                    *out = bounded(value);
+        let mut turned = [[T::default(); Self::TILE]; STRIP];
+        for (strip, mirror) in mirror.get(columns).unwrap_or_default().chunks(STRIP).enumerate() {
+            for row in 0..rows.len() {
+                let values = &values[row * stride + strip * STRIP..][..mirror.len()];
+                for (turned, value) in turned.iter_mut().zip(values) {
+                    turned[row] = bounded(value);
                 }
-            });
+            }
+            for (at, (row, turned)) in (strip * STRIP..).zip(mirror.iter().zip(&turned)) {
+                let len = if on_diagonal { at } else { rows.len() };
+                write(row, rows.start..rows.start + len, |out| out.copy_from_slice(&turned[..len]));
+            }
         }
     }
 }

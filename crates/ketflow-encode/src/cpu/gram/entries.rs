@@ -14,10 +14,39 @@ use crate::gram::{Method, Operand, Target};
 /// The method for two sparse operands. It works in float64 whatever the precision.
 pub struct EntryProducts<'a>(pub &'a Plan);
 
-/// The entries of a tile's rows, sorted by column.
+/// The entries of a tile's rows, sorted into buckets by a hash of their column.
 pub struct Panel {
     rows: usize,
     entries: Vec<Entry>,
+    /// Where each bucket starts, and then the number of entries.
+    starts: Vec<usize>,
+}
+
+const BUCKETS_PER_ENTRY: usize = 4;
+
+/// It rises with the hash, so looking up another panel's entries in turn walks this one in order.
+fn bucket(column: usize, buckets: usize) -> usize {
+    let hash = (column as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    ((u128::from(hash) * buckets as u128) >> 64) as usize
+}
+
+impl Panel {
+    fn new(rows: usize, mut entries: Vec<Entry>) -> Self {
+        let buckets = BUCKETS_PER_ENTRY * entries.len();
+        entries.sort_unstable_by_key(|entry| bucket(entry.column, buckets));
+        let mut starts = Vec::with_capacity(buckets + 1);
+        for (at, entry) in entries.iter().enumerate() {
+            starts.resize(bucket(entry.column, buckets) + 1, at);
+        }
+        starts.resize(buckets + 1, entries.len());
+        Self { rows, entries, starts }
+    }
+
+    /// The entries of a column, and perhaps a few others.
+    fn near(&self, column: usize) -> &[Entry] {
+        let bucket = bucket(column, self.starts.len() - 1);
+        &self.entries[self.starts[bucket]..self.starts[bucket + 1]]
+    }
 }
 
 struct Entry {
@@ -48,13 +77,8 @@ impl EntryProducts<'_> {
         let owners = pointers.windows(2).enumerate();
         let owners = owners.flat_map(|(row, ends)| std::iter::repeat_n(row, ends[1] - ends[0]));
         let entries = bytemuck::cast_slice(columns.bytes()).iter().zip(owners).zip(amplitudes);
-        let mut entries = Vec::from_iter(entries.map(|((&column, row), amplitude)| Entry {
-            column,
-            row,
-            amplitude,
-        }));
-        entries.sort_unstable_by_key(|entry| entry.column);
-        Ok(Panel { rows: rows.len(), entries })
+        let entries = entries.map(|((&column, row), amplitude)| Entry { column, row, amplitude });
+        Ok(Panel::new(rows.len(), entries.collect()))
     }
 }
 
@@ -62,7 +86,8 @@ impl Method for EntryProducts<'_> {
     type Block = Vec<Panel>;
 
     fn row_bytes(&self, rows: &Operand) -> usize {
-        size_of::<Entry>() * compressed(rows).nnz().div_ceil(rows.count().max(1))
+        (size_of::<Entry>() + BUCKETS_PER_ENTRY * size_of::<usize>())
+            * compressed(rows).nnz().div_ceil(rows.count().max(1))
     }
 
     fn prepare(&self, rows: &Operand, range: Range<usize>, block: &mut Vec<Panel>) -> Result<()> {
@@ -77,10 +102,9 @@ impl Method for EntryProducts<'_> {
         let count = |panels: &[Panel]| panels.iter().map(|panel| panel.rows).sum();
         target.for_each_tile(0..count(x), count(y), |rows, columns| {
             let (x, y) = (&x[rows.start / Target::TILE], &y[columns.start / Target::TILE]);
-            let (mut sums, mut rest) = (vec![Complex64::ZERO; x.rows * y.rows], &y.entries[..]);
+            let mut sums = vec![Complex64::ZERO; x.rows * y.rows];
             for a in &x.entries {
-                rest = &rest[rest.iter().take_while(|b| b.column < a.column).count()..];
-                for b in rest.iter().take_while(|b| b.column == a.column) {
+                for b in y.near(a.column).iter().filter(|b| b.column == a.column) {
                     sums[a.row * y.rows + b.row] += a.amplitude.conj() * b.amplitude;
                 }
             }
