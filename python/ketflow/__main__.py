@@ -12,6 +12,8 @@ def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if any("cuda" in argument.lower() for argument in sys.argv[1:]):
         load_nvidia("nvrtc")
+        if "kernel" in sys.argv[1:]:
+            load_nvidia("cublas")
     return _native.run_command(["ketflow", *sys.argv[1:]])
 
 

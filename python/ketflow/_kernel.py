@@ -1,5 +1,6 @@
 """Fidelity Gram matrices."""
 
+import contextlib
 import sys
 import time
 from datetime import timedelta
@@ -16,7 +17,6 @@ from ketflow._files import ReadOptions
 from ketflow._machine import load_nvidia
 
 _LONG_SECONDS = 2
-_REDRAW_SECONDS = 0.2
 
 
 def kernel(
@@ -54,8 +54,8 @@ def kernel(
         RowError: A row has no state. Rows cannot be skipped, which would shift them against labels.
         MemoryError: The result cannot fit, or two states do not fit `memory`.
     """
-    if isinstance(y, Encoding) or _names_an_encoding(y):
-        raise TypeError(f"the second argument is y; write encoding={y!r}")
+    refuse_encoding_as_y(y)
+    x, y = _with_names(x, y), _with_names(y, x)
     text, keywords = native_keywords(encoding, qubits, dtype, device, order, layout, invalid)
     if "cuda" in str(device).lower() or any(map(_is_on_a_gpu, (x, y))):
         load_nvidia("cublas")
@@ -78,11 +78,18 @@ def kernel(
     return np.from_dlpack(out if matrix is None else matrix)
 
 
-def _names_an_encoding(value: object) -> bool:
-    try:
-        return isinstance(value, str) and bool(_native.check_encoding(value))
-    except ValueError:
-        return False
+def refuse_encoding_as_y(y: object) -> None:
+    with contextlib.suppress(ValueError):
+        if isinstance(y, Encoding | str) and _native.check_encoding(str(y)):
+            raise TypeError(f"the second argument is y; write encoding={y!r}")
+
+
+def _with_names(data: Any, other: Any) -> Any:
+    """A pandas row as a table, so that its names are compared with the other side's."""
+    is_row = hasattr(data, "iloc") and data.ndim == 1 and hasattr(other, "columns")
+    if is_row and any(isinstance(name, str) and name in other.columns for name in data.index):
+        return data.to_frame().T.infer_objects()
+    return data
 
 
 def _is_on_a_gpu(data: Any) -> bool:
@@ -93,16 +100,14 @@ def _is_on_a_gpu(data: Any) -> bool:
 
 class _ProgressLine:
     def __init__(self, delay: float) -> None:
-        self._start = time.monotonic()
-        self._due, self._drawn = self._start + delay, False
+        self._start, self._delay, self._drawn = time.monotonic(), delay, False
 
     def __call__(self, done: int, total: int) -> None:
-        now = time.monotonic()
-        if now >= self._due or (self._drawn and done == total):
-            left = timedelta(seconds=round((now - self._start) * (total - done) / done))
+        if (spent := time.monotonic() - self._start) >= self._delay:
+            left = timedelta(seconds=round(spent * (total - done) / done))
             line = f"kernel: {100 * done // total}%, {left} left"
+            self._drawn = True
             print(f"\r{line:40}", end="", file=sys.stderr, flush=True)
-            self._due, self._drawn = now + _REDRAW_SECONDS, True
 
     def end(self) -> None:
         if self._drawn:

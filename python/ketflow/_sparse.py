@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ketflow import _native
+from ketflow import _native, _notebook
 from ketflow._arrays import NDArray, capsule_to_read, refuse_gradients
 
 
@@ -172,7 +172,14 @@ class SparseTensor:
         return SparseTensor, (self.coords, self.values, self.shape)
 
     def __repr__(self) -> str:
-        return f"<SparseTensor: {self.shape}, {self.dtype}, {self.nnz} entries>"
+        share = f" ({100 * self.nnz / math.prod(self.shape):.3g}%)" if self.nnz else ""
+        order = f", sorted by axes {self.order}" if self.order else ""
+        return f"<SparseTensor: {self.shape}, {self.dtype}, {self.nnz} entries{share}{order}>"
+
+    def _repr_html_(self) -> str:
+        first = slice(_notebook.MOST_ROWS)
+        columns = {f"axis {axis}": along for axis, along in enumerate(self.coords[first].T)}
+        return _notebook.table(repr(self)[1:-1], columns | {"value": self.values[first]}, self.nnz)
 
 
 class Levels:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ketflow import _native
+from ketflow import _native, _notebook
 from ketflow._arrays import NDArray
 from ketflow._sparse import SparseTensor
 from ketflow._states import RowFacts, States, as_numpy
@@ -65,6 +65,13 @@ class SparseStates(RowFacts):
         entries = np.repeat(starts - pointers[:-1], lengths) + np.arange(pointers[-1])
         parts = pointers, self._indices[entries].astype(np.int64), self._amplitudes[entries]
         return SparseStates(parts, *self._facts(rows))
+
+    def _entries(self, row: int) -> tuple[NDArray, NDArray]:
+        one = self[row]
+        return one._indices, one._amplitudes
+
+    def _repr_html_(self) -> str:
+        return _notebook.of_states(self, sparse=True)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         raise TypeError("SparseStates are not made dense unasked; call to_dense() or scipy()")

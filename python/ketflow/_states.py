@@ -8,7 +8,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from ketflow import _native
+from ketflow import _native, _notebook
 from ketflow._arrays import NDArray
 
 # Below this, JAX copies what it is handed and TensorFlow aborts the process.
@@ -80,7 +80,18 @@ class RowFacts:
 
     def __repr__(self) -> str:
         size = f"{len(self)} x {self.qubits} qubits"
-        return f"<{type(self).__name__}: {size}, {self.dtype}, on {self.device}>"
+        facts = [size, str(self.dtype), f"on {self.device}"]
+        facts += [f"{self.order}-endian"] if self.order else []
+        facts += [] if self._labels is None else ["with labels"]
+        return f"<{type(self).__name__}: {', '.join(facts)}>"
+
+    def plot(self, row: int = 0, ax: Any = None) -> Any:
+        """Draw one state's probabilities, coloured by phase, and give matplotlib's axes."""
+        return importlib.import_module("ketflow.plot").state(self, row, ax)
+
+    @abstractmethod
+    def _entries(self, row: int) -> tuple[NDArray | None, NDArray]:
+        """One state's stored amplitudes, after their indices unless all are stored."""
 
 
 class States(RowFacts):
@@ -171,6 +182,12 @@ class States(RowFacts):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._amplitudes.__dlpack_device__()
+
+    def _entries(self, row: int) -> tuple[None, NDArray]:
+        return None, self[row]
+
+    def _repr_html_(self) -> str:
+        return _notebook.of_states(self, sparse=False)
 
     def __iter__(self) -> Iterator[NDArray]:
         return iter(self.numpy())

@@ -18,6 +18,7 @@ from ketflow import _native
 from ketflow._arrays import NDArray
 from ketflow._encodings import Encoding
 from ketflow._errors import RowError
+from ketflow._kernel import refuse_encoding_as_y
 
 __all__ = ["encode", "kernel"]
 
@@ -64,8 +65,11 @@ def kernel(
         memory: The working space of each task.
         **keywords: As for `encode`.
     """
-    if chunks is not None and chunks < 1:
-        raise ValueError(f"chunks is a count of rows from 1, not {chunks}")
+    refuse_encoding_as_y(y)
+    if chunks is not None and not (isinstance(chunks, int | np.integer) and chunks > 0):
+        raise ValueError(f"chunks is a count of rows from 1, not {chunks!r}")
+    if hasattr(x, "columns") and hasattr(y, "columns") and list(x.columns) != list(y.columns):
+        raise ValueError("x and y have different columns, or another order; pass y[x.columns]")
     layout = keywords.pop("layout", None)
     _refuse_others(keywords)
     sides = [_rows(side, encoding, layout) for side in ([x] if y is None else [x, y])]
@@ -95,7 +99,7 @@ def _refuse_others(keywords: dict[str, Any]) -> None:
 
 def _rows(data: Any, encoding: str | Encoding, layout: str | None) -> Any:
     """The data with its rows along axis 0."""
-    array = da.asarray(data)
+    array = da.asarray(data.values if hasattr(data, "columns") else data)
     if math.isnan(array.size):
         array = array.copy().compute_chunk_sizes()
     if layout is not None:

@@ -3,7 +3,9 @@ import signal
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, as_completed, futures_of
 from twins import random_rows
@@ -67,6 +69,14 @@ def test_bad_arguments_fail_at_once():
         ]:
             with pytest.raises((ValueError, TypeError), match=message):
                 job(X, **keywords)
+
+
+def test_data_frames():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    lazy = dd.from_pandas(frame, npartitions=3)
+    np.testing.assert_allclose(kf.dask.kernel(lazy, frame).compute(), kf.kernel(X), atol=1e-14)
+    with pytest.raises(ValueError, match="different columns"):
+        kf.dask.kernel(lazy, lazy[list("dcba")])
 
 
 @pytest.fixture(scope="module")

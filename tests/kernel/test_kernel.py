@@ -154,6 +154,10 @@ def test_padding_is_never_stored():
     assert got[0, 0] == pytest.approx((25 / 26) ** 2)
 
 
+def test_huge_padding():
+    assert_close(kf.kernel([[1, 2]], [[2, 1]], kf.Amplitude(1e307), qubits=12), np.ones((1, 1)))
+
+
 def test_long_sums_in_float32():
     assert kf.kernel(*np.ones((2, 1, 3_000_000)), dtype="complex64")[0, 0] > 1 - 2e-5
 
@@ -210,6 +214,24 @@ def test_files_tables_layouts_and_single_rows(tmp_path):
     assert_close(kf.kernel(frame, frame[list("bacd")], "iqp-z", columns=list("abcd")), want)
 
 
+def test_names_and_shapes_that_do_not_line_up():
+    frame = pd.DataFrame(random_rows("angle", 3, 4), columns=list("xXyZ"))
+    for other in (
+        frame[list("XxyZ")],
+        frame[list("yXxZ")].iloc[0],
+        frame.rename(columns={"y": "w"}),
+    ):
+        with pytest.raises(ValueError, match="x has the column"):
+            kf.kernel(other, frame)
+    for names in ("xXYz", "abcd"):
+        assert_close(kf.kernel(frame.set_axis(list(names), axis=1), frame), kf.kernel(frame))
+    assert_close(kf.kernel(frame.iloc[1], frame), kf.kernel(frame)[1:2])
+    images = np.ones((2, 3, 2, 2))
+    with pytest.raises(ValueError, match=r"shape \[3, 2, 2\], and those of y \[2, 2, 3\]"):
+        kf.kernel(images, images.transpose(0, 2, 3, 1))
+    assert_close(kf.kernel(images, images.reshape(2, 12)), np.ones((2, 2)))
+
+
 def test_out(tmp_path):
     x = random_rows("angle", 200, 3)
     out = np.lib.format.open_memmap(tmp_path / "k.npy", "w+", np.float64, (200, 200))
@@ -232,6 +254,12 @@ SQUARE = np.ones((3, 3))
         ({"y": "qiskit-zz"}, TypeError, "write encoding='qiskit-zz'"),
         ({"y": kf.ZFeatureMap()}, TypeError, "the second argument is y"),
         ({"memory": 100}, MemoryError, "takes 128 bytes.*`memory` is 100 B"),
+        ({"memory": 1000, "encoding": "angle"}, MemoryError, "takes 1152 bytes"),
+        (
+            {"x": scipy.sparse.csr_array(np.tri(99)[::-1]), "memory": 9000},
+            MemoryError,
+            "12672 bytes",
+        ),
         ({"memory": -1}, ValueError, "memory is a count"),
         ({"out": np.ones((3, 3), "f4")}, ValueError, "out is float32"),
         ({"out": np.ones((3, 3)).T}, ValueError, "contiguous"),
@@ -265,13 +293,13 @@ def test_ctrl_c():
     script = """if True:
         import numpy as np, ketflow as kf
         try:
-            kf.kernel(np.ones((9000, 17)), encoding="qiskit-zz", memory=1 << 27, progress=True)
+            kf.kernel(np.ones((2000, 15)), encoding="qiskit-zz", progress=True)
         except KeyboardInterrupt:
             print("stopped")
     """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
-        child.stderr.read(1)
+        assert b"100%" not in child.stderr.read(12)
         child.send_signal(signal.SIGINT)
         assert child.communicate(timeout=60)[0].strip() == b"stopped"
 

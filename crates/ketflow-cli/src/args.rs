@@ -1,5 +1,6 @@
 //! The flags, which mirror the Python keywords.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
@@ -34,6 +35,11 @@ pub enum Command {
     /// Show a file's format, shape and type, and the qubits and memory that its states need
     #[command(after_help = catalogue())]
     Info(InfoArgs),
+    /// Draw the largest amplitudes of one row's state as bars
+    #[command(after_help = catalogue())]
+    Show(ShowArgs),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -92,6 +98,23 @@ pub struct InfoArgs {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub encoding: EncodingArgs,
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+}
+
+#[derive(Args)]
+pub struct ShowArgs {
+    /// Files, globs, folders or URLs, which make one data set
+    #[arg(required = true, value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+    /// The row, counted from 0
+    #[arg(long, default_value_t, value_name = "N")]
+    pub row: usize,
+    /// How many amplitudes to draw
+    #[arg(long, default_value = "12", value_name = "N")]
+    pub top: NonZeroUsize,
     #[command(flatten)]
     pub encoding: EncodingArgs,
     #[command(flatten)]

@@ -1,5 +1,7 @@
 //! `ketflow kernel`
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use ketflow::{Data, Dataset, Kernel, Result, memory};
 
 use crate::args::KernelArgs;
@@ -10,13 +12,12 @@ pub fn run(args: KernelArgs) -> Result<()> {
     let (x, y) = (open(&args.x)?, args.y.as_ref().map(open).transpose()?);
     let (encoding, options) = (&args.encoding.encoding, args.encoding.options());
     let kernel = Kernel::new(&x, y.as_ref().map(Data::from), encoding, &options)?;
-    let (kernel, mut pending) = (kernel.with_memory(args.memory.map(|size| size as usize)), 0);
-    let [rows, columns] = kernel.shape();
+    let kernel = kernel.with_memory(args.memory.map(|size| size as usize));
+    let ([rows, columns], done) = (kernel.shape(), AtomicUsize::new(0));
     writing::run(rows, |advance| {
         kernel.save(&args.output, |entries| {
-            pending += entries;
-            advance(pending / columns);
-            pending %= columns;
+            let before = done.fetch_add(entries, Ordering::Relaxed);
+            advance((before + entries) / columns - before / columns);
             Ok(())
         })
     })?;

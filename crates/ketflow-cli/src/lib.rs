@@ -5,16 +5,19 @@ mod convert;
 mod encode;
 mod info;
 mod kernel;
+mod show;
 mod terminal;
+mod timings;
 mod writing;
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use ketflow::{Error, Result, threads};
 
 use crate::args::{Cli, Command};
+pub use crate::timings::timed;
 
 const BAD_DATA: u8 = 1;
 const BAD_USAGE: u8 = 2;
@@ -31,7 +34,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
             return if usage.use_stderr() { BAD_USAGE } else { 0 };
         }
     };
-    match execute(cli) {
+    match timed(|| execute(cli)) {
         Ok(()) => 0,
         Err(Error::Io { error, .. }) if error.kind() == ErrorKind::BrokenPipe => 0,
         Err(error) => {
@@ -52,5 +55,12 @@ fn execute(cli: Cli) -> Result<()> {
         Command::Kernel(args) => kernel::run(args),
         Command::Convert(args) => convert::run(args),
         Command::Info(args) => info::run(args),
+        Command::Show(args) => show::run(args),
+        Command::Completions { shell } => {
+            // Into memory first, since the generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ketflow", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
     }
 }

@@ -13,7 +13,7 @@ use crate::{INTERRUPTED, terminal};
 ///
 /// From here on there is a draft to remove, so a first signal ends the job tidily. A second one,
 /// like any before, ends the process.
-pub fn run<T>(rows: usize, write: impl FnOnce(&dyn Fn(usize)) -> Result<T>) -> Result<T> {
+pub fn run<T>(rows: usize, write: impl FnOnce(&(dyn Fn(usize) + Sync)) -> Result<T>) -> Result<T> {
     let signalled = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_shutdown(

@@ -121,6 +121,7 @@ impl Card {
         len: usize,
         fill: impl Fn(usize, &mut [u8]) + Sync,
     ) -> Result<Memory> {
+        let _stage = tracing::debug_span!("copy").entered();
         let memory = self.allocate(gpu, len as u128, self.copy)?;
         let mut staging = lock(&self.staging);
         let sent = (0..len).step_by(STAGING_BYTES).try_for_each(|start| {
@@ -161,6 +162,7 @@ impl Card {
         step: usize,
         mut take: impl FnMut(usize, &[u8]) -> Result<()>,
     ) -> Result<()> {
+        let _stage = tracing::debug_span!("copy").entered();
         let (mut staging, size) = (lock(&self.staging), |start| step.min(len - start));
         gpu.request(&mut staging[1], size(0), from, self.compute)?;
         (0..len).step_by(step).try_for_each(|start| {
@@ -181,9 +183,12 @@ impl Card {
     pub fn launch(&self, gpu: &Current, launch: &Launch, precision: Precision) -> Result<()> {
         let module = match lock(&self.modules).entry((launch.module, precision)) {
             Entry::Occupied(loaded) => *loaded.get(),
-            Entry::Vacant(slot) => *slot.insert(gpu.load(
-                &compiler::compile(launch.module, precision, self.context.architecture)?.cubin,
-            )?),
+            Entry::Vacant(slot) => {
+                let _stage = tracing::debug_span!("compile").entered();
+                let compiled =
+                    compiler::compile(launch.module, precision, self.context.architecture)?;
+                *slot.insert(gpu.load(&compiled.cubin)?)
+            }
         };
         let blocks =
             launch.blocks.clamp(1, BLOCKS_PER_MULTIPROCESSOR * self.context.multiprocessors);

@@ -139,11 +139,11 @@ impl Method for CudaGram<'_> {
         self.gpu.memory().map(|(free, _)| free)
     }
 
-    fn row_bytes(&self, rows: &Operand) -> usize {
+    fn block_bytes(&self, rows: &Operand, count: usize) -> u128 {
         match &self.form {
-            Form::Qubits(on_host) => on_host.row_bytes(rows),
-            Form::Indices(on_host) => on_host.row_bytes(rows),
-            Form::States(_, bytes) => *bytes,
+            Form::Qubits(on_host) => on_host.block_bytes(rows, count),
+            Form::Indices(on_host) => on_host.block_bytes(rows, count),
+            Form::States(_, bytes) => count as u128 * *bytes as u128,
         }
     }
 

@@ -184,6 +184,7 @@ impl<'a> Job<'a> {
     }
 
     fn encode(&mut self, rows: CudaTensor) -> Result<()> {
+        let _stage = tracing::debug_span!("encode").entered();
         let (first, reading) = (self.done, rows.reading()?);
         let out = self
             .states
@@ -239,6 +240,7 @@ impl<'a> Job<'a> {
 
     /// Waits for every state.
     pub fn finish(mut self) -> Result<Finished> {
+        let _stage = tracing::debug_span!("encode").entered();
         self.check(0)?;
         if self.done != self.rows() {
             return Err(Error::Argument(format!(

@@ -203,6 +203,7 @@ impl CudaTensor {
         if out.is_empty() {
             return Ok(());
         }
+        let _stage = tracing::debug_span!("copy").entered();
         self.await_others(&gpu)?;
         if self.is_row_major() {
             return gpu.download(out, self.address, card.compute);

@@ -1,6 +1,8 @@
 //! `kernel`, from capsules or paths to a matrix.
 
 use std::ops::Range;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use ketflow::{Encoding, Error, Kernel, Lender};
 use pyo3::prelude::*;
@@ -12,6 +14,8 @@ use crate::encode::{Keywords, gpu_of, options};
 use crate::errors::detached;
 use crate::input::Input;
 use crate::keywords::{count, parse};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Each side is the data and its reading options.
 type Side<'py> = (Bound<'py, PyAny>, Bound<'py, PyDict>);
@@ -34,15 +38,23 @@ pub fn kernel<'py>(
     let spans = Vec::from_iter(inputs().filter_map(Input::span));
     let memory = memory.map(|bytes| count("memory", bytes)).transpose()?;
     let (encoding, out) = (parse::<Encoding>(encoding)?, out.map(Foreign::new).transpose()?);
-    let mut raised = None;
+    let raised = OnceLock::new();
     let run = |kernel: Kernel| {
-        let (kernel, mut done) = (kernel.with_memory(memory), 0);
+        let kernel = kernel.with_memory(memory);
         let total = kernel.shape().iter().map(|&size| size as u128).product::<u128>();
-        let report = |entries| {
-            done += entries;
+        let state = Mutex::new((0, Instant::now()));
+        let report = |entries: usize| {
             let Some(progress) = &progress else { return Ok(()) };
-            raised = Python::attach(|py| progress.call1(py, (done, total)).err());
-            raised.as_ref().map_or(Ok(()), |_| Err(Error::Interrupted))
+            let (done, told) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
+            *done += entries as u128;
+            if *done < total && told.elapsed() < PROGRESS_INTERVAL {
+                return Ok(());
+            }
+            *told = Instant::now();
+            Python::attach(|py| progress.call1(py, (*done, total)).map(drop)).map_err(|error| {
+                raised.get_or_init(|| error);
+                Error::Interrupted
+            })
         };
         match out {
             None => kernel.run(report).map(|matrix| Some(matrix.into())),
@@ -60,7 +72,7 @@ pub fn kernel<'py>(
             None => run(Kernel::new(x, None, &encoding, &options)?),
         })
     });
-    raised.map_or(outcome, Err)
+    raised.into_inner().map_or(outcome, Err)
 }
 
 fn checked<'a>(

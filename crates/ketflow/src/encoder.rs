@@ -1,9 +1,10 @@
 use ketflow_encode::cpu;
 
 use crate::rows::Rows;
+use crate::states::{Outcome, floats, norms};
 use crate::{
-    DType, Data, Device, Encoding, Error, Labels, Options, Plan, Result, RowInfo, States, Tensor,
-    TensorView, memory, threads,
+    Batch, Data, Device, Encoding, Error, Labels, Options, Plan, Result, RowInfo, States, Tensor,
+    TensorView, threads,
 };
 
 /// The states that [`Encoder::stream`] holds at a time, unless one alone is larger.
@@ -28,12 +29,6 @@ pub struct Encoder<'a> {
     options: Options,
     plan: Plan,
     state_bytes: usize,
-}
-
-/// What encoding some rows leaves besides their states.
-struct Outcome {
-    skipped: Vec<usize>,
-    labels: Option<Labels>,
 }
 
 impl<'a> Encoder<'a> {
@@ -74,7 +69,13 @@ impl<'a> Encoder<'a> {
     /// Makes all the states, in main memory whichever device works them out. Fails before allocating them if they cannot fit.
     pub fn run(&self) -> Result<States> {
         let way_out = "use fewer rows or qubits, or complex64, or sparse states, or stream to a file with `ketflow encode`";
-        self.states(0, self.source.count, way_out, |states, norms| self.encode_all(states, norms))
+        States::make(
+            &self.plan,
+            self.options.dtype,
+            0..self.source.count,
+            way_out,
+            |states, norms| self.encode_all(states, norms),
+        )
     }
 
     /// Writes all the states to `out`, which must have their size and be aligned for their type.
@@ -92,7 +93,7 @@ impl<'a> Encoder<'a> {
         if out.as_ptr().align_offset(alignment) != 0 {
             return Err(Error::Argument(format!("out is not aligned to {alignment} bytes")));
         }
-        let mut norms = self.norms(self.source.count)?;
+        let mut norms = norms(&self.plan, self.source.count)?;
         let Outcome { skipped, labels } = self.encode_all(out, floats(&mut norms))?;
         let end = Tensor::close_gaps(out, self.state_bytes, &skipped);
         cpu::fill(&mut out[end..])?;
@@ -106,26 +107,33 @@ impl<'a> Encoder<'a> {
             let count = rows.shape()[0];
             (0..count).step_by(step).try_for_each(|start| {
                 let run = start..count.min(start + step);
-                take(self.states(
-                    first + start,
-                    run.len(),
-                    "use fewer qubits, or complex64",
-                    |states, norms| {
-                        let skipped = self.encode_rows(
-                            first + start,
-                            &rows.slice(0, run.clone()),
-                            states,
-                            norms,
-                        )?;
-                        Ok(Outcome {
-                            skipped,
-                            labels: labels.as_ref().map(|labels| labels.slice(run)),
-                        })
-                    },
-                )?)
+                let labels = labels.as_ref().map(|labels| labels.slice(run.clone()));
+                take(self.states_of(first + start, &rows.slice(0, run), labels)?)
             })
         };
         self.source.for_each_batch(encode)
+    }
+
+    /// Makes the state of one row, and decodes little else.
+    pub fn run_row(&self, row: usize) -> Result<States> {
+        let missing = || {
+            let count = self.source.count;
+            Error::Argument(format!("there is no row {row}: the data has {count}, counted from 0"))
+        };
+        let Some(dataset) = self.source.streamed() else {
+            (row < self.source.count).then_some(()).ok_or_else(missing)?;
+            return self.states_of(row, &self.source.all(&mut None)?.slice(0, row..row + 1), None);
+        };
+        let part = dataset.parts().find(|part| part.contains(&row)).ok_or_else(missing)?;
+        for batch in dataset.batches(part) {
+            let (first, Batch { values, labels }) = batch?;
+            if row < first + values.shape()[0] {
+                let own = row - first..row - first + 1;
+                let rows = self.source.arranged(values.view())?.slice(0, own.clone());
+                return self.states_of(row, &rows, labels.map(|labels| labels.slice(own)));
+            }
+        }
+        Err(missing())
     }
 
     /// The gradient by each value of the data, in its shape, given that by each amplitude.
@@ -140,26 +148,12 @@ impl<'a> Encoder<'a> {
         self.source.unarranged(by_row)
     }
 
-    fn norms(&self, rows: usize) -> Result<Option<Tensor>> {
-        self.plan.has_norms().then(|| Tensor::for_overwrite(DType::F64, &[rows])).transpose()
-    }
-
-    /// Allocates the states of `count` rows from `first` on, and has `fill` make them.
-    fn states(
-        &self,
-        first: usize,
-        count: usize,
-        way_out: &str,
-        fill: impl FnOnce(&mut [u8], &mut [f64]) -> Result<Outcome>,
-    ) -> Result<States> {
-        memory::require(count as u128 * self.state_bytes as u128, way_out)?;
-        let mut amplitudes =
-            Tensor::for_overwrite(self.options.dtype.dtype(), &[count, self.shape()[1]])?;
-        let mut norms = self.norms(count)?;
-        let Outcome { skipped, labels } = fill(amplitudes.bytes_mut(), floats(&mut norms))?;
-        amplitudes.remove_rows(&skipped);
-        let rows = RowInfo::new(first..first + count, &skipped, labels, norms);
-        Ok(States { amplitudes, qubits: self.plan.qubits, order: self.plan.order, rows })
+    /// The states of some rows, from number `first` on.
+    fn states_of(&self, first: usize, rows: &TensorView, labels: Option<Labels>) -> Result<States> {
+        let (numbers, way_out) = (first..first + rows.shape()[0], "use fewer qubits, or complex64");
+        States::make(&self.plan, self.options.dtype, numbers, way_out, |states, norms| {
+            Ok(Outcome { skipped: self.encode_rows(first, rows, states, norms)?, labels })
+        })
     }
 
     /// Each thread decodes a part, and encodes each batch while that is in its cache.
@@ -206,6 +200,7 @@ impl<'a> Encoder<'a> {
         let Options { dtype, invalid, device, .. } = self.options;
         let skipped = match device {
             Device::Cpu => cpu::encode(&self.plan, rows, dtype, invalid, states, norms),
+            #[cfg(feature = "cuda")]
             Device::Cuda(ordinal) => self.encode_through_gpu(ordinal, rows, states, norms),
         };
         skipped.map_err(|error| self.source.located(error, first))
@@ -215,8 +210,4 @@ impl<'a> Encoder<'a> {
 /// Splits off the first `len` items, or nothing from a list that is not in use.
 pub(crate) fn front<'s, T>(items: &mut &'s mut [T], len: usize) -> &'s mut [T] {
     items.split_off_mut(..len).unwrap_or_default()
-}
-
-pub(crate) fn floats(norms: &mut Option<Tensor>) -> &mut [f64] {
-    norms.as_mut().and_then(Tensor::values_mut).unwrap_or_default()
 }

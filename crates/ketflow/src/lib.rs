@@ -29,6 +29,7 @@
 //! A [`Loader`] gives batches for training, and a [`Kernel`] the fidelities of all pairs of rows.
 //! [`encode_sparse`] gives states that store only their non-zero amplitudes.
 
+#[cfg(feature = "cuda")]
 mod cuda;
 mod encoder;
 mod kernel;
@@ -39,16 +40,18 @@ mod save;
 mod sparse;
 mod states;
 
+#[cfg(feature = "cuda")]
 pub use cuda::CudaStates;
 pub use encoder::Encoder;
 pub use kernel::Kernel;
+#[cfg(feature = "cuda")]
 pub use ketflow_cuda::{CudaTensor, compile_all as compile_kernels};
 pub use ketflow_encode::{Encoding, Invalid, Order, Pairs, Plan, Precision, Rotation, cpu};
 pub use ketflow_io::{
     Batch, Column, Dataset, Entry, Files, Format, Header, Label, Labels, Locations, Nulls,
     ReadOptions, Separator, Sparse, SparseBatch, SparseHeader, Symmetry, ValueKind,
 };
-pub use ketflow_runtime::{Error, Result, interrupt, memory, threads};
+pub use ketflow_runtime::{Error, Result, excerpt, interrupt, memory, threads};
 pub use ketflow_tensor::{
     Bool, Complex32, Complex64, Csr, DType, Element, Indices, Layout, Lender, Level, LevelFormat,
     LevelIndex, LevelSpec, Levels, Share, SparseTensor, Tensor, TensorView, bf16, element_count,

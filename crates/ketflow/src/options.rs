@@ -30,16 +30,17 @@ pub enum Device {
     #[default]
     Cpu,
     /// The NVIDIA GPU of this number.
+    #[cfg(feature = "cuda")]
     Cuda(usize),
 }
 
 impl Device {
     /// The devices that can be used.
     pub fn usable() -> Vec<Self> {
-        [Self::Cpu]
-            .into_iter()
-            .chain((0..ketflow_cuda::device_count().unwrap_or(0)).map(Self::Cuda))
-            .collect()
+        let devices = [Self::Cpu].into_iter();
+        #[cfg(feature = "cuda")]
+        let devices = devices.chain((0..ketflow_cuda::device_count().unwrap_or(0)).map(Self::Cuda));
+        devices.collect()
     }
 }
 
@@ -48,10 +49,16 @@ impl FromStr for Device {
 
     fn from_str(text: &str) -> Result<Self> {
         let name = text.trim().to_lowercase();
-        match (name.as_str(), name.strip_prefix("cuda:").map(str::parse)) {
+        match (name.as_str(), name.strip_prefix("cuda:").map(str::parse::<usize>)) {
             ("cpu", _) => Ok(Self::Cpu),
+            #[cfg(feature = "cuda")]
             ("cuda", _) => Ok(Self::Cuda(0)),
+            #[cfg(feature = "cuda")]
             (_, Some(Ok(ordinal))) => Ok(Self::Cuda(ordinal)),
+            #[cfg(not(feature = "cuda"))]
+            ("cuda", _) | (_, Some(Ok(_))) => {
+                Err(Error::Device("this build lacks the Cargo feature `cuda`".into()))
+            }
             _ => Err(Error::Device(format!(
                 "there is no device {}; use \"cpu\", \"cuda\" or \"cuda:N\"",
                 excerpt(text)
@@ -64,6 +71,7 @@ impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cpu => f.write_str("cpu"),
+            #[cfg(feature = "cuda")]
             Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
         }
     }

@@ -4,8 +4,8 @@ use ketflow_io::SparseBatch;
 use ketflow_tensor::Csr;
 
 use crate::{
-    CudaTensor, DType, Dataset, Encoding, Error, Label, Labels, Layout, ReadOptions, Result,
-    Sparse, SparseTensor, Tensor, TensorView,
+    DType, Dataset, Encoding, Error, Label, Labels, Layout, ReadOptions, Result, Sparse,
+    SparseTensor, Tensor, TensorView,
 };
 
 /// What to encode. Axis 0 counts the rows, and the other axes are flattened in row-major order.
@@ -17,7 +17,8 @@ pub enum Data<'a> {
     /// A sparse tensor in memory.
     Sparse(Sparse),
     /// A tensor on a GPU, with any strides.
-    Cuda(CudaTensor),
+    #[cfg(feature = "cuda")]
+    Cuda(crate::CudaTensor),
     /// Rows that are decoded as they are needed.
     Dataset(&'a Dataset),
 }
@@ -51,6 +52,7 @@ pub(crate) struct Rows<'a> {
     data: Data<'a>,
     layout: Option<Layout>,
     pub count: usize,
+    pub row_shape: Vec<usize>,
     pub width: usize,
     pub dtype: DType,
     /// The whole tensor is one row.
@@ -65,6 +67,7 @@ impl<'a> Rows<'a> {
     pub fn new(data: Data<'a>, encoding: &Encoding, layout: Option<&Layout>) -> Result<Self> {
         let (dtype, stored) = match &data {
             Data::View(view) => (view.dtype(), view.shape().to_vec()),
+            #[cfg(feature = "cuda")]
             Data::Cuda(tensor) => (tensor.dtype(), tensor.shape().to_vec()),
             Data::Sparse(sparse) => (sparse.dtype(), sparse.shape()),
             Data::Dataset(dataset) => (dataset.header().dtype, dataset.header().shape.clone()),
@@ -86,6 +89,7 @@ impl<'a> Rows<'a> {
             data,
             layout: layout.cloned(),
             count,
+            row_shape: row_shape.to_vec(),
             width,
             dtype,
             one_row,
@@ -106,9 +110,9 @@ impl<'a> Rows<'a> {
     /// Sorts sparse data into rows and sums its duplicates. Until then, it only has a shape.
     pub fn compress(&mut self) -> Result<()> {
         let sparse = match &self.data {
-            Data::View(_) | Data::Cuda(_) => None,
             Data::Sparse(values) => Some(SparseBatch { values: values.clone(), labels: None }),
             Data::Dataset(dataset) => dataset.sparse()?,
+            _ => None,
         };
         let Some(SparseBatch { mut values, labels }) = sparse else { return Ok(()) };
         if let Some(layout) = &self.layout {
@@ -132,7 +136,8 @@ impl<'a> Rows<'a> {
     }
 
     /// The rows, if the data is on a GPU.
-    pub fn on_gpu(&self) -> Option<CudaTensor> {
+    #[cfg(feature = "cuda")]
+    pub fn on_gpu(&self) -> Option<crate::CudaTensor> {
         let Data::Cuda(tensor) = &self.data else { return None };
         Some(match &self.layout {
             _ if self.one_row => tensor.as_one_row(),
@@ -195,6 +200,7 @@ impl<'a> Rows<'a> {
         self.arranged(match &self.data {
             Data::View(view) => view.clone(),
             Data::Dataset(dataset) => copy.insert(dataset.read()?.values).view(),
+            #[cfg(feature = "cuda")]
             Data::Cuda(tensor) => copy.insert(tensor.to_host()?).view(),
             Data::Sparse(_) => unreachable!("sparse data is compressed, and then streamed"),
         })

@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use crate::{Labels, Order, Tensor};
+use crate::{DType, Labels, Order, Plan, Precision, Result, Tensor, memory};
 
 /// A state for each row, and what is known of those rows.
 #[derive(Debug)]
@@ -13,6 +13,40 @@ pub struct States {
     pub order: Option<Order>,
     /// The rows' numbers, labels and norms.
     pub rows: RowInfo,
+}
+
+/// What encoding some rows leaves besides their states and norms.
+pub(crate) struct Outcome {
+    pub skipped: Vec<usize>,
+    pub labels: Option<Labels>,
+}
+
+impl States {
+    /// Allocates the states and norms of a run of rows, and has `fill` make them.
+    pub(crate) fn make(
+        plan: &Plan,
+        precision: Precision,
+        rows: Range<usize>,
+        way_out: &str,
+        fill: impl FnOnce(&mut [u8], &mut [f64]) -> Result<Outcome>,
+    ) -> Result<Self> {
+        memory::require(rows.len() as u128 * plan.state_bytes(precision)? as u128, way_out)?;
+        let mut amplitudes =
+            Tensor::for_overwrite(precision.dtype(), &[rows.len(), 1 << plan.qubits])?;
+        let mut norms = norms(plan, rows.len())?;
+        let Outcome { skipped, labels } = fill(amplitudes.bytes_mut(), floats(&mut norms))?;
+        amplitudes.remove_rows(&skipped);
+        let rows = RowInfo::new(rows, &skipped, labels, norms);
+        Ok(Self { amplitudes, qubits: plan.qubits, order: plan.order, rows })
+    }
+}
+
+pub(crate) fn norms(plan: &Plan, rows: usize) -> Result<Option<Tensor>> {
+    plan.has_norms().then(|| Tensor::for_overwrite(DType::F64, &[rows])).transpose()
+}
+
+pub(crate) fn floats(norms: &mut Option<Tensor>) -> &mut [f64] {
+    norms.as_mut().and_then(Tensor::values_mut).unwrap_or_default()
 }
 
 /// One entry for each state.

@@ -46,6 +46,7 @@ pub fn encode(
     states: &mut [u8],
     norms: &mut [f64],
 ) -> Result<Vec<usize>> {
+    let _stage = tracing::debug_span!("encode").entered();
     let count = rows.shape()[0];
     assert_eq!(rows.len(), count * plan.width);
     assert_eq!(states.len(), count * plan.state_bytes(precision)?);

@@ -34,6 +34,7 @@ pub fn native<'a, X: Element>(view: &TensorView<'a>, range: Range<usize>) -> Res
     if let Some(Ok(values)) = bytes.map(bytemuck::try_cast_slice) {
         return Ok(Values::Borrowed(values));
     }
+    let _stage = tracing::debug_span!("copy").entered();
     let mut buffer = Buffer::new(range.len() * size)?;
     view.gather(range.start, &mut buffer);
     Ok(Values::Copied(buffer))
@@ -49,6 +50,7 @@ pub fn floats<'a, X: Real>(view: &TensorView<'a>, range: Range<usize>) -> Result
     if view.dtype().real() == X::DTYPE {
         return native(view, range);
     }
+    let _stage = tracing::debug_span!("copy").entered();
     let mut buffer =
         Buffer::of::<X>(range.len() * view.dtype().size() / view.dtype().real().size())?;
     if view.dtype() == DType::F16 && X::DTYPE == DType::F32 {

@@ -15,6 +15,7 @@ pub fn encode_sparse(
     precision: Precision,
     norms: &mut [f64],
 ) -> Result<(Tensor, Vec<usize>)> {
+    let _stage = tracing::debug_span!("encode").entered();
     let mut values = Tensor::for_overwrite(precision.dtype(), &[rows.nnz()])?;
     let invalid = match (precision, fits_f32(rows.values().dtype())) {
         (Precision::Complex64, true) => run::<f32, f32>(rows, values.bytes_mut(), norms),

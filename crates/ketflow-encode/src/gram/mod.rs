@@ -12,7 +12,7 @@ use ketflow_runtime::{Result, memory};
 
 pub use self::operand::Operand;
 pub use self::overlap::{Overlap, Vectors};
-pub use self::target::Target;
+pub use self::target::{Progress, Target};
 
 /// One device's way to follow an [`Overlap`].
 pub trait Method {
@@ -24,8 +24,8 @@ pub trait Method {
         Ok(memory::available().try_into().unwrap_or(usize::MAX))
     }
 
-    /// The working space for each row of a block.
-    fn row_bytes(&self, rows: &Operand) -> usize;
+    /// The most working space that a block of `count` of these rows takes.
+    fn block_bytes(&self, rows: &Operand, count: usize) -> u128;
 
     /// The working space for each pair of rows of two blocks.
     fn pair_bytes(&self) -> usize {

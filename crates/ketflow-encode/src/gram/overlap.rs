@@ -70,6 +70,9 @@ fn least_padded(plan: &Plan, pad: Complex64, real: bool) -> Vectors {
     let padded = padding(plan, pad);
     let size = (plan.width + usize::from(padded > 0)).next_power_of_two().max(2);
     let pad = pad * (padded as f64 / (size - plan.width).max(1) as f64).sqrt();
+    if !pad.is_finite() {
+        return Vectors { plan: plan.clone(), len: 1 << plan.qubits, real };
+    }
     let len = if padded > 0 { size } else { plan.width };
     let (qubits, recipe) = (size.ilog2() as usize, Recipe::ScaledCopy { pad });
     Vectors { plan: Plan { qubits, recipe, ..plan.clone() }, len, real }

@@ -10,6 +10,9 @@ use crate::cpu::Real;
 /// A tile is transposed this many columns at a time, so that each cache line is read once.
 const STRIP: usize = 8;
 
+/// Is told, on any thread, how many more entries of the matrix are done. It may end the job.
+pub type Progress<'a> = dyn Fn(usize) -> Result<()> + Sync + 'a;
+
 /// Where the fidelities of two blocks go. Any thread may put any tile.
 ///
 /// This alone makes a matrix exactly symmetric, with a diagonal of ones and entries from 0 to 1.
@@ -19,6 +22,7 @@ pub struct Target<'a> {
     /// The rows of the transposed block, if that is wanted too.
     mirror: Vec<Mutex<&'a mut [u8]>>,
     triangle: bool,
+    progress: &'a Progress<'a>,
 }
 
 impl<'a> Target<'a> {
@@ -26,9 +30,13 @@ impl<'a> Target<'a> {
     pub const TILE: usize = 128;
 
     /// Each row is aligned, and has room for a real number of `precision` for each column.
-    pub fn new(precision: Precision, rows: impl Iterator<Item = &'a mut [u8]>) -> Self {
+    pub fn new(
+        precision: Precision,
+        rows: impl Iterator<Item = &'a mut [u8]>,
+        progress: &'a Progress,
+    ) -> Self {
         let rows = rows.map(Mutex::new).collect();
-        Self { precision, rows, mirror: Vec::new(), triangle: false }
+        Self { precision, rows, mirror: Vec::new(), triangle: false, progress }
     }
 
     /// For a block against itself. What is put on or below the diagonal is then ignored.
@@ -63,7 +71,11 @@ impl<'a> Target<'a> {
             let first = if self.triangle { rows.start } else { 0 };
             cut(first..columns).map(move |columns| (rows.clone(), columns))
         });
-        threads::for_each(Vec::from_iter(tiles).into_iter(), |(rows, columns)| work(rows, columns))
+        threads::for_each(Vec::from_iter(tiles).into_iter(), |(rows, columns)| {
+            let twice = !self.mirror.is_empty() || (self.triangle && rows != columns);
+            let entries = (rows.len() * columns.len()) << usize::from(twice);
+            work(rows, columns).and_then(|()| (self.progress)(entries))
+        })
     }
 
     /// Stores one of the [tiles](Self::for_each_tile), whose rows are `stride` values apart.

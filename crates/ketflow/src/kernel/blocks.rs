@@ -12,7 +12,7 @@ use crate::{Error, Result, interrupt, memory};
 /// memory-mapped matrix are filled soon after they are first touched.
 const MOST_ROWS: usize = 2048;
 /// The default working space is this, or room for [`LEAST_ROWS`] if that is more.
-const DEFAULT_BYTES: usize = 1 << 30;
+const DEFAULT_BYTES: u128 = 1 << 30;
 const LEAST_ROWS: usize = 1024;
 
 pub struct Blocks<'a> {
@@ -20,7 +20,6 @@ pub struct Blocks<'a> {
     pub y: Option<Loaded<'a>>,
     pub memory: Option<usize>,
     pub output: &'a mut dyn Output,
-    pub progress: &'a mut dyn FnMut(usize) -> Result<()>,
 }
 
 impl Blocks<'_> {
@@ -28,6 +27,7 @@ impl Blocks<'_> {
         let (x, y, symmetric) = (&self.x, self.y.as_ref().unwrap_or(&self.x), self.y.is_none());
         let ([x_step, y_step], x_count, y_count) =
             (self.rows_per_block(method)?, x.rows.count(), y.rows.count());
+        let _stage = tracing::debug_span!("compare").entered();
         let (mut x_block, mut y_block) = Default::default();
         // A bad row should not turn up hours in. The first block of x meets all rows of y anyway.
         if !symmetric && x_count > x_step && y_count > y_step {
@@ -39,7 +39,6 @@ impl Blocks<'_> {
             if symmetric {
                 let compare = &|target: &Target| method.compare(&x_block, &x_block, target);
                 self.output.fill(rows.clone(), rows.clone(), Mirror::Within, compare)?;
-                (self.progress)(rows.len() * rows.len())?;
             }
             let (first, mirror) =
                 if symmetric { (rows.end, Mirror::Below) } else { (0, Mirror::None) };
@@ -50,7 +49,6 @@ impl Blocks<'_> {
                 }
                 let compare = &|target: &Target| method.compare(&x_block, &y_block, target);
                 self.output.fill(rows.clone(), columns.clone(), mirror, compare)?;
-                (self.progress)((rows.len() * columns.len()) << usize::from(symmetric))?;
             }
         }
         Ok(())
@@ -59,34 +57,45 @@ impl Blocks<'_> {
     /// For x and for y. Blocks of x get most of the room, since each prepares all of y again.
     fn rows_per_block(&self, method: &impl Method) -> Result<[usize; 2]> {
         let sides = [&self.x, self.y.as_ref().unwrap_or(&self.x)].map(|side| &side.rows);
-        let row_bytes = sides.map(|rows| method.row_bytes(rows)).into_iter().fold(1, usize::max);
+        let bytes_of = |side: usize, count| method.block_bytes(sides[side], count);
         let [x, y] = sides.map(|rows| rows.count().clamp(1, MOST_ROWS));
-        let least = 2 * (row_bytes as u128 + method.pair_bytes() as u128);
         let bytes = match self.memory {
-            Some(bytes) => bytes,
+            Some(bytes) => bytes as u128,
             // Asking what is free takes longer than a small job does.
-            None if row_bytes <= DEFAULT_BYTES / 16 / (x + y) => DEFAULT_BYTES,
-            None => DEFAULT_BYTES
-                .max(row_bytes.saturating_mul(LEAST_ROWS))
-                .min(method.free_bytes()? / 2),
+            None if bytes_of(0, x) + bytes_of(1, y) <= DEFAULT_BYTES / 16 => DEFAULT_BYTES,
+            None => {
+                bytes_of(0, LEAST_ROWS).max(DEFAULT_BYTES).min(method.free_bytes()? as u128 / 2)
+            }
         };
-        if (bytes as u128) < least {
+        let least = bytes_of(0, 1) + bytes_of(1, 1) + method.pair_bytes() as u128;
+        let Some(spare) = bytes.checked_sub(least) else {
             return Err(Error::Memory(format!(
                 "comparing two rows takes {least} bytes ({}), and `memory` is {}; raise it, or use fewer qubits or complex64",
                 memory::readable(least),
-                memory::readable(bytes as u128)
+                memory::readable(bytes)
             )));
-        }
-        let spare = bytes - least as usize;
-        let side = (spare / 4).checked_div(method.pair_bytes()).map_or(MOST_ROWS, usize::isqrt);
-        let [x, y] = [x, y].map(|rows| rows.min(side.max(1)));
-        let room = (bytes - x * y * method.pair_bytes()) / row_bytes;
-        if self.y.is_none() && x <= room && x == sides[0].count() {
+        };
+        let pair_bytes = |x: usize, y: usize| (x * y * method.pair_bytes()) as u128;
+        let side = most(MOST_ROWS, |side| pair_bytes(side, side) <= spare / 4);
+        let [x, y] = [x.min(side), y.min(side)];
+        let room = bytes - pair_bytes(x, y);
+        if self.y.is_none() && x == sides[0].count() && bytes_of(0, x) <= room {
             return Ok([x, 1]);
         }
-        let x = x.min(room - y.min(room.div_ceil(4)));
-        Ok([x, y.min(room - x)])
+        let few = most(y, |y| bytes_of(1, y) <= (room / 4).min(room - bytes_of(0, 1)));
+        let x = most(x, |x| bytes_of(0, x) + bytes_of(1, few) <= room);
+        Ok([x, most(y, |y| bytes_of(0, x) + bytes_of(1, y) <= room)])
     }
+}
+
+/// The largest count up to `limit` that `fits`, or 1.
+fn most(limit: usize, fits: impl Fn(usize) -> bool) -> usize {
+    (0..=limit.ilog2())
+        .rev()
+        .fold(0, |count, bit| {
+            Some(count | 1 << bit).filter(|&more| more <= limit && fits(more)).unwrap_or(count)
+        })
+        .max(1)
 }
 
 fn cut(all: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {

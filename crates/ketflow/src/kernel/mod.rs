@@ -6,13 +6,12 @@ mod side;
 
 use std::path::Path;
 
-use ketflow_cuda::CudaGram;
 use ketflow_encode::cpu::gram::{EntryProducts, IndexEquality, QubitProducts, VectorProducts};
-use ketflow_encode::gram::Overlap;
+use ketflow_encode::gram::{Overlap, Progress};
 use ketflow_io::write::{AtomicFile, ending};
 
 use self::blocks::Blocks;
-use self::output::{InFile, InMemory, Output};
+use self::output::{InFile, InMemory, Matrix, Output};
 use self::side::Side;
 use crate::{DType, Data, Device, Encoding, Error, Invalid, Options, Plan, Result, Tensor, memory};
 
@@ -88,8 +87,8 @@ impl<'a> Kernel<'a> {
         self.shape().iter().fold(self.dtype().size() as u128, |bytes, &size| bytes * size as u128)
     }
 
-    /// Makes the matrix. `progress` is told how many more entries are done, and may end the job.
-    pub fn run(&self, progress: impl FnMut(usize) -> Result<()>) -> Result<Tensor> {
+    /// Makes the matrix. `progress` hears, on any thread, of more entries that are done, and may end the job.
+    pub fn run(&self, progress: impl Fn(usize) -> Result<()> + Sync) -> Result<Tensor> {
         let way_out = "pass a memory-mapped array as `out`, or write a file with `ketflow kernel`";
         memory::require(self.bytes(), way_out)?;
         let mut matrix = Tensor::for_overwrite(self.dtype(), &self.shape())?;
@@ -100,20 +99,20 @@ impl<'a> Kernel<'a> {
     pub fn run_into(
         &self,
         out: &mut [u8],
-        progress: impl FnMut(usize) -> Result<()>,
+        progress: impl Fn(usize) -> Result<()> + Sync,
     ) -> Result<()> {
         let (bytes, size) = (self.bytes(), self.dtype().size());
         if out.len() as u128 != bytes || (bytes > 0 && out.as_ptr().align_offset(size) != 0) {
             return Err(Error::Argument(format!("out must have {bytes} bytes, aligned to {size}")));
         }
-        self.fill(&mut InMemory::new(out, self.shape(), self.options.dtype), progress)
+        self.fill(&mut InMemory { out, matrix: self.matrix(&progress) })
     }
 
     /// Writes a `.npy` file, which may be larger than memory. It is replaced only once it is complete.
     pub fn save(
         &self,
         path: impl AsRef<Path>,
-        progress: impl FnMut(usize) -> Result<()>,
+        progress: impl Fn(usize) -> Result<()> + Sync,
     ) -> Result<()> {
         let path = path.as_ref();
         ending(path, &["npy"])?;
@@ -121,25 +120,26 @@ impl<'a> Kernel<'a> {
             dataset.refuse_as_output(path)?;
         }
         AtomicFile::write(path, |file| {
-            self.fill(&mut InFile::new(file.file(), self.shape(), self.options.dtype)?, progress)
+            self.fill(&mut InFile::new(file.file(), self.matrix(&progress))?)
         })
     }
 
-    fn fill(
-        &self,
-        output: &mut dyn Output,
-        mut progress: impl FnMut(usize) -> Result<()>,
-    ) -> Result<()> {
+    fn matrix<'p>(&self, progress: &'p Progress) -> Matrix<'p> {
+        Matrix { shape: self.shape(), precision: self.options.dtype, progress }
+    }
+
+    fn fill(&self, output: &mut dyn Output) -> Result<()> {
         let (mut x_copy, mut y_copy) = (None, None);
         let x = self.x.load(&mut x_copy)?;
         let y = self.y.as_ref().map(|y| y.load(&mut y_copy)).transpose()?;
         let (plan, &Options { dtype: precision, device, .. }) = (&self.plan, &self.options);
         let sides = [&x.rows, &y.as_ref().unwrap_or(&x).rows];
         let overlap = Overlap::of(plan, sides, device == Device::Cpu);
-        let blocks = Blocks { x, y, memory: self.memory, output, progress: &mut progress };
+        let blocks = Blocks { x, y, memory: self.memory, output };
         match (device, &overlap) {
+            #[cfg(feature = "cuda")]
             (Device::Cuda(ordinal), _) => {
-                blocks.run(&CudaGram::new(ordinal, plan, &overlap, precision)?)
+                blocks.run(&ketflow_cuda::CudaGram::new(ordinal, plan, &overlap, precision)?)
             }
             (_, Overlap::Qubits(single)) => blocks.run(&QubitProducts { plan, single }),
             (_, Overlap::Indices) => blocks.run(&IndexEquality(plan)),

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
 use std::ops::Range;
 
-use ketflow_encode::gram::Target;
+use ketflow_encode::gram::{Progress, Target};
 use ketflow_io::write::{NpyType, NpyWriter};
 use ketflow_tensor::Buffer;
 
@@ -32,25 +32,26 @@ pub trait Output {
     ) -> Result<()>;
 }
 
-/// The sizes of a row-major matrix.
+/// A row-major matrix that is being filled.
 #[derive(Clone, Copy)]
-struct Matrix {
-    columns: usize,
-    precision: Precision,
+pub struct Matrix<'a> {
+    pub shape: [usize; 2],
+    pub precision: Precision,
+    pub progress: &'a Progress<'a>,
 }
 
-impl Matrix {
+impl<'a> Matrix<'a> {
     fn bytes(self, entries: usize) -> usize {
         entries * self.precision.dtype().real().size()
     }
 
-    fn target<'a>(
+    fn target(
         self,
         block: impl Iterator<Item = &'a mut [u8]>,
         transposed: impl Iterator<Item = &'a mut [u8]>,
         mirror: Mirror,
     ) -> Target<'a> {
-        let target = Target::new(self.precision, block);
+        let target = Target::new(self.precision, block, self.progress);
         match mirror {
             Mirror::None => target,
             Mirror::Within => target.triangle(),
@@ -60,14 +61,8 @@ impl Matrix {
 }
 
 pub struct InMemory<'a> {
-    out: &'a mut [u8],
-    matrix: Matrix,
-}
-
-impl<'a> InMemory<'a> {
-    pub fn new(out: &'a mut [u8], [_, columns]: [usize; 2], precision: Precision) -> Self {
-        Self { out, matrix: Matrix { columns, precision } }
-    }
+    pub out: &'a mut [u8],
+    pub matrix: Matrix<'a>,
 }
 
 impl Output for InMemory<'_> {
@@ -78,7 +73,7 @@ impl Output for InMemory<'_> {
         mirror: Mirror,
         compare: &Compare,
     ) -> Result<()> {
-        let (matrix, row_bytes) = (self.matrix, self.matrix.bytes(self.matrix.columns));
+        let (matrix, row_bytes) = (self.matrix, self.matrix.bytes(self.matrix.shape[1]));
         let part = |range: &Range<usize>| matrix.bytes(range.start)..matrix.bytes(range.end);
         let (above, below) = self.out.split_at_mut(rows.end * row_bytes);
         let block = above.chunks_mut(row_bytes).skip(rows.start);
@@ -93,22 +88,23 @@ impl Output for InMemory<'_> {
 pub struct InFile<'a> {
     file: &'a File,
     start: u64,
-    matrix: Matrix,
+    matrix: Matrix<'a>,
 }
 
 impl<'a> InFile<'a> {
-    pub fn new(mut file: &'a File, shape: [usize; 2], precision: Precision) -> Result<Self> {
+    pub fn new(mut file: &'a File, matrix: Matrix<'a>) -> Result<Self> {
+        let Matrix { shape, precision, .. } = matrix;
         let mut header = NpyWriter::new(file, NpyType::like(precision.dtype().real(), &shape))?;
         header.push(shape[0], &[])?;
         header.finish()?;
-        let matrix = Matrix { columns: shape[1], precision };
         Ok(Self { start: file.stream_position()?, file, matrix })
     }
 
     fn write(&mut self, rows: &Range<usize>, columns: &Range<usize>, block: &[u8]) -> Result<()> {
+        let _stage = tracing::debug_span!("write").entered();
         let matrix = self.matrix;
         for (row, bytes) in rows.clone().zip(block.chunks(matrix.bytes(columns.len()))) {
-            let offset = matrix.bytes(row * matrix.columns + columns.start);
+            let offset = matrix.bytes(row * matrix.shape[1] + columns.start);
             self.file.seek(SeekFrom::Start(self.start + offset as u64))?;
             self.file.write_all(bytes)?;
         }

@@ -1,5 +1,6 @@
 //! The data on one side of a Gram matrix.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use ketflow_encode::gram::{Method, Operand};
@@ -46,21 +47,29 @@ impl<'a> Side<'a> {
 
     /// Fails unless the features of `y` are this side's, as far as that can be told.
     pub fn check_features(&self, y: &Self) -> Result<()> {
-        let (own, other) = (self.source.width, y.source.width);
-        if own != other {
-            let way_out = match self.source.is_sparse() {
+        let [own, other] = [self, y].map(|side| &side.source.row_shape);
+        if self.source.width != y.source.width {
+            let in_files = self.source.is_sparse() && self.dataset().is_some_and(|x| x.files() > 0);
+            let way_out = match in_files {
                 true => "for svmlight files, state `features` and `index_base`",
                 false => "choose the same with `columns`",
             };
+            let (own, other) = (self.source.width, y.source.width);
             return Err(Error::Data(format!(
                 "the rows of x have {own} values, and those of y {other}; {way_out}"
             )));
         }
+        let axes =
+            [own, other].map(|shape| Vec::from_iter(shape.iter().filter(|size| **size != 1)));
+        if axes[0] != axes[1] && axes.iter().all(|axes| axes.len() > 1) {
+            return Err(Error::Data(format!(
+                "the rows of x have the shape {own:?}, and those of y {other:?}; give both the same layout"
+            )));
+        }
         let (Some(x), Some(y)) = (self.dataset(), y.dataset()) else { return Ok(()) };
-        let mut names = x.header().columns.iter().zip(&y.header().columns);
-        match names.find(|((x, _), (y, _))| !x.eq_ignore_ascii_case(y)) {
-            Some(((x, _), (y, _))) => Err(Error::Data(format!(
-                "x has the column {} where y has {}; list them in `columns`, by name or position",
+        match misplaced(&x.header().columns, &y.header().columns) {
+            Some((x, y)) => Err(Error::Data(format!(
+                "x has the column {} where y has {}; list the names that both have in `columns`",
                 excerpt(x),
                 excerpt(y)
             ))),
@@ -76,6 +85,16 @@ impl<'a> Side<'a> {
         };
         Ok(Loaded { side: self, rows })
     }
+}
+
+/// The first names that differ at one place. Tables that share no name go by position.
+fn misplaced<'n>(x: &'n [(String, usize)], y: &'n [(String, usize)]) -> Option<(&'n str, &'n str)> {
+    let exact: HashSet<_> = x.iter().map(|(name, _)| name).collect();
+    let folded: HashSet<_> = exact.iter().map(|name| name.to_lowercase()).collect();
+    y.iter().find(|(name, _)| folded.contains(&name.to_lowercase()))?;
+    let differ =
+        |x: &String, y: &String| x != y && (exact.contains(y) || x.to_lowercase() != y.to_lowercase());
+    x.iter().zip(y).find(|((x, _), (y, _))| differ(x, y)).map(|((x, _), (y, _))| (&x[..], &y[..]))
 }
 
 impl Loaded<'_> {

@@ -85,9 +85,11 @@ impl EntryProducts<'_> {
 impl Method for EntryProducts<'_> {
     type Block = Vec<Panel>;
 
-    fn row_bytes(&self, rows: &Operand) -> usize {
-        (size_of::<Entry>() + BUCKETS_PER_ENTRY * size_of::<usize>())
-            * compressed(rows).nnz().div_ceil(rows.count().max(1))
+    fn block_bytes(&self, rows: &Operand, count: usize) -> u128 {
+        let pointers = compressed(rows).pointers();
+        let runs = pointers.windows(count.min(rows.count()) + 1);
+        let most = runs.map(|run| run[run.len() - 1] - run[0]).max().unwrap_or(0);
+        (most * (size_of::<Entry>() + BUCKETS_PER_ENTRY * size_of::<usize>())) as u128
     }
 
     fn prepare(&self, rows: &Operand, range: Range<usize>, block: &mut Vec<Panel>) -> Result<()> {

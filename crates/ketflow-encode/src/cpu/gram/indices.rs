@@ -33,8 +33,8 @@ impl IndexEquality<'_> {
 impl Method for IndexEquality<'_> {
     type Block = Vec<u64>;
 
-    fn row_bytes(&self, _: &Operand) -> usize {
-        8 * (self.words() + self.0.width)
+    fn block_bytes(&self, _: &Operand, count: usize) -> u128 {
+        8 * count as u128 * (self.words() + self.0.width) as u128
     }
 
     fn prepare(&self, rows: &Operand, range: Range<usize>, block: &mut Vec<u64>) -> Result<()> {

@@ -73,8 +73,8 @@ impl<'a> VectorProducts<'a> {
 impl Method for VectorProducts<'_> {
     type Block = States;
 
-    fn row_bytes(&self, _: &Operand) -> usize {
-        self.state_bytes
+    fn block_bytes(&self, _: &Operand, count: usize) -> u128 {
+        count as u128 * self.state_bytes as u128
     }
 
     fn prepare(&self, rows: &Operand, range: Range<usize>, block: &mut States) -> Result<()> {

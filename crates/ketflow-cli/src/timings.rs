@@ -1,0 +1,76 @@
+//! Adding up the libraries' `tracing` spans, to show where the time of a call goes.
+
+use std::cell::RefCell;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Metadata, Subscriber};
+
+use crate::terminal;
+
+/// Each stage's name, and its spans and time since the last report. A span's id is its stage's.
+static STAGES: Mutex<Vec<(&str, usize, Duration)>> = Mutex::new(Vec::new());
+
+thread_local! {
+    /// When each open span was entered, and how long its inner spans have taken.
+    static OPEN: RefCell<Vec<(Instant, Duration)>> = const { RefCell::new(Vec::new()) };
+}
+
+fn stages() -> MutexGuard<'static, Vec<(&'static str, usize, Duration)>> {
+    STAGES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs `call`. If `KETFLOW_TIMINGS` is 1, the time of each stage then goes to stderr.
+pub fn timed<T>(call: impl FnOnce() -> T) -> T {
+    static ON: LazyLock<bool> = LazyLock::new(|| {
+        std::env::var_os("KETFLOW_TIMINGS").is_some_and(|value| value == "1")
+            && tracing::subscriber::set_global_default(Totals).is_ok()
+    });
+    let Some(start) = ON.then(Instant::now) else { return call() };
+    let (outcome, mut line) = (call(), String::new());
+    for (name, spans, time) in stages().iter_mut().filter(|(_, spans, _)| *spans > 0) {
+        line += &format!(", {name} {time:.1?} ({spans}x)");
+        (*spans, *time) = Default::default();
+    }
+    if !line.is_empty() {
+        terminal::note(&format!("ketflow: took {:.1?}{line}", start.elapsed()));
+    }
+    outcome
+}
+
+struct Totals;
+
+impl Subscriber for Totals {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        metadata.is_span() && metadata.target().starts_with("ketflow")
+    }
+
+    fn new_span(&self, span: &Attributes) -> Id {
+        let (mut stages, name) = (stages(), span.metadata().name());
+        let stage = stages.iter().position(|stage| stage.0 == name).unwrap_or_else(|| {
+            stages.push((name, 0, Duration::ZERO));
+            stages.len() - 1
+        });
+        Id::from_u64(stage as u64 + 1)
+    }
+
+    fn enter(&self, _: &Id) {
+        OPEN.with_borrow_mut(|open| open.push((Instant::now(), Duration::ZERO)));
+    }
+
+    fn exit(&self, span: &Id) {
+        OPEN.with_borrow_mut(|open| {
+            let Some((start, inner)) = open.pop() else { return };
+            let (whole, stage) = (start.elapsed(), &mut stages()[span.into_u64() as usize - 1]);
+            (stage.1, stage.2) = (stage.1 + 1, stage.2 + whole.saturating_sub(inner));
+            if let Some((_, outer)) = open.last_mut() {
+                *outer += whole;
+            }
+        });
+    }
+
+    fn record(&self, _: &Id, _: &Record) {}
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn event(&self, _: &Event) {}
+}

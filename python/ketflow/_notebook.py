@@ -1,0 +1,61 @@
+"""What a notebook shows of states and sparse tensors. Every cell is escaped."""
+
+import html
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+MOST_ROWS = 6
+_MOST_LETTERS = 60
+_LIKELIEST = 3
+# Searching a longer state would make the notebook wait.
+_MOST_SEARCHED_QUBITS = 22
+
+
+def table(title: str, columns: Mapping[str, Iterable[object]], total: int) -> str:
+    def line(tag: str, cells: Iterable[object]) -> str:
+        texts = (html.escape(_shortened(str(cell))) for cell in cells)
+        return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
+
+    body = "".join(line("td", cells) for cells in zip(*columns.values(), strict=True))
+    rest = f"<p>and {total - MOST_ROWS:,} more</p>" if total > MOST_ROWS else ""
+    head = f"<p><b>{html.escape(title)}</b></p><table><thead>{line('th', columns)}</thead>"
+    return f"<div>{head}<tbody>{body}</tbody></table>{rest}</div>"
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 2 * _MOST_LETTERS else text[:_MOST_LETTERS] + "…"
+
+
+def of_states(states: Any, sparse: bool) -> str:
+    first = states[:MOST_ROWS]
+    columns: dict[str, Any] = {"row": first.rows}
+    if first.labels is not None:
+        columns["label"] = first.labels
+    if first.norms is not None:
+        columns["norm"] = [f"{norm:.4g}" for norm in first.norms]
+    if sparse or states.qubits <= _MOST_SEARCHED_QUBITS:
+        found = [_likeliest(first, row) for row in range(len(first))]
+        for rank, name in enumerate(["likeliest", "second", "third"]):
+            columns[name] = [cells[rank] for cells in found]
+    return table(repr(states)[1:-1], columns, len(states))
+
+
+def _likeliest(states: Any, row: int) -> list[str]:
+    indices, amplitudes = largest(states, row, _LIKELIEST)
+    cells = [
+        f"|{index:0{states.qubits}b}⟩ {abs(amplitude) ** 2:.1%}"
+        for index, amplitude in zip(indices, amplitudes, strict=True)
+    ]
+    return cells + [""] * (_LIKELIEST - len(cells))
+
+
+def largest(states: Any, row: int, count: int) -> tuple[Any, Any]:
+    """The indices and values of a state's largest amplitudes that are not zero, largest first."""
+    indices, amplitudes = states._entries(row)
+    sizes = -abs(amplitudes)
+    chosen = np.argpartition(sizes, count)[:count] if count < len(sizes) else np.arange(len(sizes))
+    chosen = chosen[np.lexsort((chosen, sizes[chosen]))]
+    chosen = chosen[sizes[chosen] < 0]
+    return chosen if indices is None else indices[chosen], amplitudes[chosen]

@@ -1,0 +1,73 @@
+"""The notebook views and the plots."""
+
+import io
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+import ketflow as kf
+import ketflow.plot
+
+matplotlib.use("agg")
+
+MARKUP = '<img src=x onerror="f()">$\\nope{$ & \x1b[2J'
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def cells(shown):
+    page = ElementTree.fromstring(shown._repr_html_().replace("\x1b", "^"))
+    assert {tag.tag for tag in page.iter()} <= set("div p b table thead tbody tr th td".split())
+    return [[cell.text or "" for cell in line] for line in page.iter("tr")]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_states_in_a_notebook(sparse):
+    states = kf.encode([[0, 3, 0, 4]] * 9, label=[MARKUP] * 9, sparse=sparse)
+    assert repr(states).endswith("States: 9 x 2 qubits, complex128, on cpu, with labels>")
+    head, first, *rest = cells(states)
+    assert head == ["row", "label", "norm", "likeliest", "second", "third"]
+    assert first == ["0", MARKUP.replace("\x1b", "^"), "5", "|11⟩ 64.0%", "|01⟩ 36.0%", ""]
+    assert len(rest) == 5
+    assert "and 3 more" in states._repr_html_()
+    assert cells(states[:0]) == [head]
+
+
+def test_a_sparse_tensor_in_a_notebook():
+    tensor = kf.SparseTensor([[1, 2], [0, 3]], [5, 7], (2, 4)).reorder()
+    assert repr(tensor) == "<SparseTensor: (2, 4), int64, 2 entries (25%), sorted by axes (0, 1)>"
+    assert cells(tensor) == [["axis 0", "axis 1", "value"], ["0", "3", "7"], ["1", "2", "5"]]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_state_is_drawn_by_probability_and_phase(sparse):
+    ax = kf.encode([[1, 1, 1], [3j, 0, 4]], label=["a", MARKUP[22:]], sparse=sparse).plot(1)
+    bars = {round(bar.get_center()[0]): bar for bar in ax.patches}
+    assert {at: bar.get_height() for at, bar in bars.items()} == pytest.approx({0: 0.36, 2: 0.64})
+    assert [bars[at].get_facecolor() for at in (0, 2)] == [pyplot.cm.hsv(t) for t in (0.75, 0.5)]
+    assert ax.get_title().startswith('Row 1, label )">$\\nope{$ & \\x1b')
+    ax.figure.savefig(io.BytesIO())
+
+
+def test_long_states_are_drawn_by_their_largest_amplitudes():
+    lines = kf.encode(np.arange(2**14)).plot().collections[0].get_segments()
+    assert {line[0, 0] for line in lines} == set(range(3 * 4096, 2**14))
+    kf.encode([2**61], "basis", qubits=62, sparse=True).plot().figure.savefig(io.BytesIO())
+
+
+def test_a_gram_matrix_is_ordered_by_label():
+    matrix = np.arange(9).reshape(3, 3) / 9
+    ax = kf.plot.gram(matrix, ["b", MARKUP[22:], "b"])
+    assert np.array_equal(ax.images[0].get_array(), matrix[np.ix_([1, 0, 2], [1, 0, 2])])
+    assert [text.get_text()[:4] for text in ax.get_yticklabels()] == [')">$', "b"]
+    ax.figure.savefig(io.BytesIO())
+    assert kf.plot.gram(np.ones((4000, 2))).images[0].get_array().shape == (1500, 2)
+    with pytest.raises(ValueError, match="do not suit"):
+        kf.plot.gram(matrix, [1, 2])
