@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import headlines
 import numpy as np
 from timing import best_time, ms, row, table, times, verdict
 
@@ -41,16 +42,16 @@ def against_peers() -> None:
     import peers
 
     races = [
-        ("amplitude", peers.NUMPY_AMPLITUDE, 4),
-        ("amplitude", peers.AMPLITUDE, 1.2),
-        ("angle", peers.ANGLE, 8),
-        ("iqp", peers.IQP, 50),
-        ("pennylane-iqp:n_repeats=2", peers.PENNYLANE_IQP, 500),
-        ("qiskit-zz", peers.QISKIT_ZZ, 500),
+        ("amplitude", peers.NUMPY_AMPLITUDE, "NumPy", 4),
+        ("amplitude", peers.AMPLITUDE, "JAX, torch or PennyLane", 1.2),
+        ("angle", peers.ANGLE, "NumPy, torch or PennyLane", 8),
+        ("iqp", peers.IQP, "Mahout's torch code", 50),
+        ("pennylane-iqp:n_repeats=2", peers.PENNYLANE_IQP, "PennyLane", 500),
+        ("qiskit-zz", peers.QISKIT_ZZ, "Qiskit Aer", 500),
     ]
     columns = ["ketflow, ms", "Over the floor", "Fastest peer", "Peer, ms", "Ratio", "Target"]
     table("Against the peers, complex64", "Encoding", "Rows x qubits", *columns)
-    for encoding, rivals, target in races:
+    for encoding, rivals, family, target in races:
         for rows, qubits in SHAPES:
             x = random_rows(encoding, rows, qubits)
             job = partial(kf.encode, x, encoding, dtype="complex64")
@@ -59,33 +60,6 @@ def against_peers() -> None:
             ours, floor = min(before, best_time(job)), floor_time(rows, qubits, "complex64")
             goal = 8 if (encoding, qubits) == ("iqp", 4) else target
             ratio = theirs / ours
+            headlines.note(f"{encoding.split(':')[0]} states", family, ratio)
             cells = [ms(ours), times(ours / floor), name, ms(theirs), times(ratio)]
             row([encoding, f"{rows:,} x {qubits}", *cells, verdict(ratio, goal)])
-
-
-def against_the_floor() -> None:
-    threads = kf.get_num_threads()
-    columns = [
-        "complex64, ms",
-        "Over the floor",
-        "1 thread, ms",
-        "complex128, ms",
-        "Over the floor",
-    ]
-    table("Precisions and threads", "Encoding", "Rows x qubits", *columns)
-    cases = [(name, *shape) for name in ENCODINGS for shape in [*SHAPES, (1, 26)]]
-    for name, rows, qubits in [*cases, ("amplitude, 784 uint8 pixels", 10_000, 10)]:
-        encoding, _, images = name.partition(", ")
-        cells = []
-        for dtype in ("complex64", "complex128"):
-            x = random_rows(encoding, rows, qubits, dtype)
-            if images:
-                x = np.random.default_rng(0).integers(256, size=(rows, 28, 28), dtype=np.uint8)
-            job = partial(kf.encode, x, encoding, dtype=dtype)
-            ours = best_time(job)
-            cells += [ms(ours), times(ours / floor_time(rows, qubits, dtype))]
-            if dtype == "complex64":
-                kf.set_num_threads(1)
-                cells.append(ms(best_time(job)))
-                kf.set_num_threads(threads)
-        row([name, f"{rows:,} x {qubits}", *cells])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import headlines
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -56,6 +57,7 @@ def race(title: str, path: Path, target: float, readers: dict[str, Callable[[Pat
         np.testing.assert_allclose(job(), normalised(reader(path)), atol=1e-7)
         results.append((best_time(lambda read=reader: normalised(read(path)), 2), name))
     ours, (theirs, name) = best_time(job, 2), min(results)
+    headlines.note("npy, Parquet or CSV to states", "NumPy or polars", theirs / ours)
     row([title, ms(ours), name, ms(theirs), times(theirs / ours), verdict(theirs / ours, target)])
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import headlines
 import numpy as np
 import scipy.sparse
 from files_race import peak_bytes
@@ -19,6 +20,8 @@ def race(
     own, other = best_time(ours, 1), best_time(theirs, 1)
     ratio = other / own
     row([task, ms(own), peer, ms(other), times(ratio), verdict(ratio, target) if target else ""])
+    if target:
+        headlines.note(f"{task.split(',')[0]} Gram matrix", peer.split(",")[0], ratio)
 
 
 def qiskit_kernel(x: Any) -> Any:
@@ -78,7 +81,8 @@ def against_peers() -> None:
 
 def within_memory() -> None:
     table("qiskit-zz, 2,000 x 16 qubits, `memory` of 512 MiB", "Peak resident MB", "Target")
-    script = """import numpy as np, ketflow as kf
+    script = """import headlines
+import numpy as np, ketflow as kf
 kf.kernel(np.random.default_rng(0).random((2000, 16)), encoding="qiskit-zz", memory=512 << 20)"""
     peak, most = peak_bytes("-c", script) / 1e6, ((512 << 20) + 8 * 2000**2) / 1e6 + 100
     row([f"{peak:.0f}", f"{most:.0f}" + " MISSED" * (peak > most)])

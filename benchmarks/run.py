@@ -1,34 +1,40 @@
 """Race ketflow against its peers, check that the results agree, and print Markdown tables."""
 
 import argparse
+from functools import partial
+from pathlib import Path
 
 import encodings_race
 import files_race
+import headlines
 import kernel_race
 import sparse_race
+import sweep
 import training_race
 from timing import machine
-
-SUITES = {
-    "peers": encodings_race.against_peers,
-    "floor": encodings_race.against_the_floor,
-    "files": files_race.against_readers,
-    "memory": files_race.command_memory,
-    "sparse": sparse_race.against_peers,
-    "training": training_race.against_peers,
-    "kernels": kernel_race.against_peers,
-}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; default: all")
-    suites = parser.parse_args().suites or list(SUITES)
-    if unknown := set(suites) - set(SUITES):
-        parser.error(f"there is no suite {unknown.pop()}")
+    parser.add_argument("suites", nargs="*", help="default: all")
+    parser.add_argument("--charts", type=Path, metavar="FOLDER", help="draw the charts there")
+    args = parser.parse_args()
+    suites = {
+        "peers": encodings_race.against_peers,
+        "sweep": partial(sweep.over_the_floor, args.charts),
+        "calls": sweep.fixed_costs,
+        "files": files_race.against_readers,
+        "memory": files_race.command_memory,
+        "sparse": sparse_race.against_peers,
+        "training": training_race.against_peers,
+        "kernels": kernel_race.against_peers,
+    }
+    if unknown := set(args.suites) - set(suites):
+        parser.error(f"the suites are {', '.join(suites)}, not {unknown.pop()}")
     print(machine())
-    for suite in suites:
-        SUITES[suite]()
+    for suite in args.suites or suites:
+        suites[suite]()
+    headlines.report(args.charts)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import headlines
 import numpy as np
 from files_race import peak_bytes
 from timing import best_time, ms, row, table, times, verdict
@@ -39,6 +40,7 @@ def race_loader(path: Path) -> None:
     for shuffle in (False, True):
         ours = best_time(partial(drain, kf.Loader(path, dtype="complex64", shuffle=shuffle)), 2)
         theirs = best_time(partial(torch_epoch, path, shuffle), 2)
+        headlines.note("An epoch of batches", "a torch DataLoader", theirs / ours)
         title = "An epoch of 1 GB of npy, 64 x 16" + ", shuffled" * shuffle
         for peer, seconds, target in [
             ("one `encode` call", whole, 1 / 1.3),

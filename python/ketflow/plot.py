@@ -27,7 +27,9 @@ def state(states: Any, row: int = 0, ax: Any = None) -> Any:
     """
     indices, amplitudes = (values[::-1] for values in largest(states, row, _MOST_BARS))
     ax = ax or pyplot.subplots(figsize=(7, 3), layout="constrained")[1]
-    wheel = cm.ScalarMappable(colors.Normalize(-np.pi, np.pi), "hsv")
+    # Dimmed hues. The other cyclic colour maps go through white, where a bar would vanish.
+    hues = colors.hsv_to_rgb([(hue, 0.75, 0.8) for hue in (np.linspace(0, 1, 360) + 0.1) % 1])
+    wheel = cm.ScalarMappable(colors.Normalize(-np.pi, np.pi), colors.ListedColormap(hues))
     shades, heights = wheel.to_rgba(np.angle(amplitudes)), abs(amplitudes) ** 2
     size = 2**states.qubits
     if size <= 2 ** (_MOST_NAMED_QUBITS + 2):

@@ -51,7 +51,8 @@ def test_a_state_is_drawn_by_probability_and_phase(sparse):
     ax = kf.encode([[1, 1, 1], [3j, 0, 4]], label=["a", MARKUP[22:]], sparse=sparse).plot(1)
     bars = {round(bar.get_center()[0]): bar for bar in ax.patches}
     assert {at: bar.get_height() for at, bar in bars.items()} == pytest.approx({0: 0.36, 2: 0.64})
-    assert [bars[at].get_facecolor() for at in (0, 2)] == [pyplot.cm.hsv(t) for t in (0.75, 0.5)]
+    hues = [matplotlib.colors.rgb_to_hsv(bars[at].get_facecolor()[:3])[0] for at in (0, 2)]
+    assert hues[0] - hues[1] == pytest.approx(0.25, abs=0.01)
     assert ax.get_title().startswith('Row 1, label )">$\\nope{$ & \\x1b')
     ax.figure.savefig(io.BytesIO())
 

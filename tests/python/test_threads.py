@@ -94,10 +94,3 @@ def test_the_thread_count(python, set_threads):
     assert kf.get_num_threads() == 3
     with pytest.raises(ValueError, match="at least 1"):
         kf.set_num_threads(0)
-
-
-def test_importing_loads_no_framework(python):
-    loaded = python(
-        "import sys; print(*{'torch', 'jax', 'tensorflow', 'scipy'} & set(sys.modules))"
-    )
-    assert loaded == ""

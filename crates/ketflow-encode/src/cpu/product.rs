@@ -13,6 +13,8 @@ use crate::{Angles, Qubit, Rotation};
 
 /// Up to here, each lane works on a row of its own.
 const MOST_QUBITS_ACROSS_ROWS: usize = 6;
+/// Up to this many qubits beyond one vector's, the tables of all lanes' rows are made together.
+const MOST_SHARED_OUTER_BITS: usize = 7;
 /// A larger state is cut into blocks, for threads to share.
 const BLOCK_QUBITS: usize = 16;
 
@@ -46,6 +48,7 @@ impl Expand for Product {
     fn scratch_len<T: Real>(&self) -> usize {
         match self.qubits {
             ..=MOST_QUBITS_ACROSS_ROWS => 1 << self.qubits,
+            _ if self.shares_tables::<T>() => 2 * T::LANES + (1 << (self.qubits - T::LANE_BITS)),
             _ => 2 * self.qubits + Tables::<T>::scratch_len(self.qubits.min(BLOCK_QUBITS)),
         }
     }
@@ -58,21 +61,61 @@ impl Expand for Product {
         scratch: &mut [Planes<T>],
         states: &mut [T],
     ) -> Result<()> {
-        if self.qubits > MOST_QUBITS_ACROSS_ROWS {
-            return self.row_by_row(simd, units, scratch, states);
+        if self.qubits <= MOST_QUBITS_ACROSS_ROWS {
+            self.across_rows::<S, T>(simd, units, scratch);
+            store_states(simd, scratch, states);
+        } else if self.shares_tables::<T>() {
+            self.write_from_shared_tables(simd, units, scratch, states);
+        } else {
+            self.row_by_row(simd, units, scratch, states)?;
         }
-        let [zero, one] = self.factor::<S, T>(simd, &units[0]);
-        zero.store(&mut scratch[0]);
-        one.store(&mut scratch[1]);
-        for (bit, unit) in units.iter().enumerate().skip(1) {
-            double(simd, &mut scratch[..2 << bit], self.factor::<S, T>(simd, unit));
-        }
-        store_states(simd, scratch, states);
         Ok(())
     }
 }
 
 impl Product {
+    fn shares_tables<T: Real>(&self) -> bool {
+        self.qubits <= T::LANE_BITS + MOST_SHARED_OUTER_BITS
+    }
+
+    /// The state of some qubits, with a row in each lane.
+    #[inline(always)]
+    fn across_rows<S: Simd, T: Real>(&self, simd: S, units: &[Planes<T>], state: &mut [Planes<T>]) {
+        let [zero, one] = self.factor::<S, T>(simd, &units[0]);
+        zero.store(&mut state[0]);
+        one.store(&mut state[1]);
+        for (bit, unit) in units.iter().enumerate().skip(1) {
+            double(simd, &mut state[..2 << bit], self.factor::<S, T>(simd, unit));
+        }
+    }
+
+    #[simd]
+    fn write_from_shared_tables<S: Simd, T: Real>(
+        &self,
+        simd: S,
+        units: &[Planes<T>],
+        scratch: &mut [Planes<T>],
+        states: &mut [T],
+    ) {
+        let (inner, rest) = scratch.split_at_mut(T::LANES);
+        let (by_row, outer) = rest.split_at_mut(T::LANES);
+        self.across_rows::<S, T>(simd, &units[..T::LANE_BITS], inner);
+        self.across_rows::<S, T>(simd, &units[T::LANE_BITS..], outer);
+        store_states::<S, T>(simd, inner, bytemuck::cast_slice_mut(by_row));
+        let states = bytemuck::cast_slice_mut::<T, Planes<T>>(states).chunks_exact_mut(outer.len());
+        for (row, (state, inner)) in states.zip(&*by_row).enumerate() {
+            // These hold ordinary complex numbers, so that no product needs a shuffle.
+            let inner = Planar::<S, T>::load(simd, inner);
+            let (re, im) = inner.re.deinterleave(inner.im);
+            let turned = Planar::<S, T> { re: -im, im: re }.interleaved();
+            for (amplitudes, outer) in state.iter_mut().zip(&*outer) {
+                let Complex { re, im } = lane::<T>(outer, row);
+                let (low, high) = (inner.re.mul_add(re, turned.re * im), inner.im.mul_add(re, turned.im * im));
+                Planar::<S, T> { re: low, im: high }.store(amplitudes);
+            }
+        }
+    }
+
     #[inline(always)]
     fn factor<S: Simd, T: Real>(&self, simd: S, unit: &Planes<T>) -> [Planar<S, T>; 2] {
         let unit = Planar::<S, T>::load(simd, unit);

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use bytemuck::Zeroable;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, mask64x8};
 use fearless_simd_macros::simd;
@@ -11,6 +12,7 @@ use ketflow_tensor::{Buffer, Complex64};
 use super::Job;
 use super::level::dispatch;
 use super::rows::{Values, fits_f32, floats};
+use super::transpose::{load_columns, store_states};
 use super::vector::{Real, Wide, window};
 
 /// Longer states are cut into pieces of this many amplitudes, for threads to share.
@@ -19,6 +21,8 @@ const PIECE: usize = 1 << 16;
 const SAFE_SUM: RangeInclusive<f64> = 1e-290..=1e290;
 /// 2^600. Multiplying or dividing by it is exact, and brings any unsafe sum into range.
 const RESCALE: f64 = f64::from_bits((1023 + 600) << 52);
+/// Up to here, each lane works on a row of its own.
+const MOST_QUBITS_ACROSS_ROWS: usize = 3;
 /// Short rows go in groups, so that their square roots and divisions overlap.
 const GROUP: usize = 32;
 const GROUP_VALUES: usize = 1024;
@@ -74,7 +78,10 @@ fn run_task<X: Real, T: Real>(
         norms[0] = in_pieces::<X, T>(job, shape, first, 1.0, states)?;
     } else {
         let values = floats::<X>(job.rows, first * width..(first + norms.len()) * width)?;
-        dispatch!(simd => whole_rows(simd, shape, &values, states, norms));
+        match job.plan.qubits {
+            ..=MOST_QUBITS_ACROSS_ROWS => dispatch!(simd => across_rows(simd, shape, &values, states, norms)),
+            _ => dispatch!(simd => whole_rows(simd, shape, &values, states, norms)),
+        }
     }
     // Without an early exit, this scan is vectorised.
     if norms.iter().fold(true, |all, &norm| all & is_safe(norm)) {
@@ -98,6 +105,37 @@ fn rescale_factor(unsafe_norm: f64) -> f64 {
 
 fn is_safe(norm: f64) -> bool {
     SAFE_SUM.contains(&(norm * norm))
+}
+
+#[simd]
+fn across_rows<S: Simd, X: Real, T: Real>(simd: S, shape: Shape, values: &[X], states: &mut [T], norms: &mut [f64]) {
+    const MOST: usize = 2 << MOST_QUBITS_ACROSS_ROWS;
+    let (lanes, step) = (Wide::<S>::LANES, if shape.complex { 1 } else { 2 });
+    let (mut columns, mut parts) = ([Wide::splat(simd, 0.0); MOST], [T::Lanes::zeroed(); MOST]);
+    let columns = &mut columns[..shape.floats.next_multiple_of(8)];
+    let (parts, padding) = (&mut parts[..shape.state_len], shape.padding_squares());
+    let groups = states.chunks_mut(lanes * shape.state_len).zip(norms.chunks_mut(lanes));
+    for (group, (states, norms)) in groups.enumerate() {
+        load_columns(simd, &values[group * lanes * shape.floats..], shape.floats, columns);
+        let mut sums = Wide::splat(simd, padding).0;
+        for &column in &columns[..shape.floats] {
+            add_squares(&mut sums, column);
+        }
+        let norm = Wide([sums[0].sqrt(), sums[1].sqrt()]);
+        let one = f64x8::splat(simd, 1.0);
+        let inverse = Wide([one / norm.0[0], one / norm.0[1]]);
+        store_clipped(&bytemuck::cast::<_, [f64; 16]>([*norm.0[0], *norm.0[1]]), norms);
+        for (half, states) in states.chunks_mut(T::LANES * shape.state_len).enumerate() {
+            for (part, &column) in parts.iter_mut().step_by(step).zip(&columns[..shape.floats]) {
+                T::narrow(quotient::<S, T>(column, norm, inverse), half).store_slice(part.as_mut());
+            }
+            for (at, part) in parts.iter_mut().enumerate().skip(shape.filled()) {
+                let pad = Wide::splat(simd, [shape.pad.re, shape.pad.im][at % 2]);
+                T::narrow(quotient::<S, T>(pad, norm, inverse), half).store_slice(part.as_mut());
+            }
+            store_states::<S, T>(simd, parts.as_chunks().0, states);
+        }
+    }
 }
 
 #[simd]
@@ -298,13 +336,7 @@ fn quotients<S: Simd, T: Real, const N: usize>(
     state: &mut [T; N],
 ) {
     let simd = values.0[0].simd;
-    let mut scaled = values * Wide::splat(simd, inverse);
-    if size_of::<T>() == size_of::<f64>() {
-        // One correction gives what a division would: 3 / 5 is 0.6, where 3 * 0.2 is not.
-        for (quotient, value) in scaled.0.iter_mut().zip(values.0) {
-            *quotient = quotient.mul_add(-norm, value).mul_add(inverse, *quotient);
-        }
-    }
+    let scaled = quotient::<S, T>(values, Wide::splat(simd, norm), Wide::splat(simd, inverse));
     for (part, state) in state.chunks_exact_mut(N / T::PARTS).enumerate() {
         let vector = T::narrow(scaled, part);
         if N == Wide::<S>::LANES {
@@ -315,6 +347,19 @@ fn quotients<S: Simd, T: Real, const N: usize>(
             high.store_slice(&mut state[T::LANES..]);
         }
     }
+}
+
+#[inline(always)]
+fn quotient<S: Simd, T: Real>(values: Wide<S>, norm: Wide<S>, inverse: Wide<S>) -> Wide<S> {
+    let mut scaled = values * inverse;
+    if size_of::<T>() == size_of::<f64>() {
+        // One correction gives what a division would: 3 / 5 is 0.6, where 3 * 0.2 is not.
+        for (half, quotient) in scaled.0.iter_mut().enumerate() {
+            let rest = quotient.mul_add(-norm.0[half], values.0[half]);
+            *quotient = rest.mul_add(inverse.0[half], *quotient);
+        }
+    }
+    scaled
 }
 
 #[inline(always)]
