@@ -1,5 +1,6 @@
 //! Writing files so that a failure leaves the old one as it was.
 
+mod abandonable;
 mod atomic;
 mod convert;
 mod npy;

@@ -3,31 +3,42 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
 use ketflow_runtime::{Result, interrupt};
 use ketflow_tensor::Tensor;
+use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
+use super::abandonable::{Abandon, Abandonable};
 use super::{AtomicFile, NpyType};
 use crate::Labels;
 
 /// Writes an uncompressed `.npz`, one array after another.
 pub struct NpzWriter<'a> {
-    zip: ZipWriter<BufWriter<&'a File>>,
+    /// First, so that it is dropped before the zip writer.
+    _abandon: Abandon,
+    zip: ZipWriter<BufWriter<Abandonable<&'a File>>>,
+}
+
+/// Keeps the system's own error, by whose number callers know a full disk.
+fn failed(error: ZipError) -> io::Error {
+    match error {
+        ZipError::Io(error) => error,
+        other => other.into(),
+    }
 }
 
 impl<'a> NpzWriter<'a> {
     /// `comment` goes into the zip file's comment, where NumPy ignores it.
     pub fn new(file: &'a File, comment: &str) -> Result<Self> {
+        let (file, _abandon) = Abandonable::new(file);
         let mut zip = ZipWriter::new(BufWriter::new(file));
-        zip.set_comment(comment).map_err(io::Error::from)?;
-        Ok(Self { zip })
+        zip.set_comment(comment).map_err(failed)?;
+        Ok(Self { _abandon, zip })
     }
 
     /// Starts an array of `rows` rows, whose bytes the caller then [pushes](Self::push).
     pub fn start(&mut self, key: &str, row_type: &NpyType, rows: usize) -> Result<()> {
         let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-        self.zip
-            .start_file(format!("{key}.npy"), options.large_file(true))
-            .map_err(io::Error::from)?;
+        self.zip.start_file(format!("{key}.npy"), options.large_file(true)).map_err(failed)?;
         self.push(&row_type.preamble(rows))
     }
 
@@ -81,7 +92,12 @@ impl<'a> NpzWriter<'a> {
 
     /// Writes the zip file's directory.
     pub fn finish(self) -> Result<()> {
-        Ok(self.zip.finish().map_err(io::Error::from)?.flush()?)
+        let mut file = self.zip.finish().map_err(failed)?;
+        file.flush()?;
+        match file.get_ref().is_abandoned() {
+            true => Err(io::Error::other("an earlier write to it failed").into()),
+            false => Ok(()),
+        }
     }
 }
 

@@ -28,7 +28,9 @@ pub struct ParquetWriter<'a> {
 }
 
 fn failed(error: impl std::error::Error + Send + Sync + 'static) -> Error {
-    io::Error::other(error).into()
+    // The system's own error has the number by which callers know a full disk.
+    let code = error.source().and_then(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
+    code.map_or_else(|| io::Error::other(error), io::Error::from_raw_os_error).into()
 }
 
 impl<'a> ParquetWriter<'a> {
