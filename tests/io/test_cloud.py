@@ -56,8 +56,13 @@ class Handler(BaseHTTPRequestHandler):
             body, status = body[start:end], 206 if start < len(body) else 416
         if server.etag:
             headers["ETag"] = '"new"' if fault == "change" else '"old"'
+        if server.chunked:
+            headers["Transfer-Encoding"] = "chunked"
+            body = b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+        else:
+            headers["Content-Length"] = len(body)
         self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
+        for name, value in (headers | server.headers).items():
             self.send_header(name, value)
         self.end_headers()
         if fault == "drop":
@@ -74,6 +79,7 @@ def web(monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.files, server.faults, server.requests = {"/data/a.npy": npy(ROWS)}, {}, []
     server.ranges, server.etag, server.sent, server.closing = True, True, 0, threading.Event()
+    server.chunked, server.headers = False, {}
     server.url = f"http://127.0.0.1:{server.server_port}"
     server.handle_error = lambda *_: None
     threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -147,6 +153,25 @@ def test_a_presigned_url(bucket):
 def test_gcs(web):
     web.files["/data/a%2Enpy"] = web.files["/data/a.npy"]
     assert np.array_equal(kf.read("gs://data/a.npy"), ROWS)
+
+
+def test_gcs_ignores_ranges_in_an_object_that_it_gunzips(web):
+    web.files["/data/a%2Enpy"], web.ranges, web.chunked = web.files["/data/a.npy"], False, True
+    web.headers = {"x-goog-stored-content-length": 1000}
+    assert np.array_equal(kf.read("gs://data/a.npy"), ROWS)
+
+
+def test_a_folder_marker_with_a_dot_in_its_name(bucket):
+    bucket.put_object(Key="set/v1.0/", Body=b"")
+    bucket.put_object(Key="set/v1.0/a.npy", Body=npy(ROWS))
+    assert np.array_equal(kf.read("s3://data/set/"), ROWS)
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_answers_in_chunks_under_a_name_that_is_not_ascii(web, ranges):
+    web.ranges, web.chunked, web.faults = ranges, True, {2: "drop"}
+    web.headers = {"Content-Disposition": 'attachment; filename="données.npy"'}
+    assert np.array_equal(kf.read(f"{web.url}/data/a.npy"), ROWS)
 
 
 def test_only_what_is_needed_is_fetched(web):

@@ -143,6 +143,12 @@ def test_torch_keys_are_paths(tmp_path):
     assert kf.encode(tmp_path / "a.pth", label=1).labels.tolist() == [7, 8]
 
 
+def test_two_torch_tensors_with_one_path(tmp_path):
+    torch.save({"a/b": torch.ones(1), "a": {"b": torch.zeros(1)}}, tmp_path / "a.pt")
+    with pytest.raises(kf.FormatError, match="several tensors have this path"):
+        kf.read(tmp_path / "a.pt", key="a/b")
+
+
 def test_nothing_in_a_pickle_is_called(tmp_path):
     class MakesAFolder:
         def __reduce__(self):

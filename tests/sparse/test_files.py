@@ -268,3 +268,15 @@ def test_a_tns_cut_off_after_its_header_is_no_vector(tmp_path):
 def test_repeated_booleans_keep_their_state(name):
     kf.write(name, kf.SparseTensor([[0, 0], [0, 0], [0, 1]], [True] * 3, (1, 2)))
     assert kf.read(name).to_dense().tolist() == [[1, 1]]
+
+
+def test_duplicates_keep_their_type_in_a_dense_copy():
+    def repeated(value):
+        kf.write("a.npz", kf.SparseTensor([[0, 1], [0, 1]], np.array([value] * 2), (1, 2)))
+        kf.write("a.npy", "a.npz")
+        return np.load("a.npy")
+
+    for value in (np.float32(1.5), np.complex64(1j), np.int8(60)):
+        assert (repeated(value).dtype, repeated(value).tolist()) == (value.dtype, [[0, 2 * value]])
+    with pytest.raises(kf.FormatError, match=r"a\.npz: .* more than int8 holds"):
+        repeated(np.int8(70))

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use ketflow_runtime::{Error, Result, excerpt, listing};
+use ketflow_runtime::{Error, Result, excerpt, listing, memory};
 use ketflow_tensor::{SparseTensor, Tensor};
 
 use crate::labelled::Labelled;
@@ -83,6 +83,9 @@ fn select_sparse(matrix: SparseTensor, options: &ReadOptions) -> Result<Box<dyn 
     };
     let features = SparseReader::open(Sparse::Tensor(features));
     let Some(column) = label else { return Ok(features) };
+    // The dense column, the labels made of it, and the copy that comes with the entries.
+    let bytes = 3 * rows as u128 * matrix.dtype().size() as u128;
+    memory::require(bytes, "a column of labels is dense, so slice it to fewer rows")?;
     let labels = matrix.take(1, &[column])?.reshape(&[rows])?.to_dense()?;
     Labelled::wrap(features, Labels::from_view(&labels.view()), "its column")
 }
@@ -141,10 +144,7 @@ impl MatrixColumns {
         if let Some(sparse) = matrix.sparse()? {
             return select_sparse(sparse.values.to_tensor()?, options);
         }
-        ketflow_runtime::memory::require(
-            count as u128 * 8,
-            "the matrix is too wide to select from",
-        )?;
+        memory::require(count as u128 * 8, "the matrix is too wide to select from")?;
         let selection = Selection::new(count, &[], options)?;
         let mut header = Header::new(*dtype, vec![rows, selection.features.len()]);
         header.labels = selection.label.map(|_| Labels::no_numbers(*dtype));

@@ -1,6 +1,6 @@
 //! Files that hold several arrays under keys.
 
-use ketflow_runtime::{Error, Result, excerpt, listing};
+use ketflow_runtime::{Error, Result, excerpt, interrupt, listing};
 
 use crate::columns::MatrixColumns;
 use crate::formats::Opened;
@@ -30,6 +30,7 @@ pub(crate) trait Container {
 
 pub(crate) fn list(container: &dyn Container) -> Result<Vec<Entry>> {
     let entry = |name: String| {
+        interrupt::poll()?;
         let holds = match container.describe(&name) {
             Err(Error::Format { cause, .. }) => cause,
             other => other?,

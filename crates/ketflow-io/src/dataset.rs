@@ -3,8 +3,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatchReader;
-use ketflow_runtime::{Error, Result, interrupt, threads};
-use ketflow_tensor::{Lender, Tensor};
+use ketflow_runtime::{Error, Result, interrupt, memory, threads};
+use ketflow_tensor::{Lender, Tensor, element_count};
 
 use crate::columns::MatrixColumns;
 use crate::formats::{Opened, damaged};
@@ -13,7 +13,7 @@ use crate::labelled::Labelled;
 use crate::reader::Reader;
 use crate::sparse::SparseReader;
 use crate::table::{self, Table};
-use crate::{Batch, Files, Header, Label, Locations, ReadOptions, Sparse, SparseBatch};
+use crate::{Batch, Files, Header, Label, Labels, Locations, ReadOptions, Sparse, SparseBatch};
 
 /// [`Dataset::stream`] decodes parts side by side while they come to no more than this.
 const PARALLEL_BYTES: usize = 16 << 20;
@@ -37,6 +37,9 @@ pub(crate) fn shielded<T>(name: &str, step: impl FnOnce() -> Result<T>) -> Resul
     // A library may have turned an interruption into an error of its own.
     outcome.or_else(|error| match error {
         Error::Interrupted => Err(error),
+        Error::Memory(cause) if !name.is_empty() && !cause.starts_with(name) => {
+            Err(Error::Memory(format!("{name}: {cause}")))
+        }
         _ => interrupt::poll().and(Err(if name.is_empty() { error } else { error.in_file(name) })),
     })
 }
@@ -191,7 +194,15 @@ impl Dataset {
     /// Decodes all rows, on all threads, as a dense tensor of the shape in the header.
     pub fn read(&self) -> Result<Batch> {
         let header = self.header();
-        let mut values = Tensor::for_overwrite(header.dtype, &header.shape)?;
+        let mut values = shielded(&self.name, || {
+            element_count(&header.shape).map_err(Error::format)?;
+            // Each thread holds at least a row, and the labels are there twice while they are joined.
+            let (rows, held) = (header.rows() as u128, header.rows().min(threads::count()?));
+            let labels = header.labels.as_ref().map_or(0, Labels::row_bytes) as u128;
+            let bytes = (rows + held as u128) * header.row_bytes() as u128 + 2 * rows * labels;
+            memory::require(bytes, "stream it with the command or a loader")?;
+            Tensor::for_overwrite(header.dtype, &header.shape)
+        })?;
         let (mut rest, row_bytes) = (values.bytes_mut(), header.row_bytes());
         let tasks = self
             .parts()

@@ -9,8 +9,6 @@ use crate::labelled::Labelled;
 use crate::source::{Location, Source, Spool};
 use crate::{Dataset, Entry, Format, Label, Labels, Locations, ReadOptions, SparseHeader};
 
-const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];
-
 /// Files of one format, before anything is chosen from them.
 pub struct Files {
     files: Vec<File>,
@@ -29,11 +27,7 @@ impl File {
     fn open(location: &Location, format: Option<Format>, spool: &Spool) -> Result<Self> {
         let name = location.name();
         let (source, format) = shielded(&name, || {
-            let mut source = location.open(spool)?;
-            if source.read_at_most(0, GZIP_MAGIC.len())?.starts_with(GZIP_MAGIC) {
-                let stream = flate2::bufread::MultiGzDecoder::new(source.stream(0, 1 << 20));
-                source = spool.unpack("gzip", stream)?;
-            }
+            let source = location.open(spool)?.gunzipped()?;
             let format = Format::detect(&name, &source, format)?;
             Ok((if format.is_read_twice() { source.nearby()? } else { source }, format))
         })?;

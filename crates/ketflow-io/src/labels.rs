@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use ketflow_runtime::{Error, Result};
+use ketflow_runtime::{Error, Result, memory};
 use ketflow_tensor::{Buffer, DType, Tensor, TensorView};
 
 /// A label for each row, in the type that the file gave it.
@@ -30,7 +30,23 @@ impl Labels {
     pub(crate) fn from_tensor(tensor: &Tensor) -> Result<Self> {
         match tensor.shape() {
             [] => Err(Error::format("it is a single number, not a label for each row")),
-            _ => Ok(Self::from_view(&tensor.view())),
+            _ => memory::require(tensor.bytes().len() as u128, "use smaller labels")
+                .map(|_| Self::from_view(&tensor.view())),
+        }
+    }
+
+    /// Fails unless `count` strings with `bytes` in all fit. Each has a handle and a heap block.
+    pub(crate) fn require_room_for_text(count: usize, bytes: u128) -> Result<()> {
+        memory::require(count as u128 * 80 + bytes, "use numbers as labels").map(drop)
+    }
+
+    /// The least memory that a row's label takes.
+    pub(crate) fn row_bytes(&self) -> usize {
+        match self {
+            Self::Numbers { dtype, shape, .. } => {
+                shape[1..].iter().product::<usize>() * dtype.size()
+            }
+            Self::Text(_) => size_of::<String>(),
         }
     }
 
@@ -87,7 +103,7 @@ impl Labels {
         match self {
             Self::Text(texts) => Self::Text(rows.map(|row| texts[row].clone()).collect()),
             Self::Numbers { dtype, shape, bytes } => {
-                let size = shape[1..].iter().product::<usize>() * dtype.size();
+                let size = self.row_bytes();
                 let (mut picked, mut shape) = (Vec::new(), [&[0], &shape[1..]].concat());
                 for row in rows {
                     picked.extend_from_slice(&bytes[row * size..][..size]);

@@ -85,22 +85,31 @@ impl SparseReader {
 
     /// A file's tensor, where a fault in making it is a fault of the file.
     pub fn of_file(tensor: Result<SparseTensor>) -> Opened {
-        match tensor {
-            Err(Error::Data(cause) | Error::Argument(cause)) => Err(Error::format(cause)),
-            tensor => Ok(Self::open(Sparse::Tensor(tensor?))),
-        }
+        Ok(Self::open(Sparse::Tensor(tensor.map_err(as_fault_of_file)?)))
     }
 
     fn rows(&self) -> Result<Csr> {
         let mut rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner);
-        let made = rows.take().map_or_else(|| self.values.to_rows(), Ok)?;
-        if made.values().dtype() != self.header.dtype {
-            return Err(Error::Data(format!(
-                "duplicate entries add up to more than {} holds; use a wider type",
-                self.header.dtype
-            )));
-        }
+        let made = rows.take().map_or_else(|| self.rows_of_own_type(), Ok)?;
         Ok(rows.insert(made).clone())
+    }
+
+    /// Compressing widens the sums of duplicates, and batches must have the header's type.
+    fn rows_of_own_type(&self) -> Result<Csr> {
+        let rows = self.values.to_rows().and_then(|rows| {
+            match rows.values().dtype() == self.header.dtype {
+                true => Ok(rows),
+                false => Csr::from_tensor(&self.values.to_tensor()?.coalesce()?),
+            }
+        });
+        rows.map_err(as_fault_of_file)
+    }
+}
+
+fn as_fault_of_file(error: Error) -> Error {
+    match error {
+        Error::Data(cause) | Error::Argument(cause) => Error::format(cause),
+        other => other,
     }
 }
 

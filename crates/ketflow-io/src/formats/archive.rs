@@ -20,7 +20,8 @@ pub struct Archive {
 pub struct Member {
     packed: Source,
     method: CompressionMethod,
-    size: u64,
+    /// Its bytes once it is unpacked.
+    pub size: u64,
     checksum: u32,
 }
 
@@ -46,10 +47,11 @@ impl Archive {
             let start =
                 file.data_start().ok_or_else(|| Error::format("its zip directory is damaged"))?;
             let packed = source.slice(start, file.compressed_size())?;
+            let is_stored = file.compression() == CompressionMethod::STORE;
             let member = Member {
+                size: if is_stored { packed.len() } else { file.size() },
                 packed,
                 method: file.compression(),
-                size: file.size(),
                 checksum: file.crc32(),
             };
             if archive.members.insert(name.clone(), member).is_none() {
@@ -75,6 +77,7 @@ impl Member {
         if self.method != CompressionMethod::DEFLATE {
             return Err(Error::format("it is compressed with something other than deflate"));
         }
+        self.packed.check_expansion(len)?;
         let stream = flate2::bufread::DeflateDecoder::new(self.packed.stream(0, 64 << 10));
         self.packed.spool.unpack("deflate", stream.take(len))
     }

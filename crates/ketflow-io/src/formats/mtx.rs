@@ -165,7 +165,7 @@ fn parse_banner(banner: &str) -> Result<(bool, ValueKind, Symmetry), Fault> {
         layout @ ("coordinate" | "array"),
         values,
         symmetry,
-    ] = lower.split_whitespace().collect::<Vec<_>>()[..]
+    ] = lower.split_whitespace().take(6).collect::<Vec<_>>()[..]
     else {
         return Err(format!(
             "{} is no banner such as \"%%MatrixMarket matrix coordinate real general\"",

@@ -43,6 +43,7 @@ pub(super) fn texts(source: &Source) -> Result<Option<Labels>> {
     };
     let size = len.saturating_mul(if kind == 'U' { 4 } else { 1 });
     let mut bytes = source.read(preamble.len, (count as u64).saturating_mul(size as u64))?;
+    Labels::require_room_for_text(count, bytes.len() as u128)?;
     if preamble.descr.starts_with(">U") {
         swap_bytes(DType::U32, &mut bytes);
     }

@@ -2,7 +2,7 @@
 //!
 //! The header is read here because the safetensors crate wants the whole file in memory.
 
-use ketflow_runtime::{Error, Result, excerpt};
+use ketflow_runtime::{Error, Result, excerpt, memory};
 use ketflow_tensor::DType;
 use serde_json::{Map, Value};
 
@@ -14,6 +14,8 @@ use crate::source::Source;
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
+/// The most that a parsed value takes, with the spare room of a list or map that it starts.
+const JSON_VALUE_BYTES: u128 = 512;
 
 struct Safetensors {
     tensors: Map<String, Value>,
@@ -30,10 +32,13 @@ pub(super) fn open(source: &Source) -> Result<Box<dyn Container>> {
     let len = u64::from_le_bytes(len);
     if len > MAX_HEADER_BYTES {
         return Err(Error::format(
-            "not a safetensors file: its first bytes are no length of a header",
+            "not a safetensors file: its first bytes are no length of a header, which is 100 MB at most",
         ));
     }
-    let mut tensors: Map<_, _> = serde_json::from_slice(&source.read(8, len)?)
+    let json = source.read(8, len)?;
+    let values = memchr::memchr3_iter(b',', b'[', b'{', &json).count();
+    memory::require(values as u128 * JSON_VALUE_BYTES, "save fewer tensors to a file")?;
+    let mut tensors: Map<_, _> = serde_json::from_slice(&json)
         .map_err(|error| Error::format(format!("its JSON header is damaged: {error}")))?;
     tensors.shift_remove("__metadata__");
     Ok(Box::new(Safetensors { tensors, values: source.slice(8 + len, source.len() - 8 - len)? }))

@@ -1,6 +1,6 @@
 //! The members by which `scipy.sparse.save_npz` stores a matrix.
 
-use ketflow_runtime::{Error, Result, excerpt};
+use ketflow_runtime::{Error, Result, excerpt, memory};
 use ketflow_tensor::{Indices, SparseTensor, Tensor};
 
 /// `member` reads the array under a key, and `has` says whether there is one.
@@ -53,6 +53,8 @@ fn diagonals(offsets: &Tensor, data: Tensor, shape: [usize; 2]) -> Result<Sparse
     let (&[count, len], true) = (data.shape(), data.shape().first() == Some(&offsets.len())) else {
         return Err(Error::format("its diagonals and their offsets differ in number"));
     };
+    // Each value's place and position, in vectors that grow by doubling.
+    memory::require(data.view().len() as u128 * 48, "save it as csr")?;
     let (mut coords, mut kept) = (Vec::new(), Vec::new());
     for (diagonal, &offset) in offsets.iter().enumerate() {
         for column in 0..len.min(shape[1]) {

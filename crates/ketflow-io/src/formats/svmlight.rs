@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ketflow_runtime::{Error, Result, threads};
+use ketflow_runtime::{Error, Result, memory, threads};
 use ketflow_tensor::{DType, SparseTensor, Tensor, TensorView};
 
 use super::Opened;
@@ -16,6 +16,10 @@ use crate::text::{CHUNK_BYTES, Chunk, Fault, Fields, Head, Syntax, Text, Value, 
 use crate::{Labels, ReadOptions};
 
 const SYNTAX: Syntax = Syntax { comments: b"#", count_items: Some(count_features) };
+
+const ENTRY_BYTES: u128 = 24;
+/// What a line's number and its label, as text and then typed, take while the file is parsed.
+const LINE_BYTES: u128 = 160;
 
 /// Takes what stands before a line's features, and gives the label.
 fn take_label<'a>(fields: &mut Fields<'a>) -> &'a [u8] {
@@ -70,6 +74,8 @@ pub(super) fn open(files: &[(&str, &Source)], options: &ReadOptions) -> Opened {
             .flat_map(|(file, text)| text.chunks.iter().map(move |chunk| (file, chunk)))
     };
     let nnz = chunks().map(|(_, chunk)| chunk.items).sum();
+    let lines = chunks().map(|(_, chunk)| chunk.records as u128).sum::<u128>();
+    memory::require(nnz as u128 * ENTRY_BYTES + lines * LINE_BYTES, "read fewer rows at a time")?;
     let (mut coords, mut values) =
         (Tensor::for_overwrite(DType::I64, &[nnz, 2])?, Tensor::for_overwrite(DType::F64, &[nnz])?);
     let (mut places, mut numbers, mut rows) = (

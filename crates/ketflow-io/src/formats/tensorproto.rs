@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use ketflow_runtime::{Error, Result};
+use ketflow_runtime::{Error, Result, memory};
 use ketflow_tensor::{DType, Tensor, element_count};
 use prost::Message;
+use prost::encoding::{DecodeContext, decode_key, skip_field};
 
 use super::Opened;
 use crate::reader::{Batches, Header, Reader, single};
@@ -69,12 +70,13 @@ pub(super) fn open(source: &Source) -> Opened {
     if source.len() > MAX_BYTES {
         return Err(Error::format("it is over 2 GiB, which no TensorProto can be"));
     }
-    let proto =
-        Proto::decode(Bytes::from_owner(source.read(0, source.len())?)).map_err(|error| {
-            Error::format(format!(
-                "not a whole TensorFlow TensorProto (an ONNX tensor or a graph is none): {error}"
-            ))
-        })?;
+    let message = Bytes::from_owner(source.read(0, source.len())?);
+    memory::require(decoded_bytes(&message), "save it with tf.io.serialize_tensor")?;
+    let proto = Proto::decode(message).map_err(|error| {
+        Error::format(format!(
+            "not a whole TensorFlow TensorProto (an ONNX tensor or a graph is none): {error}"
+        ))
+    })?;
     let header = Header::new(proto.element_type()?, proto.sizes()?);
     let Header { dtype, shape, .. } = &header;
     let needed = element_count(shape).map_err(Error::format)? * dtype.size();
@@ -87,6 +89,25 @@ pub(super) fn open(source: &Source) -> Opened {
         )));
     }
     Ok(Box::new(TensorProto { header, values }))
+}
+
+/// The most that decoding takes: vectors grow by doubling, and the values are copied once more.
+fn decoded_bytes(mut message: &[u8]) -> u128 {
+    let mut bytes = 0;
+    while let Ok((tag, wire_type)) = decode_key(&mut message) {
+        let before = message.len();
+        if skip_field(wire_type, tag, &mut message, DecodeContext::default()).is_err() {
+            break;
+        }
+        let growth = match tag {
+            2 | 10 | 17 => 8,
+            7 | 13 | 16 => 4,
+            5 | 6 | 9 | 11 | 12 => 1,
+            _ => 0,
+        };
+        bytes += 3 * growth * (before - message.len()) as u128;
+    }
+    bytes
 }
 
 impl Proto {

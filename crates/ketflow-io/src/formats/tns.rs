@@ -27,7 +27,8 @@ fn preamble(source: &Source) -> Result<(SparseHeader, (u64, u64))> {
     }
     let counts = |text: &[u8]| -> Result<Vec<usize>, Fault> {
         let mut fields = fields(text);
-        std::iter::from_fn(|| (!fields.is_done()).then(|| fields.whole("size"))).collect()
+        let sizes = std::iter::from_fn(|| (!fields.is_done()).then(|| fields.whole("size")));
+        sizes.take(MAX_RANK + 1).collect()
     };
     let announced =
         memchr::memmem::find(&source.read_at_most(0, 64)?, b"extended FROSTT").is_some();
@@ -42,7 +43,7 @@ fn preamble(source: &Source) -> Result<(SparseHeader, (u64, u64))> {
             let sizes = counts(&sizes).map_err(|cause| at_line(line, cause))?;
             (sizes.into_iter().map(Some).collect(), Some(nnz as u128), after_second)
         }
-        _ => (vec![None; fields(&first).count() - 1], None, top),
+        _ => (vec![None; fields(&first).take(MAX_RANK + 2).count() - 1], None, top),
     };
     if !(1..=MAX_RANK).contains(&sizes.len()) {
         return Err(at_line(

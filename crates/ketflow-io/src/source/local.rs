@@ -23,7 +23,7 @@ pub fn open(path: &Path, spool: &Spool) -> Result<Source> {
         return spool.add(file);
     }
     let storage = LocalFile { path: std::path::absolute(path)?, version: version(&metadata) };
-    Ok(Source { storage: Arc::new(storage), range: 0..metadata.len(), spool: spool.clone() })
+    Ok(Source::new(Arc::new(storage), 0..metadata.len(), spool))
 }
 
 fn version(metadata: &Metadata) -> (u64, Option<SystemTime>) {

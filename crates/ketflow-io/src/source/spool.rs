@@ -30,11 +30,8 @@ impl Spool {
         while self.0.in_memory.load(Relaxed) < MEMORY_BYTES {
             match read_step(&mut stream, &mut bytes)? {
                 0 => {
-                    return Ok(Source {
-                        range: 0..bytes.len() as u64,
-                        storage: Arc::new(bytes),
-                        spool: self.clone(),
-                    });
+                    let range = 0..bytes.len() as u64;
+                    return Ok(Source::new(Arc::new(bytes), range, self));
                 }
                 added => self.0.in_memory.fetch_add(added, Relaxed),
             };
@@ -54,7 +51,7 @@ impl Spool {
             *end += bytes.len() as u64;
             bytes.clear();
         }
-        Ok(Source { storage: file.clone(), range: start..*end, spool: self.clone() })
+        Ok(Source::new(file.clone(), start..*end, self))
     }
 
     /// [`Self::add`] for a decompressor, whose own failures mean that the file is damaged.

@@ -77,8 +77,8 @@ impl Column {
 
     /// Takes the lengths that are still unknown from the first lists in `array` that are not null.
     pub fn measure(&mut self, mut array: ArrayRef) -> Result<()> {
-        if spark::is_vector(array.data_type()) {
-            self.lengths[0] = self.lengths[0].or(spark::first_length(&array));
+        if spark::is_vector(lists::plain_type(array.data_type())) {
+            self.lengths[0] = self.lengths[0].or(spark::first_length(&lists::plain(&array)?));
             return Ok(());
         }
         for length in &mut self.lengths {
@@ -178,6 +178,9 @@ impl Column {
         let (mut array, mut per_row) = (lists::plain(array)?, 1);
         let mut lengths = self.lengths.iter().map(|length| length.unwrap_or(0));
         loop {
+            if array.data_type().is_null() {
+                lists::require_room(array.len(), 1)?;
+            }
             let fault = |item: usize, cause: &str| self.fault(first + item / per_row, cause);
             if let Some(way_out) = refuse_nulls
                 && let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0)
@@ -190,10 +193,10 @@ impl Column {
             }
             let Some(length) = lengths.next() else { return Ok(array) };
             let items = match spark::is_vector(array.data_type()) {
-                true => spark::densify(&array, length),
-                false => Lists::new(&array).flatten(length),
+                true => spark::densify(&array, length, &fault),
+                false => Lists::new(&array).flatten(length, &fault),
             };
-            array = lists::plain(&items.map_err(|(item, cause)| fault(item, &cause))?)?;
+            array = lists::plain(&items?)?;
             per_row *= length.max(1);
         }
     }

@@ -6,10 +6,13 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, UInt64Array, downcast_run_array};
 use arrow_schema::DataType;
 use arrow_select::take::take;
-use ketflow_runtime::{Error, Result};
+use ketflow_runtime::{Error, Result, memory};
 
-/// Which item of an array is at fault, and how.
-pub type Fault = (usize, String);
+/// Makes the error for an item of an array, from its cause.
+pub type Fault<'a> = &'a dyn Fn(usize, &str) -> Error;
+
+/// An item that is spelled out takes an index and a value, and the value again once nulls are zeroed.
+const ITEM_BYTES: u128 = 24;
 
 /// The type of a dictionary's or a run-length array's values, or else the type itself.
 pub fn plain_type(data_type: &DataType) -> &DataType {
@@ -20,12 +23,19 @@ pub fn plain_type(data_type: &DataType) -> &DataType {
     }
 }
 
+/// Fails unless there is room to spell out items that nulls, runs or views stand for.
+pub fn require_room(lists: usize, length: usize) -> Result<()> {
+    let bytes = lists as u128 * length as u128 * ITEM_BYTES;
+    memory::require(bytes, "leave that column out of `columns`").map(drop)
+}
+
 /// The array in its [`plain_type`].
 pub fn plain(array: &ArrayRef) -> Result<ArrayRef> {
     let expanded = match array.as_any_dictionary_opt() {
         Some(dictionary) => take(dictionary.values(), dictionary.keys(), None),
         None => downcast_run_array! {
             array => {
+                require_room(array.len(), 1)?;
                 let runs = (0..array.len()).map(|item| array.get_physical_index(item) as u64);
                 take(array.values(), &UInt64Array::from_iter_values(runs), None)
             },
@@ -92,7 +102,7 @@ impl<'a> Lists<'a> {
     }
 
     /// `length` items for each list, in order. A null list gives null items, whatever lies under it.
-    pub fn flatten(&self, length: usize) -> Result<ArrayRef, Fault> {
+    pub fn flatten(&self, length: usize, fault: Fault) -> Result<ArrayRef> {
         let (rows, nulls) = (self.array.len(), self.array.nulls());
         let start = if rows == 0 { 0 } else { self.items(0).start };
         let items = |row| nulls.is_none_or(|nulls| nulls.is_valid(row)).then(|| self.items(row));
@@ -100,7 +110,7 @@ impl<'a> Lists<'a> {
         for row in 0..rows {
             match items(row) {
                 Some(items) if items.len() != length => {
-                    return Err(ragged(row, items.len(), length));
+                    return Err(fault(row, &ragged(items.len(), length)));
                 }
                 items => in_place &= items.is_some_and(|items| items.start == start + row * length),
             }
@@ -108,17 +118,15 @@ impl<'a> Lists<'a> {
         if in_place {
             return Ok(self.values.slice(start, rows * length));
         }
+        require_room(rows, length)?;
         let indices = (0..rows).map(items).flat_map(|items| {
             (0..length).map(move |item| items.as_ref().map(|items| (items.start + item) as u64))
         });
         take(self.values, &UInt64Array::from_iter(indices), None)
-            .map_err(|error| (0, error.to_string()))
+            .map_err(|error| fault(0, &error.to_string()))
     }
 }
 
-pub fn ragged(row: usize, found: usize, length: usize) -> Fault {
-    (
-        row,
-        format!("has a list of {found} values, and its first has {length}; pad them to one length"),
-    )
+pub fn ragged(found: usize, length: usize) -> String {
+    format!("has a list of {found} values, and its first has {length}; pad them to one length")
 }

@@ -57,6 +57,10 @@ pub(crate) fn running_totals(lengths: impl Iterator<Item = i64>) -> Result<Vec<u
         .ok_or_else(|| Error::format("it declares an impossible number of rows"))
 }
 
+fn miscounted() -> Error {
+    Error::format("its columns do not have the declared number of rows")
+}
+
 /// `rows` in runs of `step`.
 pub(crate) fn steps(rows: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
     rows.clone().step_by(step).map(move |start| start..rows.end.min(start + step))
@@ -190,7 +194,7 @@ impl<R: Records> Table<R> {
     /// Puts the columns side by side. `first` is the number of the first row, for messages.
     fn join(&self, first: usize, rows: usize, arrays: &[ArrayRef]) -> Result<Batch> {
         if arrays.len() != self.read.len() || arrays.iter().any(|array| array.len() != rows) {
-            return Err(Error::format("its columns do not have the declared number of rows"));
+            return Err(miscounted());
         }
         let (dtype, width) = (self.header.dtype, self.header.width());
         let mut values = Tensor::for_overwrite(dtype, &self.header.batch_shape(rows))?;
@@ -226,11 +230,14 @@ impl<R: Records> Reader for Table<R> {
         let group = self.group_of(part.start);
         let (offset, step) = (self.group(group).start, self.header.run_end(0, self.batch_bytes()));
         match self.records.arrays(group, part.start - offset..part.end - offset, &self.read, step) {
-            Ok(arrays) => Box::new(
-                arrays
-                    .zip(steps(part, step))
-                    .map(|(arrays, rows)| self.join(rows.start, rows.len(), &arrays?)),
-            ),
+            Ok(mut arrays) => Box::new(steps(part.clone(), step).map(move |rows| {
+                let found = arrays.next().transpose()?.unwrap_or_default();
+                // Rows beyond the declared number would be lost without a word.
+                if rows.end == part.end && arrays.next().is_some() {
+                    return Err(miscounted());
+                }
+                self.join(rows.start, rows.len(), &found)
+            })),
             Err(error) => Box::new(std::iter::once(Err(error))),
         }
     }

@@ -6,10 +6,12 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int8Type, Int32Type};
 use arrow_array::{Array, ArrayRef, Float64Array};
 use arrow_schema::DataType;
+use ketflow_runtime::Result;
 
-use super::lists::{Fault, Lists, item_type, ragged};
+use super::lists::{Fault, Lists, item_type, ragged, require_room};
 
 const SPARSE: i8 = 0;
+const DENSE: i8 = 1;
 
 pub fn is_vector(data_type: &DataType) -> bool {
     let DataType::Struct(fields) = data_type else { return false };
@@ -51,7 +53,8 @@ pub fn first_length(array: &ArrayRef) -> Option<usize> {
 }
 
 /// `length` values for each vector. A null one gives zeros.
-pub fn densify(array: &ArrayRef, length: usize) -> Result<ArrayRef, Fault> {
+pub fn densify(array: &ArrayRef, length: usize, fault: Fault) -> Result<ArrayRef> {
+    require_room(array.len(), length)?;
     let vectors = Vectors::new(array);
     let (indices, values) = (vectors.indices.values, vectors.values.values);
     let (indices, values) =
@@ -59,19 +62,19 @@ pub fn densify(array: &ArrayRef, length: usize) -> Result<ArrayRef, Fault> {
     let mut dense = vec![0.0; array.len() * length];
     for row in (0..array.len()).filter(|&row| array.is_valid(row)) {
         if vectors.length(row) != length {
-            return Err(ragged(row, vectors.length(row), length));
+            return Err(fault(row, &ragged(vectors.length(row), length)));
         }
         let (out, items) = (&mut dense[row * length..][..length], vectors.values.items(row));
-        let damaged = || (row, "has a damaged Spark vector".to_owned());
+        let damaged = || fault(row, "has a damaged Spark vector");
         if values.null_count() > 0 && items.clone().any(|item| values.is_null(item)) {
             return Err(damaged());
         }
-        if vectors.kinds[row] != SPARSE {
+        if vectors.kinds[row] == DENSE {
             out.copy_from_slice(&values.values()[items]);
             continue;
         }
         let places = &indices.values()[vectors.indices.items(row)];
-        if places.len() != items.len() {
+        if vectors.kinds[row] != SPARSE || places.len() != items.len() {
             return Err(damaged());
         }
         for (&place, value) in places.iter().zip(&values.values()[items]) {

@@ -10,7 +10,7 @@ pub(crate) mod numbers;
 use std::io::{BufRead, Read};
 use std::ops::Range;
 
-use ketflow_runtime::{Error, Result, threads};
+use ketflow_runtime::{Error, Result, interrupt, threads};
 use memchr::{memchr, memchr_iter};
 
 pub(crate) use self::fields::{Fields, Value};
@@ -68,6 +68,7 @@ impl Head {
     /// The next line that is a record under `syntax`, with its number.
     pub fn record(&mut self, syntax: &Syntax) -> Result<Option<(u64, Vec<u8>)>> {
         loop {
+            interrupt::poll()?;
             let (mut text, line) = (Vec::new(), self.next.1);
             let len =
                 self.stream.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut text)?;

@@ -7,12 +7,11 @@ mod stored;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_ipc::{Message, MessageHeader, root_as_message};
+use arrow_ipc::{DictionaryBatch, Message, MetadataVersion, root_as_message};
 use arrow_schema::Schema;
-use ketflow_runtime::{Error, Result, interrupt};
+use ketflow_runtime::{Error, Result, interrupt, memory};
 use ketflow_tensor::Buffer;
 
 use self::stored::Body;
@@ -31,13 +30,15 @@ struct Ipc {
     source: Source,
     schema: Schema,
     batches: Vec<StoredBatch>,
+    /// Replacing a dictionary starts a new set. A delta only appends, so earlier batches share it.
+    dictionaries: Vec<Dictionaries>,
     ends: Vec<usize>,
 }
 
 struct StoredBatch {
     offset: u64,
     compressed: bool,
-    dictionaries: Arc<Dictionaries>,
+    dictionary_set: usize,
 }
 
 /// A message's metadata and body, and where the next message starts.
@@ -87,6 +88,10 @@ fn message(metadata: &[u8]) -> Result<Message<'_>> {
         .map_err(|_| Error::format("not an Arrow file, or a damaged one: a message cannot be read"))
 }
 
+fn no_batch(offset: u64) -> Error {
+    Error::format(format!("the message at byte {offset} is no record batch"))
+}
+
 fn schema(stored: Option<arrow_ipc::Schema>) -> Result<Schema> {
     match stored {
         Some(schema) if schema.endianness().equals_to_target_endianness() => {
@@ -104,23 +109,35 @@ impl Ipc {
                 "it is in Feather version 1; save it again with a current pyarrow",
             ));
         }
-        let (mut lengths, mut dictionaries) = (Vec::new(), Arc::default());
-        let empty =
-            |schema| Self { source: source.clone(), schema, batches: Vec::new(), ends: Vec::new() };
+        let mut lengths = Vec::new();
+        let empty = |schema| Self {
+            source: source.clone(),
+            schema,
+            batches: Vec::new(),
+            dictionaries: vec![Dictionaries::new()],
+            ends: Vec::new(),
+        };
         let mut ipc;
         if *start == *FILE_MAGIC {
             let (schema, offsets) = Self::footer(source)?;
             ipc = empty(schema);
             for offset in offsets {
-                ipc.index(offset, &mut lengths, &mut dictionaries)?;
+                ipc.index(offset, &mut lengths)?.ok_or_else(|| no_batch(offset))?;
             }
         } else {
             let first =
                 Frame::read(source, 0)?.ok_or_else(|| Error::format("not an Arrow file"))?;
             ipc = empty(schema(message(&first.metadata)?.header_as_schema())?);
-            let mut next = Some(first.end);
-            while let Some(offset) = next {
-                next = ipc.index(offset, &mut lengths, &mut dictionaries)?;
+            let mut end = first.end;
+            while let Some(next) = ipc.index(end, &mut lengths)? {
+                end = next;
+            }
+            // The end marker may be followed by padding.
+            let rest = source.read_at_most(end, 64)?;
+            if rest.iter().skip(CONTINUATION.len()).any(|&byte| byte != 0) {
+                return Err(Error::format(format!(
+                    "its stream ends at byte {end}, and more follows; save one stream to a file, so that no row is lost"
+                )));
             }
         }
         Ok(Self { ends: table::running_totals(lengths.into_iter())?, ..ipc })
@@ -140,12 +157,7 @@ impl Ipc {
     }
 
     /// Notes the message at `offset`, and gives the offset after it.
-    fn index(
-        &mut self,
-        offset: u64,
-        lengths: &mut Vec<i64>,
-        dictionaries: &mut Arc<Dictionaries>,
-    ) -> Result<Option<u64>> {
+    fn index(&mut self, offset: u64, lengths: &mut Vec<i64>) -> Result<Option<u64>> {
         interrupt::poll()?;
         let Some(frame) = Frame::read(&self.source, offset)? else { return Ok(None) };
         let message = message(&frame.metadata)?;
@@ -168,26 +180,34 @@ impl Ipc {
                 ));
             }
             lengths.push(batch.length());
-            self.batches.push(StoredBatch {
-                offset,
-                compressed,
-                dictionaries: dictionaries.clone(),
-            });
+            let dictionary_set = self.dictionaries.len() - 1;
+            self.batches.push(StoredBatch { offset, compressed, dictionary_set });
         } else if let Some(batch) = message.header_as_dictionary_batch() {
-            let body = arrow_buffer::Buffer::from(&*frame.body.read(0, frame.body.len())?);
-            let dictionaries = Arc::make_mut(dictionaries);
-            arrow_ipc::reader::read_dictionary(
-                &body,
-                batch,
-                &self.schema,
-                dictionaries,
-                &message.version(),
-            )
-            .map_err(damaged)?;
-        } else if message.header_type() != MessageHeader::NONE {
-            return Err(Error::format(format!("the message at byte {offset} is no record batch")));
+            self.add_dictionary(batch, &frame.body, message.version())?;
+        } else {
+            return Err(no_batch(offset));
         }
         Ok(Some(frame.end))
+    }
+
+    fn add_dictionary(
+        &mut self,
+        batch: DictionaryBatch,
+        body: &Source,
+        version: MetadataVersion,
+    ) -> Result<()> {
+        let unpacked = batch.data().map_or(Ok(0), |data| stored::unpacked_len(data, body))?;
+        body.check_expansion(unpacked)?;
+        memory::require(2 * u128::from(unpacked), "save it without dictionaries")?;
+        let body = bytes::Bytes::from_owner(body.read(0, body.len())?).into();
+        let mut set = self.dictionaries.pop().unwrap_or_default();
+        if !batch.isDelta() && set.contains_key(&batch.id()) {
+            self.dictionaries.push(set.clone());
+        }
+        arrow_ipc::reader::read_dictionary(&body, batch, &self.schema, &mut set, &version)
+            .map_err(damaged)?;
+        self.dictionaries.push(set);
+        Ok(())
     }
 
     /// Whether every column is of a type whose rows can take no bytes at all.
@@ -219,12 +239,13 @@ impl Records for Ipc {
         columns: &'a [usize],
         step: usize,
     ) -> Result<Arrays<'a>> {
-        let StoredBatch { offset, dictionaries, .. } = &self.batches[group];
+        let StoredBatch { offset, dictionary_set, .. } = &self.batches[group];
         let frame = Frame::read(&self.source, *offset)?.ok_or_else(crate::source::changed)?;
-        let batch = message(&frame.metadata)?
-            .header_as_record_batch()
-            .ok_or_else(crate::source::changed)?;
-        let stored = Body::new(batch, frame.body, dictionaries).columns(&self.schema, columns)?;
+        let message = message(&frame.metadata)?;
+        let batch = message.header_as_record_batch().ok_or_else(crate::source::changed)?;
+        let dictionaries = &self.dictionaries[*dictionary_set];
+        let body = Body::new(batch, message.version(), frame.body, dictionaries);
+        let stored = body.columns(&self.schema, columns)?;
         Ok(Box::new(steps(rows, step).map(move |rows| {
             stored
                 .iter()

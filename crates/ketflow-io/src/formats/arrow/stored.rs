@@ -7,7 +7,7 @@ use std::vec;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
 use arrow_data::{ArrayData, BufferSpec, layout};
-use arrow_ipc::{CompressionType, FieldNode, RecordBatch};
+use arrow_ipc::{CompressionType, FieldNode, MetadataVersion, RecordBatch};
 use arrow_schema::{DataType, Field, Schema};
 use ketflow_runtime::{Error, Result};
 
@@ -21,7 +21,10 @@ pub struct Body<'a> {
     nodes: vec::IntoIter<FieldNode>,
     buffers: vec::IntoIter<arrow_ipc::Buffer>,
     variadic_counts: vec::IntoIter<i64>,
+    version: MetadataVersion,
     codec: Option<CompressionType>,
+    /// The bytes of all the buffers that are unpacked so far.
+    unpacked: u64,
     dictionaries: &'a Dictionaries,
     /// Its own, so that what is unpacked goes when the batch is done.
     spool: Spool,
@@ -44,14 +47,21 @@ fn inconsistent() -> Error {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(batch: RecordBatch, bytes: Source, dictionaries: &'a Dictionaries) -> Self {
+    pub fn new(
+        batch: RecordBatch,
+        version: MetadataVersion,
+        bytes: Source,
+        dictionaries: &'a Dictionaries,
+    ) -> Self {
         Self {
             bytes,
             nodes: Vec::from_iter(batch.nodes().into_iter().flatten().copied()).into_iter(),
             buffers: Vec::from_iter(batch.buffers().into_iter().flatten().copied()).into_iter(),
             variadic_counts: Vec::from_iter(batch.variadicBufferCounts().into_iter().flatten())
                 .into_iter(),
+            version,
             codec: batch.compression().map(|compression| compression.codec()),
+            unpacked: 0,
             dictionaries,
             spool: Spool::default(),
         }
@@ -73,7 +83,10 @@ impl<'a> Body<'a> {
         let (node, data_type) = (self.nodes.next().ok_or_else(inconsistent)?, field.data_type());
         let layout = layout(data_type);
         let has_nulls = wanted && node.null_count() > 0;
-        let validity = layout.can_contain_null_mask.then(|| self.buffer(has_nulls)).transpose()?;
+        // Before Arrow 1.0, unions had a validity buffer too.
+        let has_validity = layout.can_contain_null_mask
+            || (matches!(data_type, Union(..)) && self.version < MetadataVersion::V5);
+        let validity = has_validity.then(|| self.buffer(has_nulls)).transpose()?;
         let buffers = layout.buffers.iter().map(|_| self.buffer(wanted)).collect::<Result<_>>()?;
         let mut shared = Vec::new();
         for _ in 0..if layout.variadic {
@@ -125,12 +138,9 @@ impl<'a> Body<'a> {
         let Some(codec) = self.codec.filter(|_| wanted && stored.len() > 0) else {
             return Ok(stored);
         };
-        let mut size = [0; 8];
-        stored.read_into(0, &mut size)?;
-        // A size of -1 marks a buffer that was not worth compressing.
-        let Ok(size) = u64::try_from(i64::from_le_bytes(size)) else {
-            return stored.slice(8, stored.len() - 8);
-        };
+        let Some(size) = stated_size(&stored)? else { return stored.slice(8, stored.len() - 8) };
+        self.unpacked = self.unpacked.saturating_add(size);
+        stored.check_expansion(self.unpacked)?;
         let packed = stored.stream(8, stored.len().min(256 << 10) as usize);
         match codec {
             CompressionType::LZ4_FRAME => {
@@ -142,6 +152,25 @@ impl<'a> Body<'a> {
             _ => Err(Error::format("it is compressed with an unknown codec")),
         }
     }
+}
+
+/// What a buffer of a compressed batch unpacks to. None if it was not worth compressing.
+fn stated_size(buffer: &Source) -> Result<Option<u64>> {
+    let mut size = [0; 8];
+    buffer.read_into(0, &mut size)?;
+    match i64::from_le_bytes(size) {
+        -1 => Ok(None),
+        size => size.try_into().map(Some).map_err(|_| inconsistent()),
+    }
+}
+
+/// What all the compressed buffers of a batch are said to unpack to.
+pub fn unpacked_len(batch: RecordBatch, body: &Source) -> Result<u64> {
+    let places = batch.compression().and(batch.buffers()).into_iter().flatten();
+    places.filter(|place| place.length() > 0).try_fold(0u64, |sum, place| {
+        let size = stated_size(&body.slice(place.offset() as u64, place.length() as u64)?)?;
+        Ok(sum.saturating_add(size.unwrap_or(0)))
+    })
 }
 
 /// The items of `size` bytes in a range.

@@ -1,6 +1,6 @@
 //! A text table's conventions and columns, as its first lines show them.
 
-use ketflow_runtime::{Error, Result};
+use ketflow_runtime::{Error, Result, memory};
 
 use super::cell::Cell;
 use super::heading::Heading;
@@ -35,6 +35,7 @@ impl Table {
         };
         let (text, start) = sample(source, options.skip_rows)?;
         let (mut sample, mut line) = (&text[start..], options.skip_rows as u64 + 1);
+        memory::require(parsed_bytes(sample), "save rows this long as npy or Parquet")?;
         let mut separator = options.separator.map(|separator| separator.0);
         // Excel reads, and some programs write, a first line that states the separator.
         if let [b's', b'e', b'p', b'=', stated, b'\r' | b'\n', ..] = *sample {
@@ -83,6 +84,16 @@ impl Table {
     pub fn first_cells(&self, column: usize) -> impl Iterator<Item = Cell> {
         self.first_rows.iter().filter_map(move |row| row.get(self.heading.columns[column]).copied())
     }
+}
+
+/// About the most that a sample's cells and lines take while the conventions are worked out.
+fn parsed_bytes(sample: &[u8]) -> u128 {
+    let bytes = |byte: &u8| match byte {
+        b'\n' | b'\r' => 512,
+        b'.' | b'-' | b'+' | b'"' => 0,
+        _ => 128 * u64::from(!byte.is_ascii_alphanumeric() && byte.is_ascii()),
+    };
+    sample.iter().map(bytes).sum::<u64>().into()
 }
 
 /// The first whole lines, and the offset after the byte order mark and the lines to skip.

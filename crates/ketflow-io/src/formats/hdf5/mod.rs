@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use hdf5_pure::{
     Dataset, Datatype, DatatypeByteOrder, File, FloatingPointType, FormatError, Group, Layout,
 };
-use ketflow_runtime::{Error, Result, interrupt};
+use ketflow_runtime::{Error, Result, interrupt, memory};
 use ketflow_tensor::{DType, Tensor, element_count};
 
 use super::Opened;
@@ -123,7 +123,7 @@ impl Container for Hdf5 {
         element_count(&shape).map_err(Error::format)?;
         let (header, big_endian) =
             (Header::new(dtype, shape), order == DatatypeByteOrder::BigEndian);
-        let chunk_rows = match bytes.checked(dataset.layout())? {
+        let (chunk_rows, chunk_bytes) = match bytes.checked(dataset.layout())? {
             Layout::Contiguous { address: Some(start), size } => {
                 let packing = Packing { big_endian, column_major: false };
                 return Ok(Box::new(RawArray::new(
@@ -134,11 +134,17 @@ impl Container for Hdf5 {
                 )?));
             }
             Layout::Chunked { chunk_shape, .. } => {
-                chunk_shape.first().map_or(1, |&rows| rows.max(1) as usize)
+                // The library allocates a chunk's stated size before it finds the file too short.
+                for chunk in bytes.checked(dataset.chunks())? {
+                    bytes.source.slice(chunk.address, chunk.storage_size)?;
+                }
+                let sizes: Vec<_> = chunk_shape.iter().map(|&size| size as usize).collect();
+                let values = element_count(&sizes).map_err(Error::format)?;
+                (sizes.first().map_or(1, |&rows| rows.max(1)), values * dtype.size())
             }
-            _ => 1,
+            _ => (1, 0),
         };
-        Ok(Box::new(Slabs { bytes, dataset, header, big_endian, chunk_rows }))
+        Ok(Box::new(Slabs { bytes, dataset, header, big_endian, chunk_rows, chunk_bytes }))
     }
 
     fn other_labels(&self, key: &str) -> Result<Option<Labels>> {
@@ -147,12 +153,10 @@ impl Container for Hdf5 {
             dataset.dtype(),
             Ok(hdf5_pure::DType::String | hdf5_pure::DType::VariableLengthString)
         );
-        let is_list = dataset
-            .shape()
-            .is_ok_and(|shape| shape.len() == 1 && shape[0] <= self.bytes.source.len() * 1024);
-        (is_text && is_list)
-            .then(|| self.bytes.checked(dataset.read_string()).map(Labels::Text))
-            .transpose()
+        let (true, Ok(&[count])) = (is_text, dataset.shape().as_deref()) else { return Ok(None) };
+        let bytes = u128::from(count) * u128::from(self.bytes.checked(dataset.element_size())?);
+        Labels::require_room_for_text(count as usize, 2 * bytes)?;
+        self.bytes.checked(dataset.read_string()).map(|texts| Some(Labels::Text(texts)))
     }
 }
 
@@ -220,6 +224,7 @@ struct Slabs {
     header: Header,
     big_endian: bool,
     chunk_rows: usize,
+    chunk_bytes: usize,
 }
 
 impl Reader for Slabs {
@@ -234,7 +239,10 @@ impl Reader for Slabs {
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
         single(move || {
-            // Made first, because this allocation is checked and the library's is not.
+            // The library aborts if it has no room for its own slab, or a chunk between two filters.
+            let slab_bytes = part.len() * self.header.row_bytes();
+            let bytes = 2 * (slab_bytes as u128 + self.chunk_bytes as u128);
+            memory::require(bytes, "save it with shorter rows or smaller chunks")?;
             let mut batch =
                 Tensor::for_overwrite(self.header.dtype, &self.header.batch_shape(part.len()))?;
             let raw = self

@@ -1,9 +1,13 @@
 //! Parquet. Each row group is a part, read a page of each column at a time.
 
+mod delta;
 mod footer;
+mod pages;
+mod thrift;
 
+use std::cmp::Ordering;
 use std::fs::File;
-use std::io::{BufReader, Seek};
+use std::io::{BufRead, BufReader, Seek};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,7 +23,7 @@ use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReaderBuilder,
 };
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::{Opened, damaged};
@@ -35,6 +39,8 @@ const COLUMN_BYTES: u64 = 2 << 20;
 /// A row group whose columns would hold more than this is decoded a band of them at a time.
 const RESIDENT_BYTES: u64 = 128 << 20;
 const BAND_BYTES: u64 = 32 << 20;
+/// A list takes two levels, so a tensor of the highest rank fits.
+const DEEPEST_SCHEMA: usize = 128;
 
 struct Parquet {
     source: Source,
@@ -56,6 +62,11 @@ fn metadata(source: &Source) -> Result<ArrowReaderMetadata> {
     let [a, b, c, d, b'P', b'A', b'R', b'1'] = *source.read(end, 8)? else { return Err(cut()) };
     let len = u32::from_le_bytes([a, b, c, d]).into();
     let footer = source.read(end.checked_sub(len).ok_or_else(cut)?, len)?;
+    if footer::schema_depth(&footer) > DEEPEST_SCHEMA {
+        return Err(Error::format(format!(
+            "its columns are nested over the limit of {DEEPEST_SCHEMA} levels; flatten them"
+        )));
+    }
     let metadata = ParquetMetaDataReader::decode_metadata(&footer).or_else(|error| {
         ParquetMetaDataReader::decode_metadata(&footer::hide_foreign_fields(&footer).ok_or(error)?)
     });
@@ -79,22 +90,37 @@ fn without_false_dictionaries(metadata: ParquetMetaData) -> Result<ParquetMetaDa
     Ok(builder.set_row_groups(groups).build())
 }
 
+fn check_column(source: &Source, column: &ColumnChunkMetaData, rows: i64) -> Result<()> {
+    if column.file_path().is_some_and(|path| !path.is_empty()) {
+        return Err(Error::format("it only summarises other Parquet files; read their folder"));
+    }
+    // `byte_range` would panic on a negative number, which here is only far out of range.
+    let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset());
+    source.slice(start as u64, column.compressed_size() as u64)?;
+    let is_list = column.column_descr().max_rep_level() > 0;
+    match column.num_values().cmp(&rows) {
+        Ordering::Less => Err(Error::format("it declares more rows than its columns have values")),
+        Ordering::Greater if !is_list => {
+            Err(Error::format("it declares fewer rows than its columns have values"))
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Parquet {
     fn new(source: &Source) -> Result<Self> {
-        if !source.read_at_most(0, MAGIC.len())?.starts_with(MAGIC) {
+        let start = source.read_at_most(0, MAGIC.len())?;
+        if start.starts_with(b"PARE") {
+            return Err(Error::format("it is encrypted; decrypt it with the tool that wrote it"));
+        }
+        if !start.starts_with(MAGIC) {
             return Err(Error::format("not a Parquet file: it does not start with PAR1"));
         }
         let metadata = metadata(source)?;
         let groups = metadata.metadata().row_groups();
         for group in groups {
             for column in group.columns() {
-                let (start, len) = column.byte_range();
-                source.slice(start, len)?;
-                if column.num_values() < group.num_rows() {
-                    return Err(Error::format(
-                        "it declares more rows than its columns have values",
-                    ));
-                }
+                check_column(source, column, group.num_rows())?;
             }
         }
         let ends = table::running_totals(groups.iter().map(|group| group.num_rows()))?;
@@ -124,8 +150,9 @@ impl Records for Parquet {
     ) -> Result<Arrays<'a>> {
         let bands = self.bands(group, columns);
         if bands.iter().map(|band| band.1).sum::<u64>() <= RESIDENT_BYTES {
-            let batches = self.record_batches(group, columns, step)?;
-            return Ok(Box::new(batches.map(|batch| Ok(batch.map_err(damaged)?.into_parts().1))));
+            let mut reader = self.record_batches(group, columns, step)?;
+            let batches = std::iter::from_fn(move || pages::next_batch(&mut reader));
+            return Ok(Box::new(batches.map(|batch| Ok(batch?.into_parts().1))));
         }
         let spooled = bands
             .iter()
@@ -153,6 +180,10 @@ impl Parquet {
         step: usize,
     ) -> Result<ParquetRecordBatchReader> {
         let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
+        let chunks = self.metadata.metadata().row_group(group).columns().iter().enumerate();
+        for (_, chunk) in chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)) {
+            delta::check(&self.source, chunk)?;
+        }
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
             self.source.clone(),
             self.metadata.clone(),
@@ -187,13 +218,13 @@ impl Parquet {
 }
 
 /// Decodes every batch into a nameless temporary file, to be read back in step with other bands.
-fn spool(batches: ParquetRecordBatchReader) -> Result<StreamReader<BufReader<File>>> {
+fn spool(mut batches: ParquetRecordBatchReader) -> Result<StreamReader<BufReader<File>>> {
     let mut file = tempfile::tempfile()?;
     let mut writer =
         StreamWriter::try_new_buffered(&file, &batches.schema()).map_err(std::io::Error::other)?;
-    for batch in batches {
+    while let Some(batch) = pages::next_batch(&mut batches) {
         interrupt::poll()?;
-        writer.write(&batch.map_err(damaged)?).map_err(std::io::Error::other)?;
+        writer.write(&batch?).map_err(std::io::Error::other)?;
     }
     writer.finish().map_err(std::io::Error::other)?;
     drop(writer);
@@ -211,7 +242,10 @@ impl ChunkReader for Source {
     type T = BufReader<Cursor>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(self.stream(start, PAGE_HEADER_BYTES))
+        let mut stream = self.stream(start, PAGE_HEADER_BYTES);
+        pages::require_room(stream.fill_buf()?)
+            .map_err(|error| ParquetError::External(error.into()))?;
+        Ok(stream)
     }
 
     fn get_bytes(&self, start: u64, len: usize) -> Result<Bytes, ParquetError> {

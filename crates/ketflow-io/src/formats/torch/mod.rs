@@ -3,6 +3,7 @@
 mod pickle;
 mod tensor;
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use ketflow_runtime::{Error, Result};
@@ -22,6 +23,9 @@ use crate::{Dataset, Header, Labels};
 pub(super) const PICKLE: &str = "/data.pkl";
 const MAX_PICKLE_BYTES: u64 = 64 << 20;
 const MAX_KEY_BYTES: usize = 1024;
+/// A pickle can repeat a long name or a whole list in two bytes, so all keys have a limit too.
+const MAX_KEYS: usize = 1 << 21;
+const MAX_BYTES_OF_KEYS: usize = 64 << 20;
 
 struct Torch {
     archive: Archive,
@@ -44,12 +48,13 @@ pub(super) fn open(source: &Source) -> Result<Box<dyn Container>> {
     let folder = archive.names.iter().find_map(|name| name.strip_suffix(PICKLE));
     let folder =
         folder.ok_or_else(|| Error::format("not a torch file: it has no data.pkl"))?.to_owned();
-    let stored = archive.member(&format!("{folder}{PICKLE}"))?.open(false)?;
-    if stored.len() > MAX_PICKLE_BYTES {
+    let stored = archive.member(&format!("{folder}{PICKLE}"))?;
+    if stored.size > MAX_PICKLE_BYTES {
         return Err(Error::format(
             "its pickle is over the limit of 64 MiB; stack its items into tensors",
         ));
     }
+    let stored = stored.open(false)?;
     let pickle = Pickle::parse(&stored.read(0, stored.len())?, tensor::is_allowed)?;
     let big_endian = match archive.member(&format!("{folder}/byteorder")) {
         Ok(order) => order.peek(3)?.read_at_most(0, 3)?.starts_with(b"big"),
@@ -66,19 +71,27 @@ impl Torch {
     fn find_keys(&mut self) -> Result<()> {
         let (pickle, mut seen) = (&self.pickle, HashSet::new());
         let mut open = vec![(String::new(), pickle.root)];
+        let (mut count, mut bytes) = (0, 0);
         while let Some((key, id)) = open.pop() {
-            if key.len() > MAX_KEY_BYTES {
-                return Err(Error::format(
-                    "its dicts and lists are nested too deeply: a key is over 1024 bytes",
-                ));
-            }
-            let mut enter = |step: String, id| {
-                if matches!(
-                    pickle.get(id),
-                    Object::Sequence(_) | Object::Dict(_) | Object::Call(..)
-                ) {
-                    open.push((if key.is_empty() { step } else { format!("{key}/{step}") }, id));
+            let mut enter = |step: &str, id| {
+                let (Object::Sequence(_) | Object::Dict(_) | Object::Call(..)) = pickle.get(id)
+                else {
+                    return Ok(());
+                };
+                let inner = if key.is_empty() { step.into() } else { format!("{key}/{step}") };
+                (count, bytes) = (count + 1, bytes + inner.len());
+                if inner.len() > MAX_KEY_BYTES {
+                    return Err(Error::format(
+                        "its dicts and lists are nested too deeply: a key is over 1024 bytes",
+                    ));
                 }
+                if count > MAX_KEYS || bytes > MAX_BYTES_OF_KEYS {
+                    return Err(Error::format(
+                        "its keys are over the limit of 2^21, or of 64 MiB in all; stack its items into tensors",
+                    ));
+                }
+                open.push((inner, id));
+                Ok(())
             };
             match pickle.get(id) {
                 Object::Sequence(items) if seen.insert(id) => {
@@ -86,13 +99,13 @@ impl Torch {
                         .iter()
                         .enumerate()
                         .rev()
-                        .for_each(|(at, &item)| enter(at.to_string(), item));
+                        .try_for_each(|(at, &item)| enter(&at.to_string(), item))?;
                 }
                 Object::Dict(items) if seen.insert(id) => {
                     for (at, &[name, item]) in items.as_chunks().0.iter().enumerate().rev() {
                         let number =
                             || pickle.int(name).map_or(format!("#{at}"), |int| int.to_string());
-                        enter(pickle.text(name).map_or_else(number, String::from), item);
+                        enter(&pickle.text(name).map_or_else(|| number().into(), Cow::from), item)?;
                     }
                 }
                 _ if tensor::rebuilder(pickle, id).is_some() => self.keys.push(key.clone()),
@@ -171,6 +184,9 @@ impl Container for Torch {
     }
 
     fn array(&self, key: &str) -> Opened {
+        if self.keys.iter().filter(|known| *known == key).count() > 1 {
+            return Err(Error::format("several tensors have this path; save them under others"));
+        }
         match tensor::sparse(&self.pickle, self.objects[key]) {
             Some(parts) => SparseReader::of_file(self.sparse(&parts)),
             None => self.dense(self.objects[key]),
@@ -188,11 +204,12 @@ impl Container for Torch {
         {
             return Ok(Some(Labels::from_view(&TensorView::from_slice(&ints, &[ints.len()])?)));
         }
-        Ok(items
-            .iter()
-            .map(|&id| self.pickle.text(id).map(String::from))
-            .collect::<Option<_>>()
-            .map(Labels::Text))
+        let texts = items.iter().map(|&id| self.pickle.text(id));
+        let Some(bytes) = texts.clone().map(|text| Some(text?.len() as u128)).sum() else {
+            return Ok(None);
+        };
+        Labels::require_room_for_text(items.len(), bytes)?;
+        Ok(Some(Labels::Text(texts.flatten().map(String::from).collect())))
     }
 
     fn describe(&self, key: &str) -> Result<String> {

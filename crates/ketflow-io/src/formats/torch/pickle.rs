@@ -5,7 +5,10 @@
 
 use std::collections::HashMap;
 
-use ketflow_runtime::{Error, Result, excerpt};
+use ketflow_runtime::{Error, Result, excerpt, memory};
+
+/// What an opcode of one byte may come to, with the spare room of the vectors that hold it.
+const STEP_BYTES: u128 = 128;
 
 pub type Id = usize;
 
@@ -53,7 +56,12 @@ impl Pickle {
             marks: Vec::new(),
             memo: HashMap::new(),
         };
+        let mut steps = 0u128;
         loop {
+            steps += 1;
+            if steps.is_power_of_two() {
+                memory::require(steps * STEP_BYTES, "stack its items into tensors")?;
+            }
             let at = bytes.len() - machine.bytes.len();
             match machine.step(allowed) {
                 Ok(None) => {}

@@ -1,6 +1,6 @@
 //! The calls by which torch rebuilds a tensor, read as descriptions.
 
-use ketflow_tensor::DType;
+use ketflow_tensor::{DType, MAX_RANK};
 
 use super::pickle::{Id, Object, Pickle};
 
@@ -119,7 +119,8 @@ fn count(pickle: &Pickle, id: Id) -> Option<usize> {
 }
 
 fn counts(pickle: &Pickle, id: Id) -> Option<Vec<usize>> {
-    pickle.sequence(id)?.iter().map(|&id| count(pickle, id)).collect()
+    // One size too many is enough for the refusal.
+    pickle.sequence(id)?.iter().take(MAX_RANK + 1).map(|&id| count(pickle, id)).collect()
 }
 
 pub fn strided(pickle: &Pickle, id: Id) -> Option<Strided<'_>> {

@@ -14,6 +14,7 @@ use tokio::runtime::Runtime;
 use url::{Position, Url};
 
 use super::object::Cache;
+use super::web;
 
 pub const RETRIES: usize = 4;
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -125,7 +126,7 @@ impl Client {
                 let options = options.with_timeout_disabled().with_read_timeout(SILENCE_LIMIT);
                 let builder =
                     HttpBuilder::new().with_url(url.as_str()).with_client_options(options);
-                Box::new(builder.with_retry(retry).build()?)
+                Box::new(builder.with_http_connector(web::Connector).with_retry(retry).build()?)
             }
         })
     }
@@ -179,6 +180,12 @@ fn root_cause(mut error: &dyn std::error::Error) -> String {
         error = cause;
     }
     error.to_string()
+}
+
+/// Whether the whole object came in answer to a range, as GCS does with one that it gunzips.
+pub fn ignored_range(error: &object_store::Error) -> bool {
+    matches!(error, object_store::Error::NotSupported { .. })
+        || root_cause(error).starts_with("Received non-partial response")
 }
 
 /// The HTTP status, which the store gives only as text.

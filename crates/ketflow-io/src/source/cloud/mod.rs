@@ -2,11 +2,14 @@
 
 mod client;
 mod object;
+mod web;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
 use ketflow_runtime::{Error, Result};
+use object_store::ObjectMeta;
 use object_store::path::Path;
 
 use self::client::Client;
@@ -39,6 +42,11 @@ pub fn expand(url: &str) -> Result<Vec<Address>> {
     Ok(keys.into_iter().map(|key| Address { client: client.clone(), key }).collect())
 }
 
+/// The folders that a key is in.
+fn above(key: &str) -> impl Iterator<Item = &str> {
+    key.match_indices('/').map(|(end, _)| &key[..end])
+}
+
 fn keys(client: &Client, key: &str) -> Result<Vec<Path>> {
     let parse =
         |key| Path::parse(key).map_err(|_| Error::format("it is no valid name for an object"));
@@ -52,23 +60,25 @@ fn keys(client: &Client, key: &str) -> Result<Vec<Path>> {
     let pattern = glob::Pattern::new(whole.as_ref()).ok().filter(|_| is_glob(key));
     let options =
         glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
-    let listed: Vec<_> = client
+    let listed: Vec<ObjectMeta> = client
         .call(async |store| store.list(Some(&prefix)).try_collect().await)?
         .map_err(|error| client.explain(&error))?;
+    // The store drops the final slash of the empty object by which a console marks a folder.
+    let folders: HashSet<_> =
+        listed.iter().flat_map(|object| above(object.location.as_ref())).collect();
     let mut keys = Vec::new();
-    for object in listed {
+    for object in &listed {
         let name = object.location.as_ref();
         let mut below = name.split('/').skip(prefix.parts().count());
         below.clone().try_for_each(refuse_delta_table)?;
-        let mut folders_and_name =
-            name.match_indices('/').map(|(end, _)| &name[..end]).chain([name]);
+        let mut folders_and_name = above(name).chain([name]);
         if pattern.as_ref().is_some_and(|pattern| {
             name != key && !folders_and_name.any(|path| pattern.matches_with(path, options))
         }) {
             continue;
         }
-        // A console marks a folder with an empty object whose name has no ending.
-        let marker = object.size == 0 && object.location.extension().is_none();
+        let marker =
+            object.size == 0 && (object.location.extension().is_none() || folders.contains(name));
         if !marker && !below.any(is_companion) {
             keys.push(object.location.clone());
         }

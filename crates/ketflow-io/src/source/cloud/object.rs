@@ -12,7 +12,7 @@ use ketflow_runtime::{Error, Result, interrupt};
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
 
-use super::client::{Client, RETRIES, status};
+use super::client::{Client, RETRIES, ignored_range, status};
 use crate::source::{Request, Source, Spool, Storage, changed};
 
 /// Each request that continues an earlier one is twice as large, between these sizes.
@@ -80,9 +80,9 @@ pub fn open(client: &Arc<Client>, key: &Path, spool: &Spool) -> Result<Source> {
                 meta,
                 fetching: Mutex::default(),
             };
-            Ok(Source { storage: Arc::new(object), range, spool: spool.clone() })
+            Ok(Source::new(Arc::new(object), range, spool))
         }
-        Err(object_store::Error::NotSupported { .. }) => download(client, key, spool),
+        Err(error) if ignored_range(&error) => download(client, key, spool),
         Err(error) if status(&error) == Some(RANGE_NOT_SATISFIABLE) => spool.add(io::empty()),
         Err(error) => Err(client.explain(&error)),
     }

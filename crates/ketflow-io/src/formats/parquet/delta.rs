@@ -1,0 +1,83 @@
+//! Text in Parquet's delta encodings starts with packed lengths. The parquet crate allocates as
+//! many as they say that they are, and aborts if that fails. So such columns get a pass of their own.
+
+use std::sync::Arc;
+
+use ketflow_runtime::{Error, Result, interrupt, memory};
+use parquet::basic::Encoding;
+use parquet::column::page::Page;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::thrift::varint;
+use crate::formats::damaged;
+use crate::source::Source;
+
+/// How many runs of packed lengths a page's values start with.
+fn runs(encoding: Encoding) -> usize {
+    match encoding {
+        Encoding::DELTA_LENGTH_BYTE_ARRAY => 1,
+        Encoding::DELTA_BYTE_ARRAY => 2,
+        _ => 0,
+    }
+}
+
+pub fn check(source: &Source, column: &ColumnChunkMetaData) -> Result<()> {
+    if column.encodings().all(|encoding| runs(encoding) == 0) {
+        return Ok(());
+    }
+    let pages = SerializedPageReader::new(Arc::new(source.clone()), column, 0, None);
+    for page in pages.map_err(damaged)? {
+        interrupt::poll()?;
+        let page = page.map_err(damaged)?;
+        let Some(mut rest) = values(&page, column) else { continue };
+        for _ in 0..runs(page.encoding()) {
+            // A run that is cut short is the crate's to report.
+            let Some(count) = take_run(&mut rest) else { break };
+            if count > page.num_values() as usize {
+                return Err(Error::format("damaged: a page has more lengths than values"));
+            }
+            memory::require(count as u128 * 8, "save it with smaller pages")?;
+        }
+    }
+    Ok(())
+}
+
+/// What follows a data page's repetition and definition levels.
+fn values<'a>(page: &'a Page, column: &ColumnChunkMetaData) -> Option<&'a [u8]> {
+    match page {
+        Page::DataPageV2 { buf, rep_levels_byte_len, def_levels_byte_len, .. } => {
+            buf.get(*rep_levels_byte_len as usize + *def_levels_byte_len as usize..)
+        }
+        Page::DataPage { buf, .. } => {
+            let column = column.column_descr();
+            let levels = [column.max_rep_level(), column.max_def_level()];
+            levels.iter().filter(|highest| **highest > 0).try_fold(&buf[..], |rest, _| {
+                let (len, rest) = rest.split_first_chunk()?;
+                rest.get(u32::from_le_bytes(*len) as usize..)
+            })
+        }
+        Page::DictionaryPage { .. } => None,
+    }
+}
+
+/// How many numbers a run says that it has. If it is broken, nothing is left after it.
+fn take_run(rest: &mut &[u8]) -> Option<usize> {
+    let (block, miniblocks, count) = (varint(rest)?, varint(rest)?, varint(rest)?);
+    let mut skip_blocks = || {
+        let each = block.checked_div(miniblocks).filter(|each| *each > 0)?;
+        let mut left = varint(rest).map(|_first| count.saturating_sub(1))?;
+        while left > 0 {
+            let bit_widths = varint(rest).and_then(|_least| rest.split_off(..miniblocks))?;
+            for &bits in bit_widths.iter().take(left.div_ceil(each)) {
+                rest.split_off(..each.checked_mul(bits.into())? / 8)?;
+            }
+            left = left.saturating_sub(block);
+        }
+        Some(())
+    };
+    if skip_blocks().is_none() {
+        *rest = &[];
+    }
+    Some(count)
+}

@@ -1,0 +1,56 @@
+//! Guards around the parquet crate's decoding of pages.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use arrow_array::RecordBatch;
+use ketflow_runtime::{Error, Result, memory};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+
+use super::thrift;
+use crate::formats::damaged;
+
+const UNPACKED_SIZE: &[u8] = &[2];
+const DICTIONARY_VALUES: &[u8] = &[7, 1];
+/// A number, or a string's view.
+const VALUE_BYTES: u128 = 16;
+
+thread_local! {
+    static DECODING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The crate allocates whatever a page's header states, and aborts if that fails.
+pub fn require_room(header: &[u8]) -> Result<()> {
+    let mut bytes = 0;
+    thrift::walk(header, |field| {
+        let count = field.count().unwrap_or(0) as u128;
+        match field.path {
+            UNPACKED_SIZE => bytes += count,
+            DICTIONARY_VALUES => bytes += count * VALUE_BYTES,
+            _ => {}
+        }
+        true
+    });
+    memory::require(bytes, "if the file is sound, save it with smaller pages").map(drop)
+}
+
+/// The next batch. The crate panics on some damaged pages, which is then neither printed nor passed on.
+pub fn next_batch(batches: &mut ParquetRecordBatchReader) -> Option<Result<RecordBatch>> {
+    static QUIET_HOOK: Once = Once::new();
+    QUIET_HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !DECODING.get() {
+                report(panic);
+            }
+        }));
+    });
+    DECODING.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| batches.next()));
+    DECODING.set(false);
+    match outcome {
+        Ok(batch) => batch.map(|batch| batch.map_err(damaged)),
+        Err(_) => Some(Err(Error::format("damaged: a page does not hold what its header says"))),
+    }
+}
