@@ -5,6 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use ketflow::{CudaTensor, DType, Tensor, TensorView};
+use pyo3::exceptions::PyBufferError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 
@@ -116,10 +117,12 @@ impl Shared {
         is_copy: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
         let flags = if is_copy { IS_COPY } else { 0 } | if self.writable { 0 } else { READ_ONLY };
-        if versioned {
-            self.capsule::<Versioned>(py, flags)
-        } else {
-            self.capsule::<Legacy>(py, flags)
+        match (versioned, self.writable) {
+            (true, _) => self.capsule::<Versioned>(py, flags),
+            (false, true) => self.capsule::<Legacy>(py, flags),
+            (false, false) => Err(PyBufferError::new_err(
+                "the array is read-only, which a capsule from before DLPack 1.0 cannot say; copy it",
+            )),
         }
     }
 

@@ -119,11 +119,12 @@ impl Imported {
                 "the tensor's type (DLPack code {code}, {bits} bits) is unsupported; convert it to float32"
             )));
         };
-        let axes = |values: *const i64| match usize::try_from(tensor.ndim) {
+        if tensor.ndim < 0 || (tensor.ndim > 0 && tensor.shape.is_null()) {
+            return Err(PyBufferError::new_err("the tensor has no shape"));
+        }
+        let axes = |values: *const i64| match tensor.ndim as usize {
             // SAFETY: unless it is null, each of the two arrays has an entry for every axis.
-            Ok(rank @ 1..) if !values.is_null() => unsafe {
-                std::slice::from_raw_parts(values, rank)
-            },
+            rank @ 1.. if !values.is_null() => unsafe { std::slice::from_raw_parts(values, rank) },
             _ => &[],
         };
         let shape: Vec<usize> = axes(tensor.shape).iter().map(|&size| size as usize).collect();
