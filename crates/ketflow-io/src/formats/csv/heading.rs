@@ -280,13 +280,12 @@ impl<'a> Sample<'a> {
 
     /// Whether one of its text cells stands again further down its column, as a label would.
     fn recurs(&self, row: usize) -> bool {
-        let texts = self.records[row].cells().enumerate();
-        let mut texts =
-            texts.filter(|(column, _)| self.rows[row].get(*column) == Some(&Cell::Text));
-        texts.any(|(column, text)| {
-            self.records[row + 1..]
-                .iter()
-                .any(|lower| lower.cells().nth(column).as_ref() == Some(&text))
+        let own: Vec<_> = self.records[row].cells().zip(&self.rows[row]).collect();
+        self.records[row + 1..].iter().any(|lower| {
+            lower
+                .cells()
+                .zip(&own)
+                .any(|(below, (text, cell))| **cell == Cell::Text && below == *text)
         })
     }
 

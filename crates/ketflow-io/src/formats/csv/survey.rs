@@ -90,7 +90,8 @@ impl Types {
                             types.fractional_features =
                                 matches!(Cell::parse(&cell, table.decimal), Cell::Float(_));
                         }
-                        _ => {}
+                        Some(_) => {}
+                        None => break,
                     }
                 }
             }

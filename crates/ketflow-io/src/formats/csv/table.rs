@@ -62,7 +62,9 @@ impl Table {
         let mut table = Self { separator, decimal, heading, body, first_rows: Vec::new() };
         let parse =
             |record: &Record| record.cells().map(|cell| Cell::parse(&cell, decimal)).collect();
-        table.first_rows = data.iter().filter(|record| table.is_row(record)).map(parse).collect();
+        let rows = data.iter().filter(|record| table.is_row(record)).map(parse);
+        // Decoding refuses a short row, and many of them would be searched once for every column.
+        table.first_rows = rows.filter(|row: &Vec<_>| row.len() >= table.heading.width).collect();
         Ok(table)
     }
 
