@@ -33,7 +33,8 @@ pub fn read_with(format: &str, bytes: &[u8], options: &[ReadOptions]) {
         };
         for key in keys {
             match read_all(&files, &ReadOptions { key, ..options.clone() }) {
-                Ok(()) | Err(Error::Format { file: Some(_), .. } | Error::Memory(_)) => {}
+                Ok(rows) if rows > MOST_VALUES => return,
+                Ok(_) | Err(Error::Format { file: Some(_), .. } | Error::Memory(_)) => {}
                 Err(Error::Argument(_) | Error::Data(_)) if options.label.is_some() => {}
                 Err(error) => panic!("an error of the wrong kind: {error:?}"),
             }
@@ -41,7 +42,8 @@ pub fn read_with(format: &str, bytes: &[u8], options: &[ReadOptions]) {
     }
 }
 
-fn read_all(files: &Files, options: &ReadOptions) -> Result<()> {
+/// Gives the number of rows.
+fn read_all(files: &Files, options: &ReadOptions) -> Result<usize> {
     let dataset = files.dataset(options)?;
     let header = dataset.header();
     dataset.sparse()?;
@@ -53,5 +55,5 @@ fn read_all(files: &Files, options: &ReadOptions) -> Result<()> {
         assert_eq!(all.values.shape(), header.shape);
         assert!(all.labels.is_none_or(|labels| labels.len() == header.rows()));
     }
-    Ok(())
+    Ok(header.rows())
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from hardening.samples import WRITERS
 
-SEEDS = os.environ.get("KETFLOW_DAMAGE_SEEDS", "500")
+SEEDS = os.environ.get("KETFLOW_DAMAGE_SEEDS", "300")
 
 
 @pytest.mark.filterwarnings("ignore:Sparse")

@@ -232,6 +232,15 @@ def test_names_and_shapes_that_do_not_line_up():
     assert_close(kf.kernel(images, images.reshape(2, 12)), np.ones((2, 2)))
 
 
+def test_svmlight_files_share_their_index_base(tmp_path):
+    x, y = tmp_path / "x.svm", tmp_path / "y.svm"
+    x.write_text("1 0:1 1:1\n1 1:1\n")
+    y.write_text("1 1:1 2:1\n")  # no row has feature 0, so alone it seems to count from 1
+    with pytest.raises(ValueError, match="x seem to count from 0, and those of y from 1"):
+        kf.kernel(x, y)
+    assert_close(kf.kernel(x, y, index_base=0, features=3), np.array([[0.25], [0.5]]))
+
+
 def test_out(tmp_path):
     x = random_rows("angle", 200, 3)
     out = np.lib.format.open_memmap(tmp_path / "k.npy", "w+", np.float64, (200, 200))

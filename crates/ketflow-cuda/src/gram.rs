@@ -6,7 +6,7 @@ use std::ops::Range;
 use ketflow_encode::cpu::gram::{IndexEquality, QubitProducts};
 use ketflow_encode::gram::{Method, Operand, Overlap, Target, Vectors};
 use ketflow_encode::{Invalid, Plan, Precision};
-use ketflow_runtime::Result;
+use ketflow_runtime::{Result, steps};
 use ketflow_tensor::DType;
 
 use crate::blas::InnerProducts;
@@ -87,18 +87,18 @@ impl<'a> CudaGram<'a> {
         // One long sum in float32 would lose most digits of its later terms.
         let piece =
             if self.precision == Precision::Complex64 { len.isqrt().max(1024) } else { len };
-        for start in (0..len).step_by(piece.next_multiple_of(64)) {
+        for piece in steps(0..len, piece.next_multiple_of(64)) {
             let rows = |side: &CudaTensor| {
-                (side.address() + (start * dtype.size()) as u64, side.shape()[0])
+                (side.address() + (piece.start * dtype.size()) as u64, side.shape()[0])
             };
             let products = InnerProducts {
                 dtype,
                 x: rows(x),
                 y: (!triangle).then(|| rows(y)),
                 row_stride: x.shape()[1] * parts,
-                len: (len - start).min(piece.next_multiple_of(64)),
+                len: piece.len(),
                 out: out.address,
-                adding: start > 0,
+                adding: piece.start > 0,
             };
             self.card.multiply(&self.gpu, &products)?;
         }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use ketflow_encode::{Invalid, Plan, Precision};
-use ketflow_runtime::{Error, Result};
+use ketflow_runtime::{Error, Result, steps};
 use ketflow_tensor::{Csr, DType, Indices, Tensor, TensorView};
 
 use crate::card::{Card, Memory, STAGING_BYTES};
@@ -113,8 +113,8 @@ impl<'a> Job<'a> {
     pub fn push_host(&mut self, rows: &TensorView) -> Result<()> {
         let (count, dtype) = (rows.shape()[0], rows.dtype());
         let step = (STAGING_BYTES / (self.plan.width * dtype.size())).max(1);
-        (0..count).step_by(step).try_for_each(|start| {
-            let batch = rows.slice(0, start..count.min(start + step));
+        steps(0..count, step).try_for_each(|run| {
+            let batch = rows.slice(0, run);
             let memory = self.card.upload(&self.gpu, batch.len() * dtype.size(), |at, out| {
                 batch.gather(at / dtype.size(), out)
             })?;
@@ -131,15 +131,14 @@ impl<'a> Job<'a> {
     pub fn push_sparse(&mut self, csr: &Csr) -> Result<()> {
         let (card, [count, width], dtype) = (self.card, csr.shape(), csr.values().dtype());
         let step = (STEP_BYTES / (width * dtype.size())).max(1);
-        (0..count).step_by(step).try_for_each(|start| {
-            let rows = start..count.min(start + step);
+        steps(0..count, step).try_for_each(|rows| {
             let (entries, bytes) = (csr.entries(rows.clone()), rows.len() * width * dtype.size());
             let mut places = Indices::all(&csr.columns().slice(0, entries.clone()))?;
             for row in rows.clone() {
                 let own = csr.entries(row..row + 1);
                 let places = &mut bytemuck::cast_slice_mut::<u8, usize>(places.bytes_mut())
                     [own.start - entries.start..own.end - entries.start];
-                places.iter_mut().for_each(|place| *place += (row - start) * width);
+                places.iter_mut().for_each(|place| *place += (row - rows.start) * width);
             }
             let (places, values) =
                 (card.upload_bytes(&self.gpu, places.bytes())?, csr.values().slice(0, entries));

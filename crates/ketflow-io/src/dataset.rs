@@ -147,6 +147,7 @@ impl Dataset {
         let name = self.reader.file_of(left.start).unwrap_or(&self.name);
         std::iter::from_fn(move || {
             let first = (!left.is_empty()).then_some(left.start)?;
+            let _stage = tracing::debug_span!("read").entered();
             let batch = shielded(name, || {
                 interrupt::poll()?;
                 let batch = batches

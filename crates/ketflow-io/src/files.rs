@@ -38,6 +38,7 @@ impl File {
 impl Files {
     /// Finds the files and their format. A pipe or a gzip file is copied out here.
     pub fn open(locations: impl Into<Locations>, format: Option<Format>) -> Result<Self> {
+        let _stage = tracing::debug_span!("open").entered();
         let ((found, resorted), spool) = (locations.into().expand()?, Spool::default());
         let files = threads::map(found.iter(), |location| File::open(location, format, &spool))?;
         let first = &files[0];
@@ -69,6 +70,7 @@ impl Files {
 
     /// Their rows as one data set.
     pub fn dataset(&self, options: &ReadOptions) -> Result<Dataset> {
+        let _stage = tracing::debug_span!("open").entered();
         let is_entry = |name: &str| {
             Ok(self.entries(options)?.iter().any(|entry| entry.name.eq_ignore_ascii_case(name)))
         };

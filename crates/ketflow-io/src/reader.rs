@@ -23,6 +23,8 @@ pub struct Header {
     pub label_column: Option<String>,
     /// The empty columns at the left of a text table that has no names to tell columns by.
     pub(crate) margin: usize,
+    /// The number of the first feature, in a format that leaves that open.
+    pub index_base: Option<usize>,
     /// The number of stored entries, if the tensor is sparse.
     pub entries: Option<usize>,
     /// An empty list of labels of the right type, if the rows have labels.
@@ -37,6 +39,7 @@ impl Header {
             columns: Vec::new(),
             label_column: None,
             margin: 0,
+            index_base: None,
             entries: None,
             labels: None,
         }

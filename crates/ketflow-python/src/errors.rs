@@ -65,7 +65,7 @@ pub fn detached<T: Send>(
             }
             seen.get().map_or(Ok(()), |_| Err(Error::Interrupted))
         };
-        catch_unwind(AssertUnwindSafe(|| interrupt::watching(check, job)))
+        catch_unwind(AssertUnwindSafe(|| interrupt::watching(check, || ketflow_cli::timed(job))))
     });
     if let Some(exception) = raised.get() {
         return Err(exception.clone_ref(py));

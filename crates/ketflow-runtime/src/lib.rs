@@ -4,8 +4,10 @@ mod choice;
 mod error;
 pub mod interrupt;
 pub mod memory;
+mod steps;
 mod text;
 pub mod threads;
 
 pub use error::{Error, Result};
+pub use steps::steps;
 pub use text::{excerpt, listing, split_outside_brackets};

@@ -1,4 +1,5 @@
 use ketflow_encode::cpu;
+use ketflow_runtime::steps;
 
 use crate::rows::Rows;
 use crate::states::{Outcome, floats, norms};
@@ -104,11 +105,9 @@ impl<'a> Encoder<'a> {
     pub fn stream(&self, mut take: impl FnMut(States) -> Result<()>) -> Result<()> {
         let step = (STREAM_BYTES / self.state_bytes).max(1);
         let encode = |first: usize, rows: TensorView, labels: Option<Labels>| {
-            let count = rows.shape()[0];
-            (0..count).step_by(step).try_for_each(|start| {
-                let run = start..count.min(start + step);
+            steps(0..rows.shape()[0], step).try_for_each(|run| {
                 let labels = labels.as_ref().map(|labels| labels.slice(run.clone()));
-                take(self.states_of(first + start, &rows.slice(0, run), labels)?)
+                take(self.states_of(first + run.start, &rows.slice(0, run), labels)?)
             })
         };
         self.source.for_each_batch(encode)

@@ -1,6 +1,7 @@
 //! States that store only their non-zero amplitudes.
 
 use ketflow_encode::{Recipe, cpu};
+use ketflow_runtime::steps;
 use ketflow_tensor::{Csr, Indices};
 
 use crate::rows::Rows;
@@ -122,9 +123,8 @@ fn gather(rows: &Rows, plan: &Plan, invalid: Invalid) -> Result<(Csr, Option<Lab
         if let (Some(all), Some(more)) = (&mut labels, more) {
             all.append(more);
         }
-        let count = batch.shape()[0];
-        pieces.extend(threads::map((0..count).step_by(step), |start| {
-            piece(first + start, batch.slice(0, start..count.min(start + step)))
+        pieces.extend(threads::map(steps(0..batch.shape()[0], step), |run| {
+            piece(first + run.start, batch.slice(0, run))
         })?);
         Ok(())
     })?;

@@ -6,17 +6,12 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use ketflow_runtime::{Result, threads};
 
-use ketflow_tensor::Buffer;
-
 use super::vector::{Planar, Planes, Real};
 
 /// Sixteen runs further apart than this many vectors would evict each other from the cache.
 const WIDEST_RADIX_16: usize = 32;
 /// The vectors of each run that one task takes.
 const STRIP: usize = 1024;
-/// 256 KiB, which stays in the second-level cache.
-const COPIED_VECTORS: usize = 4096;
-const MOST_COPIED_RUNS: usize = 256;
 
 /// Transforms every bit of a tile of at least four planes, and leaves planes or complex numbers.
 ///
@@ -74,9 +69,8 @@ pub fn across_blocks<S: Simd, T: Real>(
         stride *= match vectors.len() / stride {
             2 => shared_pass::<S, T, 2>(simd, vectors, stride)?,
             4 => shared_pass::<S, T, 4>(simd, vectors, stride)?,
-            8 => shared_pass::<S, T, 8>(simd, vectors, stride)?,
-            left if left > MOST_COPIED_RUNS => copied_pass::<S, T>(simd, vectors, stride, 64)?,
-            left => copied_pass::<S, T>(simd, vectors, stride, left)?,
+            8 | 32 | 64 | 512 => shared_pass::<S, T, 8>(simd, vectors, stride)?,
+            _ => shared_pass::<S, T, 16>(simd, vectors, stride)?,
         };
     }
     Ok(())
@@ -114,26 +108,6 @@ fn shared_pass<S: Simd, T: Real, const RADIX: usize>(
         Ok(())
     })?;
     Ok(RADIX)
-}
-
-/// Many bits for one trip to memory. The runs are copied together, or they would evict each other.
-fn copied_pass<S: Simd, T: Real>(simd: S, vectors: &mut [T::Lanes], stride: usize, radix: usize) -> Result<usize> {
-    let (len, mut strips) = (COPIED_VECTORS / radix, Vec::new());
-    for group in vectors.chunks_exact_mut(radix * stride) {
-        let mut runs = Vec::from_iter(group.chunks_exact_mut(stride).map(|run| run.chunks_exact_mut(len)));
-        strips.extend((0..stride / len).map(|_| Vec::from_iter(runs.iter_mut().flat_map(Iterator::next))));
-    }
-    threads::for_each(strips.chunks_mut(4), |strips| {
-        let mut together = Buffer::of::<T::Lanes>(COPIED_VECTORS)?;
-        let together = together.as_mut_slice::<T::Lanes>();
-        for strip in strips {
-            together.chunks_exact_mut(len).zip(&*strip).for_each(|(copy, run)| copy.copy_from_slice(run));
-            across_vectors::<S, T>(simd, together, len);
-            together.chunks_exact(len).zip(strip).for_each(|(copy, run)| run.copy_from_slice(copy));
-        }
-        Ok(())
-    })?;
-    Ok(radix)
 }
 
 #[inline(always)]

@@ -110,7 +110,8 @@ impl Product {
             let turned = Planar::<S, T> { re: -im, im: re }.interleaved();
             for (amplitudes, outer) in state.iter_mut().zip(&*outer) {
                 let Complex { re, im } = lane::<T>(outer, row);
-                let (low, high) = (inner.re.mul_add(re, turned.re * im), inner.im.mul_add(re, turned.im * im));
+                let (low, high) =
+                    (inner.re.mul_add(re, turned.re * im), inner.im.mul_add(re, turned.im * im));
                 Planar::<S, T> { re: low, im: high }.store(amplitudes);
             }
         }

@@ -79,7 +79,9 @@ fn run_task<X: Real, T: Real>(
     } else {
         let values = floats::<X>(job.rows, first * width..(first + norms.len()) * width)?;
         match job.plan.qubits {
-            ..=MOST_QUBITS_ACROSS_ROWS => dispatch!(simd => across_rows(simd, shape, &values, states, norms)),
+            ..=MOST_QUBITS_ACROSS_ROWS => {
+                dispatch!(simd => across_rows(simd, shape, &values, states, norms))
+            }
             _ => dispatch!(simd => whole_rows(simd, shape, &values, states, norms)),
         }
     }
@@ -108,7 +110,13 @@ fn is_safe(norm: f64) -> bool {
 }
 
 #[simd]
-fn across_rows<S: Simd, X: Real, T: Real>(simd: S, shape: Shape, values: &[X], states: &mut [T], norms: &mut [f64]) {
+fn across_rows<S: Simd, X: Real, T: Real>(
+    simd: S,
+    shape: Shape,
+    values: &[X],
+    states: &mut [T],
+    norms: &mut [f64],
+) {
     const MOST: usize = 2 << MOST_QUBITS_ACROSS_ROWS;
     let (lanes, step) = (Wide::<S>::LANES, if shape.complex { 1 } else { 2 });
     let (mut columns, mut parts) = ([Wide::splat(simd, 0.0); MOST], [T::Lanes::zeroed(); MOST]);

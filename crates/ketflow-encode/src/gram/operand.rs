@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use ketflow_runtime::{Error, Result};
+use ketflow_runtime::{Error, Result, steps};
 use ketflow_tensor::{Csr, DType, TensorView};
 
 /// Sparse rows are made dense about this many values at a time.
@@ -49,9 +49,8 @@ impl Operand<'_> {
             Self::Dense(view) => run(range.start, &view.slice(0, range.clone())),
             Self::Sparse(csr) => {
                 let step = DENSE_VALUES.div_ceil(csr.shape()[1]);
-                range.clone().step_by(step).try_for_each(|first| {
-                    run(first, &csr.densify(first..range.end.min(first + step))?.view())
-                })
+                steps(range.clone(), step)
+                    .try_for_each(|rows| run(rows.start, &csr.densify(rows)?.view()))
             }
         }
     }

@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use ketflow_runtime::{Result, threads};
+use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::Element;
 
 use crate::Precision;
@@ -63,13 +63,9 @@ impl<'a> Target<'a> {
         columns: usize,
         work: impl Fn(Range<usize>, Range<usize>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let cut = |all: Range<usize>| {
-            let end = all.end;
-            all.step_by(Self::TILE).map(move |start| start..end.min(start + Self::TILE))
-        };
-        let tiles = cut(rows).flat_map(|rows| {
+        let tiles = steps(rows, Self::TILE).flat_map(|rows| {
             let first = if self.triangle { rows.start } else { 0 };
-            cut(first..columns).map(move |columns| (rows.clone(), columns))
+            steps(first..columns, Self::TILE).map(move |columns| (rows.clone(), columns))
         });
         threads::for_each(Vec::from_iter(tiles).into_iter(), |(rows, columns)| {
             let twice = !self.mirror.is_empty() || (self.triangle && rows != columns);

@@ -114,6 +114,7 @@ pub(super) fn open(files: &[(&str, &Source)], options: &ReadOptions) -> Opened {
         )?;
     }
     Ok(Box::new(Located {
+        header: Header { index_base: Some(base), ..rows.header().clone() },
         rows,
         places,
         names: files.iter().map(|(name, _)| name.to_string()).collect(),
@@ -190,6 +191,7 @@ fn typed(labels: Vec<String>) -> Result<Labels> {
 
 /// Rows that know their file and line.
 struct Located {
+    header: Header,
     rows: Box<dyn Reader>,
     places: Vec<(usize, u64)>,
     names: Vec<String>,
@@ -197,7 +199,7 @@ struct Located {
 
 impl Reader for Located {
     fn header(&self) -> &Header {
-        self.rows.header()
+        &self.header
     }
 
     fn has_random_access(&self) -> bool {

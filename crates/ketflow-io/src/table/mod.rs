@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
-use ketflow_runtime::{Error, Result, excerpt};
+use ketflow_runtime::{Error, Result, excerpt, steps};
 use ketflow_tensor::{DType, Tensor, element_count};
 
 use self::column::Column;
@@ -59,11 +59,6 @@ pub(crate) fn running_totals(lengths: impl Iterator<Item = i64>) -> Result<Vec<u
 
 fn miscounted() -> Error {
     Error::format("its columns do not have the declared number of rows")
-}
-
-/// `rows` in runs of `step`.
-pub(crate) fn steps(rows: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
-    rows.clone().step_by(step).map(move |start| start..rows.end.min(start + step))
 }
 
 pub(crate) fn list(schema: &Schema) -> Vec<Entry> {
@@ -181,6 +176,7 @@ impl<R: Records> Table<R> {
                 .map(|column| (column.name.clone(), column.width()))
                 .collect(),
             margin: 0,
+            index_base: None,
             entries: None,
             label_column: self.label.as_ref().map(|column| column.name.clone()),
             labels: self.label.as_ref().map(Column::no_labels),

@@ -13,6 +13,7 @@ pub struct AtomicFile {
 impl AtomicFile {
     /// Has `fill` write a draft, and puts that in the place of `path` if it succeeds.
     pub fn write(path: &Path, fill: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let _stage = tracing::debug_span!("write").entered();
         let outcome = Self::create(path).and_then(|file| fill(&file).and_then(|()| file.commit()));
         outcome.map_err(|error| error.in_file(&path.display().to_string()))
     }

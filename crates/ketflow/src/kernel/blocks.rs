@@ -1,8 +1,7 @@
 //! Working through a Gram matrix in blocks that fit the working space.
 
-use std::ops::Range;
-
 use ketflow_encode::gram::{Method, Target};
+use ketflow_runtime::steps;
 
 use super::output::{Mirror, Output};
 use super::side::Loaded;
@@ -31,10 +30,10 @@ impl Blocks<'_> {
         let (mut x_block, mut y_block) = Default::default();
         // A bad row should not turn up hours in. The first block of x meets all rows of y anyway.
         if !symmetric && x_count > x_step && y_count > y_step {
-            cut(0..x_count, x_step).try_for_each(|rows| x.prepare(method, rows, &mut x_block))?;
+            steps(0..x_count, x_step).try_for_each(|rows| x.prepare(method, rows, &mut x_block))?;
         }
         let mut in_y_block = None;
-        for rows in cut(0..x_count, x_step) {
+        for rows in steps(0..x_count, x_step) {
             x.prepare(method, rows.clone(), &mut x_block)?;
             if symmetric {
                 let compare = &|target: &Target| method.compare(&x_block, &x_block, target);
@@ -42,7 +41,7 @@ impl Blocks<'_> {
             }
             let (first, mirror) =
                 if symmetric { (rows.end, Mirror::Below) } else { (0, Mirror::None) };
-            for columns in cut(first..y_count, y_step) {
+            for columns in steps(first..y_count, y_step) {
                 interrupt::poll()?;
                 if in_y_block.replace(columns.clone()) != Some(columns.clone()) {
                     y.prepare(method, columns.clone(), &mut y_block)?;
@@ -96,9 +95,4 @@ fn most(limit: usize, fits: impl Fn(usize) -> bool) -> usize {
             Some(count | 1 << bit).filter(|&more| more <= limit && fits(more)).unwrap_or(count)
         })
         .max(1)
-}
-
-fn cut(all: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
-    let end = all.end;
-    all.step_by(step).map(move |start| start..end.min(start + step))
 }

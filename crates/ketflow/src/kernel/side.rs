@@ -67,6 +67,13 @@ impl<'a> Side<'a> {
             )));
         }
         let (Some(x), Some(y)) = (self.dataset(), y.dataset()) else { return Ok(()) };
+        if let (Some(own), Some(other)) = (x.header().index_base, y.header().index_base)
+            && own != other
+        {
+            return Err(Error::Data(format!(
+                "the features of x seem to count from {own}, and those of y from {other}; state `index_base`"
+            )));
+        }
         match misplaced(&x.header().columns, &y.header().columns) {
             Some((x, y)) => Err(Error::Data(format!(
                 "x has the column {} where y has {}; list the names that both have in `columns`",
@@ -92,8 +99,9 @@ fn misplaced<'n>(x: &'n [(String, usize)], y: &'n [(String, usize)]) -> Option<(
     let exact: HashSet<_> = x.iter().map(|(name, _)| name).collect();
     let folded: HashSet<_> = exact.iter().map(|name| name.to_lowercase()).collect();
     y.iter().find(|(name, _)| folded.contains(&name.to_lowercase()))?;
-    let differ =
-        |x: &String, y: &String| x != y && (exact.contains(y) || x.to_lowercase() != y.to_lowercase());
+    let differ = |x: &String, y: &String| {
+        x != y && (exact.contains(y) || x.to_lowercase() != y.to_lowercase())
+    };
     x.iter().zip(y).find(|((x, _), (y, _))| differ(x, y)).map(|((x, _), (y, _))| (&x[..], &y[..]))
 }
 

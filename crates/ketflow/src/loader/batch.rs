@@ -7,6 +7,7 @@ use crate::states::Outcome;
 use crate::{
     Batch, Device, Error, Labels, Result, RowInfo, RowNumbers, States, TensorView, cpu, threads,
 };
+use ketflow_runtime::steps;
 
 /// Rows of about this size are still in the cache when they are encoded.
 const RUN_BYTES: usize = 512 << 10;
@@ -38,7 +39,7 @@ impl Shared {
 
     fn runs(&self, count: usize) -> impl Iterator<Item = std::ops::Range<usize>> + Send {
         let len = (RUN_BYTES / self.dataset.header().row_bytes()).max(1);
-        (0..count).step_by(len).map(move |start| start..count.min(start + len))
+        steps(0..count, len)
     }
 
     fn arranged<'b>(

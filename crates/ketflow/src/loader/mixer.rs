@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use ketflow_io::{Gathered, RowCursor};
+use ketflow_runtime::steps;
 
 use super::permutation::{mix, permuted};
 use crate::{Batch, Dataset, Header, Result, threads};
@@ -61,11 +62,7 @@ impl<'a> Mixer<'a> {
         let header = dataset.header();
         // A long part feeds several lanes, each of which has to decode its way to its own block.
         let longest = header.rows().div_ceil(LANES);
-        let cut = |part: &Range<usize>| {
-            let end = part.end;
-            part.clone().step_by(longest).map(move |start| start..end.min(start + longest))
-        };
-        let blocks: Vec<_> = parts.iter().flat_map(cut).collect();
+        let blocks: Vec<_> = parts.iter().flat_map(|part| steps(part.clone(), longest)).collect();
         let mut lanes: Vec<_> = (0..LANES)
             .map(|_| Lane { cursor: RowCursor::new(dataset, parts), blocks: Vec::new(), len: 0 })
             .collect();

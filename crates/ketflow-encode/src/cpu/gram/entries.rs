@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ketflow_runtime::{Result, threads};
+use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::{Complex64, Csr, Indices};
 
 use crate::Plan;
@@ -94,9 +94,7 @@ impl Method for EntryProducts<'_> {
 
     fn prepare(&self, rows: &Operand, range: Range<usize>, block: &mut Vec<Panel>) -> Result<()> {
         block.clear();
-        *block = threads::map(range.clone().step_by(Target::TILE), |first| {
-            self.panel(compressed(rows), first..range.end.min(first + Target::TILE))
-        })?;
+        *block = threads::map(steps(range, Target::TILE), |run| self.panel(compressed(rows), run))?;
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
-use ketflow_runtime::{Result, threads};
+use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::{Buffer, Complex64, TensorView};
 
 use crate::cpu::encode;
@@ -99,8 +99,8 @@ impl Method for QubitProducts<'_> {
                     start.saturating_sub(lane)..count.min(start + step - lane),
                     TASK_QUBITS.div_ceil(width),
                 );
-                run.clone().step_by(few).try_for_each(|first| {
-                    let some = rows.slice(0, first..run.end.min(first + few));
+                steps(run, few).try_for_each(|some| {
+                    let (first, some) = (some.start, rows.slice(0, some));
                     match self.fill(&some, lane + first - start, out)? {
                         Some(row) => Err(self.plan.explain(rows, first + row)),
                         None => Ok(()),

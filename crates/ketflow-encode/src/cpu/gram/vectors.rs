@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use gemm::Parallelism;
-use ketflow_runtime::{Result, threads};
+use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::{Buffer, Complex, Complex64};
 
 use crate::cpu::encode;
@@ -48,9 +48,7 @@ impl<'a> VectorProducts<'a> {
         let piece = len.div_ceil(MOST_PIECES).max(LEAST_PIECE);
         target.for_each_tile(0..x.rows, y.rows, |rows, columns| {
             let (x, y) = (self.matrix::<E>(x, rows.clone()), self.matrix(y, columns.clone()));
-            let pieces = threads::map((0..len).step_by(piece), |start| {
-                inner_products(&x, &y, start..len.min(start + piece))
-            })?;
+            let pieces = threads::map(steps(0..len, piece), |piece| inner_products(&x, &y, piece))?;
             let (first, more) = (pieces[0].as_slice::<E>(), &pieces[1..]);
             let fidelities = match more {
                 [] => Vec::from_iter(first.iter().map(|sum| sum.widened().norm_sqr())),

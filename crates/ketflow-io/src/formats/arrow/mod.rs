@@ -11,13 +11,13 @@ use std::ops::Range;
 use arrow_array::ArrayRef;
 use arrow_ipc::{DictionaryBatch, Message, MetadataVersion, root_as_message};
 use arrow_schema::Schema;
-use ketflow_runtime::{Error, Result, interrupt, memory};
+use ketflow_runtime::{Error, Result, interrupt, memory, steps};
 use ketflow_tensor::Buffer;
 
 use self::stored::Body;
 use super::{Opened, damaged};
 use crate::source::Source;
-use crate::table::{self, Arrays, Records, Table, steps};
+use crate::table::{self, Arrays, Records, Table};
 use crate::{Entry, ReadOptions};
 
 const FILE_MAGIC: &[u8] = b"ARROW1";

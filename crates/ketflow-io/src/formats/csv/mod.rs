@@ -96,6 +96,7 @@ impl Csv {
                 .filter_map(|&column| Some((names.get(column)?.clone(), 1)))
                 .collect(),
             margin: columns.first().copied().filter(|_| names.is_empty()).unwrap_or(0),
+            index_base: None,
             entries: None,
             label_column: label.and_then(|column| names.get(column).cloned()),
             labels: label
