@@ -37,7 +37,8 @@ def encode(array: Any, encoding: str | Encoding = "amplitude", **keywords: Any) 
     """
     rows = _rows(array, encoding, keywords.pop("layout", None))
     _refuse_others(keywords)
-    empty = ketflow.encode(_no_rows(rows), encoding, **keywords | {"device": None}).numpy()
+    checked: dict[str, Any] = keywords | {"device": None}
+    empty = ketflow.encode(_no_rows(rows), encoding, **checked).numpy()
     most = _chunk_bytes() // max(empty.shape[1] * empty.itemsize, _row_bytes(rows))
     rows = _in_chunks(rows, tuple(_cut(rows.chunks[0], max(most, 1))))
     job = partial(_states, encoding=encoding, **keywords)
@@ -73,7 +74,7 @@ def kernel(
     layout = keywords.pop("layout", None)
     _refuse_others(keywords)
     sides = [_rows(side, encoding, layout) for side in ([x] if y is None else [x, y])]
-    checked = keywords | {"device": None, "memory": memory}
+    checked: dict[str, Any] = keywords | {"device": None, "memory": memory}
     empty = ketflow.kernel(_no_rows(sides[0]), _no_rows(sides[-1]), encoding, **checked)
     sides = [_in_chunks(side, chunks or _tile_rows(side, empty.itemsize)) for side in sides]
     job = partial(_tile, encoding=encoding, memory=memory, named=y is not None, **keywords)
@@ -142,7 +143,7 @@ def _blocks(rows: Any) -> list[tuple[Any, int]]:
 
 def _states(rows: Any, first: int, **keywords: Any) -> NDArray:
     try:
-        return ketflow.encode(rows, **keywords).numpy()
+        return np.asarray(ketflow.encode(rows, **keywords).numpy())
     except RowError as error:
         raise _renumbered(error, first, named=False) from None
 

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from hardening.samples import WRITERS
+from samples import WRITERS
 
 SEEDS = os.environ.get("KETFLOW_DAMAGE_SEEDS", "300")
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from hardening.samples import VECTOR
+from samples import VECTOR
 
 import ketflow as kf
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hardening.samples import SPARK, arrow
+from samples import SPARK, arrow
 
 import ketflow as kf
 

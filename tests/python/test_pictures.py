@@ -24,7 +24,8 @@ def close_figures():
 
 def cells(shown):
     page = ElementTree.fromstring(shown._repr_html_().replace("\x1b", "^"))
-    assert {tag.tag for tag in page.iter()} <= set("div p b table thead tbody tr th td".split())
+    harmless = {"div", "p", "b", "table", "thead", "tbody", "tr", "th", "td"}
+    assert {tag.tag for tag in page.iter()} <= harmless
     return [[cell.text or "" for cell in line] for line in page.iter("tr")]
 
 
