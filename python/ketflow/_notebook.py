@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 MOST_ROWS = 6
-_MOST_LETTERS = 60
+_MOST_LETTERS = 120
 _LIKELIEST = 3
 # Searching a longer state would make the notebook wait.
 _MOST_SEARCHED_QUBITS = 22
@@ -15,17 +15,23 @@ _MOST_SEARCHED_QUBITS = 22
 
 def table(title: str, columns: Mapping[str, Iterable[object]], total: int) -> str:
     def line(tag: str, cells: Iterable[object]) -> str:
-        texts = (html.escape(_shortened(str(cell))) for cell in cells)
+        texts = (html.escape(as_text(cell, _MOST_LETTERS)) for cell in cells)
         return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
 
     body = "".join(line("td", cells) for cells in zip(*columns.values(), strict=True))
     rest = f"<p>and {total - MOST_ROWS:,} more</p>" if total > MOST_ROWS else ""
     head = f"<p><b>{html.escape(title)}</b></p><table><thead>{line('th', columns)}</thead>"
-    return f"<div>{head}<tbody>{body}</tbody></table>{rest}</div>"
+    # Without these classes, Jupyter typesets whatever stands between dollar signs.
+    plain = "tex2jax_ignore mathjax_ignore"
+    return f'<div class="{plain}">{head}<tbody>{body}</tbody></table>{rest}</div>'
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= 2 * _MOST_LETTERS else text[:_MOST_LETTERS] + "…"
+def as_text(value: object, most: int) -> str:
+    """One printable line, without its middle if it has more than `most` letters."""
+    text = str(value).replace("\n", " ")
+    if len(text) > most:
+        text = text[: most // 2] + "…" + text[-most // 2 :]
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def of_states(states: Any, sparse: bool) -> str:

@@ -34,7 +34,20 @@ def test_a_late_row_of_a_long_file(command, tmp_path, flags):
         assert (done.returncode, message in done.stderr) == (code, True)
 
 
-@pytest.mark.parametrize(("words", "want"), [("ke", "kernel"), ("kernel --mem", "--memory")])
+@pytest.mark.parametrize("labels", [np.uint64([1, 2**53 + 1]), np.array([False, True])])
+def test_a_sparse_state_and_its_label(command, tmp_path, labels):
+    np.savez(tmp_path / "in.npz", x=[1, 2**61], y=labels)
+    flags = ["--key=x", "--label=y", "-ebasis", "--qubits=62", "--sparse"]
+    title, _, bar = command("show", "in.npz", "--row=1", *flags).stdout.splitlines()
+    assert title.startswith(f"row 1, label {str(labels[1]).lower()}:")
+    assert bar.split()[1:3] == [str(2**61), "1.00000000"]
+    assert "no row 2" in command("show", "in.npz", "--row=2", *flags).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "want"),
+    [("ke", "kernel"), ("kernel --mem", "--memory"), ("show -e qiskit-zz", "qiskit-zz")],
+)
 def test_bash_completes(command, words, want):
     ask = f"""
         COMP_WORDS=(ketflow {words}); COMP_CWORD={len(words.split())}

@@ -147,3 +147,20 @@ def test_python_refuses_its_input_and_a_pipe_as_the_output():
     os.mkfifo("pipe.npy")
     with pytest.raises(ValueError, match="not a plain file"):
         kf.write("pipe.npy", "a.npy")
+
+
+@pytest.mark.parametrize("words", ["encode --qubits=30", "kernel"])
+def test_an_output_larger_than_the_disk_is_refused_at_once(command, words):
+    np.save("in.npy", np.ones((10**7, 2), np.uint8))
+    done = command(*words.split(), "in.npy", "-o", "out.npy")
+    assert (done.returncode, os.listdir()) == (1, ["in.npy"])
+    assert "and the disk has" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_summary_that_cannot_be_printed_fails_nothing():
+    np.save("in.npy", [3, 4])
+    with open("/dev/full", "w") as full:
+        words = [sys.executable, "-m", "ketflow", "encode", "in.npy", "-o", "out.npy"]
+        subprocess.run(words, stdout=full, check=True)
+    assert np.load("out.npy").tolist() == [[0.6, 0.8]]

@@ -2,6 +2,7 @@
 
 import gzip
 import struct
+import sys
 
 import h5py
 import numpy as np
@@ -258,3 +259,23 @@ def test_an_option_without_effect_is_refused():
         for option in ({"key": "x"}, {"header": True}):
             with pytest.raises(ValueError, match="does not apply"):
                 kf.encode(source, **option)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs any bytes in names")
+def test_globs_find_every_name_and_errors_keep_names_as_text(tmp_path):
+    (tmp_path / "sub/deep").mkdir(parents=True)
+    for value, name in enumerate(["a", "caf\udce9", "sub/\x1b[2J", "sub/deep/b", "sub/_c"], -2):
+        np.save(tmp_path / f"{name}.npy", [[value, 0]])
+    for pattern, want in [
+        ("*.npy", [-2, -1]),
+        ("**", [-2, -1, 0, 1]),
+        ("**/*.npy", [-2, -1, 0, 1]),
+        ("s?b/**/b.npy", [1]),
+        ("*/", [0, 1]),
+        ("*/**", [0, 1]),
+        ("*/_c.npy", [2]),
+        ("caf\udce9*", [-1]),
+    ]:
+        assert kf.read(f"{tmp_path}/{pattern}")[:, 0].tolist() == want
+    with pytest.raises(kf.RowError, match=r"sub/\\u\{1b\}\[2J"):
+        kf.encode(tmp_path)

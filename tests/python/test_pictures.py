@@ -23,7 +23,8 @@ def close_figures():
 
 
 def cells(shown):
-    page = ElementTree.fromstring(shown._repr_html_().replace("\x1b", "^"))
+    page = ElementTree.fromstring(shown._repr_html_())
+    assert "mathjax_ignore" in page.get("class")
     harmless = {"div", "p", "b", "table", "thead", "tbody", "tr", "th", "td"}
     assert {tag.tag for tag in page.iter()} <= harmless
     return [[cell.text or "" for cell in line] for line in page.iter("tr")]
@@ -35,7 +36,7 @@ def test_states_in_a_notebook(sparse):
     assert repr(states).endswith("States: 9 x 2 qubits, complex128, on cpu, with labels>")
     head, first, *rest = cells(states)
     assert head == ["row", "label", "norm", "likeliest", "second", "third"]
-    assert first == ["0", MARKUP.replace("\x1b", "^"), "5", "|11⟩ 64.0%", "|01⟩ 36.0%", ""]
+    assert first == ["0", MARKUP.replace("\x1b", "\\x1b"), "5", "|11⟩ 64.0%", "|01⟩ 36.0%", ""]
     assert len(rest) == 5
     assert "and 3 more" in states._repr_html_()
     assert cells(states[:0]) == [head]
@@ -58,10 +59,22 @@ def test_a_state_is_drawn_by_probability_and_phase(sparse):
     ax.figure.savefig(io.BytesIO())
 
 
-def test_long_states_are_drawn_by_their_largest_amplitudes():
-    lines = kf.encode(np.arange(2**14)).plot().collections[0].get_segments()
-    assert {line[0, 0] for line in lines} == set(range(3 * 4096, 2**14))
+@pytest.mark.parametrize("sparse", [False, True])
+def test_long_states_are_drawn_by_the_largest_of_each_run(sparse):
+    ax = kf.encode(np.arange(2**14), sparse=sparse).plot()
+    assert {line[0, 0] for line in ax.collections[0].get_segments()} == set(range(3, 2**14, 4))
+    assert "of every 4" in ax.get_xlabel()
     kf.encode([2**61], "basis", qubits=62, sparse=True).plot().figure.savefig(io.BytesIO())
+    with pytest.raises(IndexError, match="no state 0 among 0"):
+        kf.encode(np.ones((0, 2)), sparse=sparse).plot()
+
+
+def test_the_colours_span_the_fidelities_that_occur():
+    matrix = np.linspace(0.98, 1, 400).reshape(20, 20)
+    matrix[5, 5] = np.nan
+    ax = kf.plot.gram(matrix, np.array([[None], ["x" * 50 + "1"]] * 10))
+    assert ax.images[0].get_clim() == pytest.approx((0.98, 1), abs=1e-3)
+    assert [text.get_text()[-2:] for text in ax.get_yticklabels()] == ["ne", "x1"]
 
 
 def test_a_gram_matrix_is_ordered_by_label():

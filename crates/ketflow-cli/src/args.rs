@@ -10,6 +10,8 @@ use ketflow::{
     ReadOptions, Separator,
 };
 
+use crate::suggesting::Suggesting;
+
 /// Turn data files into exact quantum state vectors.
 #[derive(Parser)]
 #[command(name = "ketflow", bin_name = "ketflow", version, after_help = catalogue())]
@@ -115,6 +117,9 @@ pub struct ShowArgs {
     /// How many amplitudes to draw
     #[arg(long, default_value = "12", value_name = "N")]
     pub top: NonZeroUsize,
+    /// Make only the non-zero amplitudes, of up to 62 qubits
+    #[arg(long)]
+    pub sparse: bool,
     #[command(flatten)]
     pub encoding: EncodingArgs,
     #[command(flatten)]
@@ -125,25 +130,25 @@ pub struct ShowArgs {
 #[command(next_help_heading = "Encoding")]
 pub struct EncodingArgs {
     /// A name from the list below, with any options: qiskit-zz:reps=3,entanglement=linear
-    #[arg(short, long, default_value_t)]
+    #[arg(short, long, default_value_t, value_parser = Suggesting(Encoding::ALL), hide_possible_values = true)]
     pub encoding: Encoding,
     /// The number of qubits [default: from the width of the rows]
     #[arg(long, value_name = "N")]
     qubits: Option<usize>,
-    /// complex64 or complex128
-    #[arg(long, default_value_t)]
+    /// The type of the amplitudes
+    #[arg(long, default_value_t, value_parser = Suggesting(Precision::ALL))]
     dtype: Precision,
     /// cpu, cuda or cuda:N: where to make the states
     #[arg(long, default_value_t)]
     device: Device,
-    /// little or big: whether qubit 0 is the lowest or highest bit [default: the encoding's own]
-    #[arg(long)]
+    /// Whether qubit 0 is the lowest or highest bit [default: the encoding's own]
+    #[arg(long, value_parser = Suggesting(Order::ALL))]
     order: Option<Order>,
     /// Permute the axes before flattening: 'NCHW->NHWC'
     #[arg(long)]
     layout: Option<Layout>,
-    /// error or skip: what to do with a row that has no state
-    #[arg(long, default_value_t)]
+    /// What to do with a row that has no state
+    #[arg(long, default_value_t, value_parser = Suggesting(Invalid::ALL))]
     invalid: Invalid,
 }
 
@@ -166,11 +171,11 @@ pub struct ReadingArgs {
     /// The array to take from a file that holds several
     #[arg(long)]
     key: Option<String>,
-    /// error or zero: what a missing feature means
-    #[arg(long, default_value_t)]
+    /// What a missing feature means
+    #[arg(long, default_value_t, value_parser = Suggesting(Nulls::ALL))]
     nulls: Nulls,
     /// A name from the list below [default: from the file's name or first bytes]
-    #[arg(long)]
+    #[arg(long, value_parser = Suggesting(Format::ALL), hide_possible_values = true)]
     format: Option<Format>,
     /// CSV: whether the table starts with column names [default: from the cells]
     #[arg(long, value_parser = BoolishValueParser::new(), value_name = "true|false", hide_possible_values = true)]

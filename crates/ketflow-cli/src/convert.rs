@@ -15,5 +15,6 @@ pub fn run(args: ConvertArgs) -> Result<()> {
     let rows = shape.first().copied().unwrap_or(1);
     writing::run(rows, |advance| dataset.write(&args.output, args.layout.as_ref(), advance))?;
     writing::note_lost_labels(&dataset, &args.output);
-    terminal::print([format!("{}: {} {shape:?}", args.output.display(), header.dtype.in_numpy())])
+    terminal::summary(format!("{}: {} {shape:?}", args.output.display(), header.dtype.in_numpy()));
+    Ok(())
 }

@@ -31,7 +31,9 @@ pub fn run(args: EncodeArgs) -> Result<()> {
     writing::note_lost_labels(&dataset, &args.output);
     let (output, dtype, size) =
         (args.output.display(), args.encoding.options().dtype, memory::readable(bytes));
-    terminal::print([format!("{output}: {states} states of {qubits} qubits, {dtype}, {size}")])
+    let (states, qubits) = (terminal::counted(states, "state"), terminal::counted(qubits, "qubit"));
+    terminal::summary(format!("{output}: {states} of {qubits}, {dtype}, {size}"));
+    Ok(())
 }
 
 fn dense(dataset: &Dataset, args: &EncodeArgs) -> Result<Summary> {

@@ -48,7 +48,10 @@ pub fn run(args: InfoArgs) -> Result<()> {
     report.list("files", names.clone(), names.iter().map(|name| name.to_string()));
     if !entries.is_empty() {
         let listed = entries.iter().map(|entry| json!({"name": entry.name, "holds": entry.holds}));
-        let shown = entries.iter().map(|entry| format!("{}: {}", entry.name, entry.holds));
+        let shown = entries.iter().map(|entry| match &entry.name[..] {
+            "" => entry.holds.clone(),
+            name => format!("{name}: {}", entry.holds),
+        });
         report.list(
             if files.format().has_keys() { "keys" } else { "columns" },
             Vec::from_iter(listed),

@@ -22,8 +22,9 @@ pub fn run(args: KernelArgs) -> Result<()> {
         })
     })?;
     let (output, qubits, dtype) = (args.output.display(), kernel.plan().qubits, kernel.dtype());
-    let size = memory::readable(kernel.bytes());
-    terminal::print([format!(
-        "{output}: {rows} x {columns} fidelities on {qubits} qubits, {dtype}, {size}"
-    )])
+    let (qubits, size) = (terminal::counted(qubits, "qubit"), memory::readable(kernel.bytes()));
+    terminal::summary(format!(
+        "{output}: {rows} x {columns} fidelities on {qubits}, {dtype}, {size}"
+    ));
+    Ok(())
 }

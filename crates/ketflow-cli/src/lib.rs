@@ -6,6 +6,7 @@ mod encode;
 mod info;
 mod kernel;
 mod show;
+mod suggesting;
 mod terminal;
 mod timings;
 mod writing;
@@ -17,6 +18,7 @@ use clap::{CommandFactory, Parser};
 use ketflow::{Error, Result, threads};
 
 use crate::args::{Cli, Command};
+pub use crate::terminal::escaped;
 pub use crate::timings::timed;
 
 const BAD_DATA: u8 = 1;
@@ -29,9 +31,14 @@ const INTERRUPTED: u8 = 130;
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
-        Err(usage) => {
-            let _ = usage.print();
-            return if usage.use_stderr() { BAD_USAGE } else { 0 };
+        Err(usage) if usage.use_stderr() => {
+            // It may quote a file's name.
+            usage.render().to_string().lines().for_each(terminal::note);
+            return BAD_USAGE;
+        }
+        Err(help) => {
+            let _ = help.print();
+            return 0;
         }
     };
     match timed(|| execute(cli)) {

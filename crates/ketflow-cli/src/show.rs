@@ -3,8 +3,8 @@
 use std::f64::consts::PI;
 
 use ketflow::{
-    Complex32, Complex64, DType, Dataset, Encoder, Invalid, Labels, Locations, Options, Order,
-    Result, States, excerpt,
+    Complex32, Complex64, DType, Dataset, Encoder, Error, Invalid, Labels, Locations, Options,
+    Order, Result, Tensor, excerpt,
 };
 
 use crate::args::ShowArgs;
@@ -12,20 +12,59 @@ use crate::terminal;
 
 const BAR_LETTERS: usize = 30;
 
+struct Picture {
+    labels: Option<Labels>,
+    qubits: usize,
+    order: Option<Order>,
+    bars: Vec<String>,
+}
+
 pub fn run(args: ShowArgs) -> Result<()> {
     let dataset = Dataset::open(Locations::from_iter(&args.inputs), &args.reading.options())?;
-    let encoding = &args.encoding.encoding;
-    let options = Options { invalid: Invalid::Error, ..args.encoding.options() };
-    let state = Encoder::new(&dataset, encoding, &options)?.run_row(args.row)?;
-    let label = state.rows.labels.as_ref().and_then(only_label);
+    let picture = if args.sparse { sparse(&dataset, &args) } else { dense(&dataset, &args) }?;
+    let label = picture.labels.as_ref().and_then(only_label);
     let label = label.map_or_else(String::new, |label| format!(", label {label}"));
-    let order = match state.order {
+    let order = match picture.order {
         Some(Order::Little) => ", qubit 0 on the right",
         Some(Order::Big) => ", qubit 0 on the left",
         None => "",
     };
-    let title = format!("row {}{label}: {encoding} on {} qubits{order}", args.row, state.qubits);
-    terminal::print([title].into_iter().chain(bars(&state, args.top.get())))
+    let (encoding, qubits) = (&args.encoding.encoding, terminal::counted(picture.qubits, "qubit"));
+    let title = format!("row {}{label}: {encoding} on {qubits}{order}", args.row);
+    terminal::print([title].into_iter().chain(picture.bars))
+}
+
+fn dense(dataset: &Dataset, args: &ShowArgs) -> Result<Picture> {
+    let options = Options { invalid: Invalid::Error, ..args.encoding.options() };
+    let state = Encoder::new(dataset, &args.encoding.encoding, &options)?.run_row(args.row)?;
+    let bars = bars(amplitudes(&state.amplitudes).enumerate(), state.qubits, args.top.get());
+    Ok(Picture { labels: state.rows.labels, qubits: state.qubits, order: state.order, bars })
+}
+
+fn sparse(dataset: &Dataset, args: &ShowArgs) -> Result<Picture> {
+    let all = ketflow::encode_sparse(dataset, &args.encoding.encoding, &args.encoding.options())?;
+    let at = all.rows.numbers.to_vec().iter().position(|&row| row as usize == args.row);
+    let at = at.ok_or_else(|| {
+        Error::Argument(format!("there is no row {} with a state; rows count from 0", args.row))
+    })?;
+    let (pointers, indices) = (all.pointers.widen(DType::I64)?, all.indices.widen(DType::I64)?);
+    let [pointers, indices] =
+        [&pointers, &indices].map(|all| all.values::<i64>().unwrap_or_default());
+    let entries = indices.iter().map(|&index| index as usize).zip(amplitudes(&all.amplitudes));
+    let own = entries.take(pointers[at + 1] as usize).skip(pointers[at] as usize);
+    let labels = all.rows.labels.as_ref().map(|labels| labels.slice(at..at + 1));
+    Ok(Picture {
+        labels,
+        qubits: all.qubits,
+        order: all.order,
+        bars: bars(own, all.qubits, args.top.get()),
+    })
+}
+
+fn amplitudes(tensor: &Tensor) -> impl Iterator<Item = Complex64> {
+    let wide = tensor.values::<Complex64>().unwrap_or_default().iter().copied();
+    let narrow = tensor.values::<Complex32>().unwrap_or_default().iter();
+    wide.chain(narrow.map(|z| Complex64::new(z.re.into(), z.im.into())))
 }
 
 /// None if a row's label is an array.
@@ -36,22 +75,25 @@ fn only_label(labels: &Labels) -> Option<String> {
     let label = labels.to_tensor().ok()??;
     match (label.dtype(), label.view().len()) {
         (DType::I64, 1) => Some(label.values::<i64>()?[0].to_string()),
+        (DType::U64, 1) => Some(label.values::<u64>()?[0].to_string()),
+        (DType::Bool, 1) => Some((label.bytes()[0] != 0).to_string()),
         (DType::F32, 1) => Some(label.values::<f32>()?[0].to_string()),
         (_, 1) => Some(label.widen(DType::F64).ok()?.values::<f64>()?[0].to_string()),
         _ => None,
     }
 }
 
-fn bars(state: &States, count: usize) -> Vec<String> {
-    let wide = state.amplitudes.values::<Complex64>().unwrap_or_default().iter().copied();
-    let narrow = state.amplitudes.values::<Complex32>().unwrap_or_default().iter();
-    let amplitudes = wide.chain(narrow.map(|z| Complex64::new(z.re.into(), z.im.into())));
+fn bars(
+    entries: impl Iterator<Item = (usize, Complex64)>,
+    qubits: usize,
+    count: usize,
+) -> Vec<String> {
     let (mut largest, mut nonzero) = (Vec::new(), 0);
     let keep_largest = |found: &mut Vec<(usize, Complex64)>| {
         found.sort_by(|a, b| b.1.norm_sqr().total_cmp(&a.1.norm_sqr()));
         found.truncate(count);
     };
-    for entry in amplitudes.enumerate().filter(|(_, z)| z.norm_sqr() > 0.0) {
+    for entry in entries.filter(|(_, z)| z.norm_sqr() > 0.0) {
         nonzero += 1;
         largest.push(entry);
         if largest.len() / 2 > count.max(4096) {
@@ -60,7 +102,7 @@ fn bars(state: &States, count: usize) -> Vec<String> {
     }
     keep_largest(&mut largest);
 
-    let (qubits, most) = (state.qubits, largest[0].1.norm_sqr());
+    let most = largest[0].1.norm_sqr();
     let (kets, digits) = (qubits.max(3) + 2, (1u64 << qubits).to_string().len().max(5));
     let mut lines = vec![format!("{:kets$}  {:>digits$}  probability   phase", "state", "index")];
     lines.extend(largest.iter().map(|(index, z)| {

@@ -10,7 +10,8 @@ fn steers_terminal(letter: char) -> bool {
     letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn escaped(line: &str) -> String {
+/// The line with whatever would steer a terminal written out as text.
+pub fn escaped(line: &str) -> String {
     let escape = |letter: char| match steers_terminal(letter) {
         true => letter.escape_default().to_string(),
         false => letter.to_string(),
@@ -21,6 +22,16 @@ fn escaped(line: &str) -> String {
 pub fn print(lines: impl IntoIterator<Item = String>) -> Result<()> {
     let mut out = io::stdout().lock();
     Ok(lines.into_iter().try_for_each(|line| writeln!(out, "{}", escaped(&line)))?)
+}
+
+/// Says what has been written. The file is in its place by then, so this must not fail the run.
+pub fn summary(line: String) {
+    let _ = print([line]);
+}
+
+/// `1 state` or `2 states`.
+pub fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn print_json(value: &serde_json::Value) -> Result<()> {

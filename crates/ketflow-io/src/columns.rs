@@ -25,6 +25,20 @@ impl Selection {
         Ok(Self { features: listed.unwrap_or_else(others), label })
     }
 
+    /// For a table that was loaded from a CSV file with pandas' index. Positions still count it.
+    pub fn without_index(mut self, names: &[String]) -> Result<Self> {
+        let index = names.iter().take_while(|name| is_reread_index(name)).count();
+        if self.features.last().is_some_and(|last| *last >= index) {
+            self.features.retain(|column| *column >= index);
+        }
+        match self.features[..] {
+            [0, _, ..] if names[0].is_empty() => Err(Error::format(
+                "its first column has no name, as a saved index has none; drop or name it, or list the features in `columns`",
+            )),
+            _ => Ok(self),
+        }
+    }
+
     /// The features, if `columns` lists them, and the label.
     fn named(
         count: usize,
@@ -64,6 +78,11 @@ impl Selection {
         }
         Ok((Some(features), label))
     }
+}
+
+/// Whether this is pandas' name for an index that it has saved to CSV and read again.
+pub(crate) fn is_reread_index(name: &str) -> bool {
+    name == "Unnamed: 0" || name.starts_with("Unnamed: 0.")
 }
 
 /// Takes no time or memory for a column that the options do not name.

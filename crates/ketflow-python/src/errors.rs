@@ -29,7 +29,7 @@ impl<T> Raise<T> for ketflow::Result<T> {
 }
 
 fn exception(error: Error) -> PyErr {
-    let message = error.to_string();
+    let message = ketflow_cli::escaped(&error.to_string());
     match error {
         Error::Format { .. } => FormatError::new_err(message),
         Error::Row { row, .. } => RowError::new_err((message, row)),

@@ -21,6 +21,9 @@ impl Encoder<'_> {
         self.source.dataset().map_or(Ok(()), |dataset| dataset.refuse_as_output(path))?;
         let mut written = 0;
         AtomicFile::write(path, |file| {
+            if self.options().invalid == Invalid::Error {
+                file.require_room(self.bytes())?;
+            }
             write(self, file, &mut |states| {
                 written += states.rows.numbers.len();
                 progress(states.rows.numbers.len());

@@ -1,5 +1,6 @@
 //! From paths, globs, folders and URLs to a list of files.
 
+use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -164,33 +165,51 @@ pub(super) fn nothing_found() -> Error {
 
 fn expand_local(path: &Path) -> Result<Vec<Location>> {
     let mut files = Vec::new();
-    match path.to_str().filter(|text| is_glob(text) && !path.exists()) {
-        Some(pattern) => {
-            let matches = glob::glob(pattern).map_err(|_| nothing_found())?;
-            for found in matches {
-                let found = found.map_err(io::Error::from)?;
-                // Only what the wildcards stand for is filtered, not what was spelled out.
-                let name = |part: &&std::ffi::OsStr| {
-                    !path.iter().any(|spelled| spelled == *part) && *part != "."
-                };
-                if !found.iter().filter(name).any(|part| is_companion(&part.to_string_lossy())) {
-                    let in_table = |folder: &Path| folder.join(DELTA_LOG).is_dir();
-                    if found.ancestors().skip(1).any(in_table) {
-                        refuse_delta_table(DELTA_LOG)?;
-                    }
-                    collect(found, &mut files)?;
-                }
-            }
-        }
-        None => collect(path.to_owned(), &mut files)?,
+    let text = path.to_string_lossy();
+    if is_glob(&text) && !path.exists() {
+        let only_folders = text.ends_with(std::path::is_separator).then_some(OsStr::new(""));
+        let parts = Vec::from_iter(path.iter().chain(only_folders));
+        collect_matches(PathBuf::new(), &parts, &mut files)?;
+    } else {
+        collect(path.to_owned(), &mut files)?;
     }
     if files.is_empty() {
         return Err(nothing_found());
     }
-    // `**` matches a folder and the files in it.
+    // With `**`, a folder and the files in it may both match.
     files.sort();
     files.dedup();
     Ok(files.into_iter().map(Location::Local).collect())
+}
+
+/// `glob::glob` would pass over a name that is not UTF-8, and so lose its rows.
+fn collect_matches(path: PathBuf, parts: &[&OsStr], files: &mut Vec<PathBuf>) -> Result<()> {
+    let [part, rest @ ..] = parts else {
+        if path.ancestors().skip(1).any(|folder| folder.join(DELTA_LOG).is_dir()) {
+            refuse_delta_table(DELTA_LOG)?;
+        }
+        return if path.symlink_metadata().is_ok() { collect(path, files) } else { Ok(()) };
+    };
+    let (text, folder) = (part.to_string_lossy(), Path::new(".").join(&path));
+    if !is_glob(&text) {
+        return collect_matches(path.join(part), rest, files);
+    }
+    if !folder.is_dir() {
+        return Ok(());
+    }
+    let pattern = glob::Pattern::new(&text).map_err(|_| nothing_found())?;
+    let any_depth = text == "**" && !rest.is_empty();
+    if any_depth {
+        collect_matches(path.clone(), rest, files)?;
+    }
+    for entry in folder.read_dir()? {
+        let name = entry?.file_name();
+        let text = name.to_string_lossy();
+        if pattern.matches(&text) && !is_companion(&text) {
+            collect_matches(path.join(&name), if any_depth { parts } else { rest }, files)?;
+        }
+    }
+    Ok(())
 }
 
 fn collect(path: PathBuf, files: &mut Vec<PathBuf>) -> Result<()> {

@@ -93,7 +93,9 @@ impl<R: Records> Table<R> {
         let visible = data_columns(schema);
         let names: Vec<_> =
             visible.iter().map(|&column| schema.field(column).name().clone()).collect();
-        let Selection { features, label } = Selection::new(names.len(), &names, options)?;
+        let chosen = Selection::new(names.len(), &names, options)?;
+        let Selection { features, label } =
+            if options.columns.is_some() { chosen } else { chosen.without_index(&names)? };
         let mut read: Vec<_> =
             features.iter().chain(&label).map(|&column| visible[column]).collect();
         read.sort_unstable();

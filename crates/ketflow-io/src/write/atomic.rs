@@ -1,7 +1,8 @@
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use ketflow_runtime::{Error, Result};
+use ketflow_runtime::{Error, Result, memory};
 use tempfile::NamedTempFile;
 
 /// A file that takes its name only when it is complete. Dropping it earlier removes it.
@@ -42,6 +43,21 @@ impl AtomicFile {
     /// The draft, to write to.
     pub fn file(&self) -> &File {
         self.draft.as_file()
+    }
+
+    /// Fails unless the disk has room for `bytes`, which spares filling it to find out.
+    pub fn require_room(&self, bytes: u128) -> Result<()> {
+        let disk = fs4::statvfs(self.draft.path())?;
+        let free = u128::from(disk.available_space());
+        // Some network file systems give no size at all.
+        if bytes <= free || disk.total_space() == 0 {
+            return Ok(());
+        }
+        let (bytes, free) = (memory::readable(bytes), memory::readable(free));
+        let cause = format!(
+            "it needs {bytes}, and the disk has {free} free; use fewer rows or qubits, or complex64"
+        );
+        Err(io::Error::new(io::ErrorKind::StorageFull, cause).into())
     }
 
     /// A nameless file on the same disk, for what must be written out of order.

@@ -120,6 +120,7 @@ impl<'a> Kernel<'a> {
             dataset.refuse_as_output(path)?;
         }
         AtomicFile::write(path, |file| {
+            file.require_room(self.bytes())?;
             self.fill(&mut InFile::new(file.file(), self.matrix(&progress))?)
         })
     }

@@ -6,6 +6,7 @@ use ketflow_runtime::{Error, Result};
 
 use super::cell::Cell;
 use super::records::Record;
+use crate::columns::is_reread_index;
 
 /// What stands above and beside the data.
 pub struct Heading {
@@ -88,13 +89,7 @@ pub fn find(records: &[Record], decimal: u8, header: Option<bool>) -> Result<Hea
         record.cells().take(width).map(|name| String::from_utf8_lossy(&name).trim().to_owned());
     let mut names: Vec<_> = names.collect();
     names.resize(width, String::new());
-    // pandas gives the second name to an index column that it has read and written again.
-    let index = names
-        .iter()
-        .take_while(|name| {
-            name.is_empty() || name == &"Unnamed: 0" || name.starts_with("Unnamed: 0.")
-        })
-        .count();
+    let index = names.iter().take_while(|name| name.is_empty() || is_reread_index(name)).count();
     let columns = names.into_iter().enumerate().skip(index);
     let (columns, names) = columns
         .filter(|(cell, name)| !name.is_empty() || sample.used.get(*cell) == Some(&true))
