@@ -18,13 +18,20 @@ const STRIP: usize = 1024;
 /// For the bits that number the lanes, each round splits off the lowest and puts its sum and
 /// difference at the top. That moves the bit that tells real from imaginary down to the lowest
 /// place, as in ordinary complex numbers.
-#[simd]
-pub fn within_tile<S: Simd, T: Real>(simd: S, tile: &mut [Planes<T>], keep_planes: bool) {
+///
+/// `input` makes each vector from its position and what is stored there, which saves a pass.
+#[inline(always)]
+pub fn within_tile<S: Simd, T: Real>(
+    simd: S,
+    tile: &mut [Planes<T>],
+    keep_planes: bool,
+    input: impl Fn(usize, &Planes<T>) -> Planar<S, T>,
+) {
     // Four at once, because one alone would wait on each round's latency.
-    for four in tile.as_chunks_mut::<4>().0 {
+    for (group, four) in tile.as_chunks_mut::<4>().0.iter_mut().enumerate() {
         let mut vectors = [Planar::<S, T>::real(simd, 0.0); 4];
-        for (vector, planes) in vectors.iter_mut().zip(&*four) {
-            *vector = Planar::load(simd, planes);
+        for at in 0..4 {
+            vectors[at] = input(4 * group + at, &four[at]);
         }
         for _ in 0..T::LANE_BITS {
             for vector in &mut vectors {

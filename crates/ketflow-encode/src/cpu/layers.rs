@@ -263,33 +263,59 @@ impl Step {
         tables: Option<Tables<T>>,
         tile: &mut [Planes<T>],
     ) {
-        if let Some(Tables { inner, outer }) = tables {
-            let runs = tile.chunks_exact_mut(inner.len()).zip(diagonal.chunks_exact(inner.len()));
-            for ((run, diagonal), &outer) in runs.zip(outer) {
-                let outer = Planar::splat(simd, outer);
-                for ((amplitudes, diagonal), inner) in run.iter_mut().zip(diagonal).zip(inner) {
-                    let factor = Planar::<S, T>::load(simd, inner) * outer;
-                    self.on_vector(simd, Planar::load(simd, diagonal) * factor, amplitudes);
-                }
+        let diagonal = &diagonal[..tile.len()];
+        match tables {
+            None => self.apply::<S, T>(
+                simd,
+                tile,
+                #[inline(always)]
+                |at| Planar::load(simd, &diagonal[at]),
+            ),
+            Some(Tables { inner, outer }) => {
+                let bits = inner.len().ilog2();
+                self.apply::<S, T>(
+                    simd,
+                    tile,
+                    #[inline(always)]
+                    |at| {
+                        let low = Planar::<S, T>::load(simd, &inner[at & (inner.len() - 1)]);
+                        Planar::load(simd, &diagonal[at])
+                            * (low * Planar::splat(simd, outer[at >> bits]))
+                    },
+                )
             }
-        } else {
-            for (amplitudes, diagonal) in tile.iter_mut().zip(diagonal) {
-                self.on_vector(simd, Planar::<S, T>::load(simd, diagonal), amplitudes);
-            }
-        }
-        if self.hadamard {
-            hadamard::within_tile::<S, T>(simd, tile, !self.last);
         }
     }
 
     #[inline(always)]
-    fn on_vector<S: Simd, T: Real>(
+    fn apply<S: Simd, T: Real>(
+        self,
+        simd: S,
+        tile: &mut [Planes<T>],
+        diagonal: impl Fn(usize) -> Planar<S, T>,
+    ) {
+        if self.hadamard {
+            hadamard::within_tile(
+                simd,
+                tile,
+                !self.last,
+                #[inline(always)]
+                |at, before| self.times(simd, diagonal(at), before),
+            );
+        } else {
+            for (at, amplitudes) in tile.iter_mut().enumerate() {
+                self.times(simd, diagonal(at), amplitudes).interleaved().store(amplitudes);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn times<S: Simd, T: Real>(
         self,
         simd: S,
         diagonal: Planar<S, T>,
-        amplitudes: &mut Planes<T>,
-    ) {
-        let product = if self.first { diagonal } else { diagonal * Planar::load(simd, amplitudes) };
-        if self.hadamard { product } else { product.interleaved() }.store(amplitudes);
+        before: &Planes<T>,
+    ) -> Planar<S, T> {
+        if self.first { diagonal } else { diagonal * Planar::load(simd, before) }
     }
 }
