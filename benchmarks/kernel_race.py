@@ -1,5 +1,8 @@
 """Gram matrices: against Qiskit and NumPy, within a memory limit, and on Dask workers."""
 
+import gc
+import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -81,25 +84,40 @@ def against_peers() -> None:
 
 def within_memory() -> None:
     table("qiskit-zz, 2,000 x 16 qubits, `memory` of 512 MiB", "Peak resident MB", "Target")
-    script = """import headlines
-import numpy as np, ketflow as kf
+    script = """import numpy as np, ketflow as kf
 kf.kernel(np.random.default_rng(0).random((2000, 16)), encoding="qiskit-zz", memory=512 << 20)"""
     peak, most = peak_bytes("-c", script) / 1e6, ((512 << 20) + 8 * 2000**2) / 1e6 + 100
     row([f"{peak:.0f}", f"{most:.0f}" + " MISSED" * (peak > most)])
 
 
 def on_workers() -> None:
-    from distributed import Client, LocalCluster
+    from distributed import Client, LocalCluster, wait
 
     import ketflow.dask
 
-    x, seconds = np.random.default_rng(0).random((4000, 13)), []
-    matrix = ketflow.dask.kernel(x, encoding="qiskit-zz", chunks=500)
-    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    jobs: dict[tuple[str, str], Callable[[], object]] = {}
+    for rows, qubits in [(4000, 13), (2000, 16)]:
+        x = np.random.default_rng(0).random((rows, qubits))
+        matrix, size = ketflow.dask.kernel(x, encoding="qiskit-zz"), f"{rows:,} x {qubits}"
+        jobs[size, "gathered"] = matrix.compute
+        jobs[size, "left on the workers"] = lambda matrix=matrix: wait(matrix.persist())
+    local, seconds = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}, []
     for workers in (1, 2):
         with LocalCluster(n_workers=workers, **local) as cluster, Client(cluster) as client:
             assert set(client.run(kf.get_num_threads).values()) == {1}
-            seconds.append(best_time(matrix.compute))
-    table("Dask, qiskit-zz, 4,000 x 13 qubits", "One worker, ms", "Two, ms", "Ratio", "Target")
-    ratio = seconds[0] / seconds[1]
-    row([*map(ms, seconds), times(ratio), verdict(ratio, 1.7)])
+            seconds.append([afresh(client, job) for job in jobs.values()])
+    columns = ["Rows x qubits", "Result", "One worker, ms", "Two, ms", "Ratio", "Target"]
+    table("Dask, qiskit-zz", *columns)
+    for names, one, two in zip(jobs, *seconds, strict=True):
+        row([*names, ms(one), ms(two), times(one / two), verdict(one / two, 1.7)])
+
+
+def afresh(client: Any, job: Callable[[], object]) -> float:
+    """The best of four times. Dask would reuse the tiles that it has not yet forgotten."""
+    seconds = []
+    for _ in range(4):
+        gc.collect()
+        while any(client.has_what().values()):
+            time.sleep(0.05)
+        seconds.append(timeit.timeit(job, number=1))
+    return min(seconds)
