@@ -21,7 +21,7 @@ const PARALLEL_BYTES: usize = 16 << 20;
 /// Rows whose number, shape and type are known, and which are decoded on demand.
 pub struct Dataset {
     pub(crate) name: String,
-    /// The files on this machine that it reads.
+    /// The files, folders and globs on this machine that it reads.
     pub(crate) paths: Vec<PathBuf>,
     pub(crate) files: usize,
     pub(crate) reader: Box<dyn Reader>,
@@ -105,15 +105,9 @@ impl Dataset {
         self.files
     }
 
-    /// Fails if `path` is one of its files, under any name.
+    /// Fails if `path` is one of its files, under any name, or would be one the next time.
     pub fn refuse_as_output(&self, path: &Path) -> Result<()> {
-        // Comparing opens both files, which would block on a pipe.
-        let same =
-            |file: &PathBuf| file.is_file() && same_file::is_same_file(file, path).unwrap_or(false);
-        match path.is_file() && self.paths.iter().any(same) {
-            true => Err(Error::Argument(format!("the output {} is also an input", path.display()))),
-            false => Ok(()),
-        }
+        crate::source::refuse_as_output(&self.paths, path)
     }
 
     /// The shape and type.

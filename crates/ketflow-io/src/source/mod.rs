@@ -4,6 +4,7 @@
 mod cloud;
 mod local;
 mod locations;
+mod output;
 mod spool;
 
 use std::io::{self, Read, Seek, SeekFrom};
@@ -15,6 +16,7 @@ use ketflow_tensor::Buffer;
 
 pub use self::locations::Locations;
 pub(crate) use self::locations::{Location, names_a_source};
+pub(crate) use self::output::refuse_as_output;
 pub(crate) use self::spool::Spool;
 
 const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];
