@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -138,6 +139,96 @@ def test_an_output_that_is_also_an_input(command, args):
     done = command(*args.split())
     assert (done.returncode, "is also an input" in done.stderr) == (2, True)
     assert {path: path.read_bytes() for path in Path().rglob("*.np?")} == before
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        "encode data -o data/out.npy",
+        "encode data -o data/empty/out.npy",
+        "encode data -o linked/out.npy",
+        "encode linked -o data/out.npy",
+        "encode data -o pointer.npy",
+        "encode data -o far/out.npy",
+        "encode data/*.npy -o data/_out.npy",
+        "encode **/in*.npy -o in2.npy",
+        "encode data/in.npy --label y*.npy -o y2.npy",
+        "kernel data -o data/out.npy",
+        "convert data data/out.npz",
+    ],
+)
+def test_an_output_that_would_join_its_input(command, args):
+    os.makedirs("data/empty")
+    os.mkdir("far")
+    np.save("data/in.npy", np.eye(2))
+    np.save("y1.npy", [0, 1])
+    os.symlink("data", "linked")
+    os.symlink("../far", "data/far")
+    os.symlink("data/out.npy", "pointer.npy")
+    before = set(Path().rglob("*"))
+    done = command(*args.split())
+    assert (done.returncode, "would be read as part of" in done.stderr) == (2, True)
+    assert set(Path().rglob("*")) == before
+
+
+def test_an_output_beside_its_input():
+    os.mkdir("data")
+    np.save("data/in.npy", np.eye(2))
+    for source, output in [("data", "data/_out.npy"), ("data/i*.npy", "data/out.npy")]:
+        kf.write(output, source)
+        assert kf.read(source).tolist() == np.load(output).tolist() == [[1, 0], [0, 1]]
+
+
+def test_an_output_follows_links():
+    os.makedirs("big/deep")
+    os.symlink("big/deep/next.npy", "out.npy")
+    os.symlink("../states.npy", "big/deep/next.npy")
+    for value in (1, 2):
+        kf.write("out.npy", np.array([value]))
+        assert np.load("big/states.npy").tolist() == [value]
+        assert os.path.islink("out.npy")
+    for target in ("bad.npy", "absent/a.npy"):
+        os.symlink(target, "bad.npy")
+        with pytest.raises(OSError, match=r"bad\.npy"):
+            kf.write("bad.npy", np.ones(2))
+        assert os.readlink("bad.npy") == target
+        os.remove("bad.npy")
+
+
+def test_a_replaced_file_keeps_its_owner_group_and_mode():
+    is_root = os.getuid() == 0
+    owner = 1234 if is_root else os.getuid()
+    group = 1234 if is_root else max([os.getgid(), *os.getgroups()])
+    Path("out.npy").write_text("old")
+    os.chown("out.npy", owner, group)
+    os.chmod("out.npy", 0o640)
+    kf.write("out.npy", np.ones(2))
+    new = os.stat("out.npy")
+    assert (new.st_uid, new.st_gid, new.st_mode & 0o777) == (owner, group, 0o640)
+
+
+@pytest.mark.parametrize(("mode", "cause"), [(0o444, "denied"), (0o640, "its group")])
+def test_a_file_that_may_not_be_replaced(python, mode, cause):
+    if cause == "its group" and os.getuid() != 0:
+        pytest.skip("needs a group that the user is not in")
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own is closed to other users
+        os.chmod(folder, 0o777)
+        path = Path(folder, "out.npy")
+        path.write_text("old")
+        path.chmod(mode)
+        printed = python(f"""
+            import os
+            kf.write("first.npy", np.ones(2))  # imports all that it needs
+            if os.getuid() == 0:  # root may write anything
+                os.chown("{path}", 65534, 1234)
+                os.setuid(65534)
+            try:
+                kf.write("{path}", np.ones(2))
+            except PermissionError as error:
+                print(error)
+        """)
+        assert cause in printed
+        assert (os.listdir(folder), path.read_text()) == (["out.npy"], "old")
 
 
 def test_python_refuses_its_input_and_a_pipe_as_the_output():

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
@@ -37,10 +38,17 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         server = self.server
+        if self.path == "/requests":
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n%d" % len(server.requests))
+            self.close_connection = True
+            return
         server.requests.append(self.path)
+        server.received.append(self.headers)
         fault = server.faults.get(len(server.requests), server.faults.get("all"))
         body, status = server.files.get(self.path.split("?")[0]), 200
-        headers = {"Last-Modified": "Wed, 21 Oct 2015 07:28:00 GMT"}
+        headers = {"Last-Modified": "Wed, 21 Oct 2015 07:28:00 GMT"} if server.dated else {}
+        if fault == "change":
+            body = npy(-ROWS)
         wanted = re.match(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         if fault == "hang up":
             self.close_connection = True
@@ -74,20 +82,28 @@ class Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
 
-@pytest.fixture
-def web(monkeypatch):
+@contextmanager
+def serving():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.files, server.faults, server.requests = {"/data/a.npy": npy(ROWS)}, {}, []
     server.ranges, server.etag, server.sent, server.closing = True, True, 0, threading.Event()
-    server.chunked, server.headers = False, {}
+    server.chunked, server.dated, server.headers, server.received = False, True, {}, []
     server.url = f"http://127.0.0.1:{server.server_port}"
     server.handle_error = lambda *_: None
     threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-    point_at(monkeypatch, server.url)
-    yield server
-    server.closing.set()
-    server.shutdown()
-    server.server_close()
+    try:
+        yield server
+    finally:
+        server.closing.set()
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def web(monkeypatch):
+    with serving() as server:
+        point_at(monkeypatch, server.url)
+        yield server
 
 
 def point_at(monkeypatch, endpoint):
@@ -142,6 +158,93 @@ def test_s3_objects_prefixes_and_globs(bucket, command, tmp_path):
         kf.read("s3://data/my settings.parquet")
 
 
+@pytest.fixture(params=["disk", "s3"])
+def store(request, tmp_path):
+    """Stores files, each a number or bytes, and gives a function that reads the numbers back."""
+    bucket = request.getfixturevalue("bucket") if request.param == "s3" else None
+    root = "s3://data" if bucket else tmp_path
+
+    def put(files):
+        for name, content in files.items():
+            if isinstance(content, int):
+                table = pd.DataFrame({"a": [content]})
+                table.to_feather(buffer := io.BytesIO())
+                content = buffer.getvalue() if name.endswith(".arrow") else table.to_parquet()
+            if bucket:
+                bucket.put_object(Key=name, Body=content)
+            else:
+                (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+                (tmp_path / name).write_bytes(content)
+        return lambda name: kf.read(f"{root}/{name}").ravel().tolist()
+
+    return put
+
+
+def test_a_name_that_is_there_wins_over_a_pattern(store):
+    read = store({"r[1]/a.pq": 1, "r1/a.pq": 2, "s/b[1].pq": 3, "s/b1.pq": 4, "t/b1.pq": 5})
+    for name, want in [
+        ("r[1]", [1]),
+        ("r[1]/", [1]),
+        ("r[1]/a.pq", [1]),
+        ("r[1]/*.pq", [1]),
+        ("r[12]/", [2]),
+        ("s/b[1].pq", [3]),
+        ("[st]/b[1].pq", [3, 5]),
+    ]:
+        assert read(name) == want, name
+
+
+def test_a_glob_matches_what_the_shell_does_but_for_markers(store):
+    read = store(
+        {"s/.a.pq": 1, "s/_b.pq": 2, "s/_c/d.pq": 3, "s/e.pq": 4, "s/license/f.pq": 5}
+        | {"s/_temporary/g.pq": 6, "s/_SUCCESS": b"x", "s/_metadata": b"x", "s/README.md": b"x"}
+    )
+    for name, want in [
+        ("s/*.pq", [2, 4]),
+        ("s/.*.pq", [1]),
+        ("s/*/*.pq", [3, 5]),
+        ("s/*", [2, 3, 4, 5]),
+        ("s/*/", [3, 5]),
+        ("s/**/*.pq", [2, 3, 4, 5]),
+        ("s", [4, 5]),
+    ]:
+        assert read(name) == want, name
+
+
+@pytest.mark.parametrize(
+    ("kind", "mark"),
+    [
+        ("Delta Lake", "_delta_log/00000000000000000000.json"),
+        ("Hudi", ".hoodie/hoodie.properties"),
+        ("Iceberg", "metadata/00000-5f3a9c1e.metadata.json"),
+        ("Iceberg", "metadata/v1.metadata.json"),
+    ],
+)
+def test_a_table_that_keeps_deleted_rows(store, kind, mark):
+    read = store(
+        {f"all/t/{mark}": b"{}", "all/t/data/p=1/a.pq": 1}
+        | {"all/plain/a.pq": 2, "all/plain/metadata/a.metadata.json": b"{}"}
+    )
+    for name in ("all", "all/t", "all/t/data/p=1", "all/t/data/p=1/*.pq", "**/a.pq"):
+        with pytest.raises(kf.FormatError, match=f"t is an? {kind} table"):
+            read(name)
+    assert (read("all/t/data/p=1/a.pq"), read("all/plain")) == ([1], [2])
+
+
+def test_hugging_face_folders(store):
+    shard, cache = "data-00000-of-00001.arrow", "cache-5f3a9c1e7b2d4a60_00000_of_00002.arrow"
+    state = json.dumps({"_data_files": [{"filename": shard}]}).encode()
+    read = store(
+        {"saved/state.json": state, f"saved/{shard}": 1, f"saved/{cache}": 2}
+        | {"loaded/dataset_info.json": b"{}", "loaded/set-train.arrow": 3, f"loaded/{cache}": 4}
+        | {"plain/cache-hits.arrow": 5}
+    )
+    assert (read("saved"), read("saved/*.arrow"), read("*")) == ([1], [1], [3, 5, 1])
+    store({"saved/data-00001-of-00002.arrow": 6})
+    with pytest.raises(kf.FormatError, match=r"of-00002\.arrow: .* does not list it"):
+        read("saved")
+
+
 def test_a_presigned_url(bucket):
     bucket.put_object(Key="a.npy", Body=npy(ROWS))
     url = bucket.meta.client.generate_presigned_url(
@@ -193,10 +296,46 @@ def test_passing_faults_are_retried(web, fault, ranges, etag):
     assert set(web.requests) == {f"/data/a.npy?token={SECRET}"}
 
 
-def test_an_object_that_changes(web):
-    web.faults = {2: "change"}
+@pytest.mark.parametrize("chunked", [False, True])
+def test_an_object_that_changes(web, chunked):
+    web.chunked, web.faults = chunked, {1: None, "all": "change"}
     with pytest.raises(kf.FormatError, match="changed while"):
         kf.read(f"{web.url}/data/a.npy")
+
+
+def test_an_object_without_a_version_comes_in_one_answer(web):
+    web.etag, web.dated, web.faults = False, False, {1: None, "all": "change"}
+    assert np.array_equal(kf.read(f"{web.url}/data/a.npy"), -ROWS)
+
+
+def test_a_redirect_does_not_pass_on_the_query(web):
+    with serving() as other:
+        web.faults, web.headers = {"all": 302}, {"Location": f"{other.url}/data/a.npy"}
+        signed = web.url.replace("//", f"//me:{SECRET}@") + f"/a.npy?signature={SECRET}"
+        assert np.array_equal(kf.read(signed), ROWS)
+    assert len(other.received) > 1
+    for headers in other.received:
+        assert ("Referer" in headers, "Authorization" in headers) == (False, False)
+        assert SECRET not in str(headers)
+
+
+def test_a_fork_during_a_request(web, python):
+    web.faults = {2: "stall"}
+    printed = python(f"""
+        import os, signal, threading, time, urllib.request
+        loader = kf.Loader("{web.url}/data/a.npy", batch_size=1000)
+        threading.Thread(target=list, args=(loader,), daemon=True).start()
+        while urllib.request.urlopen("{web.url}/requests").read() != b"2":
+            time.sleep(0.01)
+        if os.fork() == 0:
+            signal.alarm(30)
+            loader.set_epoch(1)
+            print(sum(len(batch) for batch in loader), flush=True)
+        else:
+            os.wait()
+        os._exit(0)
+    """)
+    assert printed == str(len(ROWS))
 
 
 @pytest.mark.parametrize(

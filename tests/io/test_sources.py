@@ -1,6 +1,7 @@
 """Many files, gzip, labels from elsewhere, and files that are not what they seem."""
 
 import gzip
+import os
 import struct
 import sys
 
@@ -94,12 +95,30 @@ def test_a_missing_label_in_memory(labels):
         kf.encode(np.eye(2), label=labels)
 
 
-def test_separate_labels_need_an_order_that_is_beyond_doubt():
+def test_separate_labels_need_an_order_that_is_beyond_doubt(tmp_path):
+    (tmp_path / "x").mkdir()
     for number in (2, 10):
-        np.save(f"{number}.npy", [[number, 1]])
-    assert kf.encode(["2.npy", "10.npy"], label=[2, 10]).labels.tolist() == [2, 10]
-    with pytest.raises(ValueError, match="10 before 2"):
-        kf.encode(["10.npy", "2.npy"], label=[10, 2])
+        np.save(f"x/{number}.npy", [[number, 0]])
+        np.save(f"y{number}.npy", [number])
+    np.save("all.npy", [10, 2])
+    np.save("rows.npy", [[10, 0], [2, 0]])
+    for source, label in [
+        (["x/2.npy", "x/10.npy"], [2, 10]),
+        (["x/10.npy", "x/2.npy"], [10, 2]),
+        (["x/10.npy", "x/2.npy"], "all.npy"),
+        (["x/2.npy", "x/10.npy"], "y*.npy"),
+        ("x", "y*.npy"),
+    ]:
+        states = kf.encode(source, label=label)
+        assert np.array_equal(states.labels, states.norms), (source, label)
+    for source, label in [
+        ("x", [10, 2]),
+        ("x/*.npy", "all.npy"),
+        (["x/10.npy", "x/2.npy"], "y*.npy"),
+        ("rows.npy", "y*.npy"),
+    ]:
+        with pytest.raises(ValueError, match=r"2\.npy comes before .*10\.npy by number.* list"):
+            kf.encode(source, label=label)
 
 
 def test_nameless_columns_do_not_slide_between_files(tmp_path):
@@ -127,7 +146,7 @@ def test_folders_globs_and_lists(tmp_path):
         (tmp_path / "set/*", [1, 2, 10, 11]),
         ("./set/**/*.parquet", [1, 2, 10, 11]),
         ("set/part-?.parquet", [1, 2]),
-        (sorted(tmp_path.glob("set/part*")), [1, 2, 10]),
+        (sorted(tmp_path.glob("set/part*")), [1, 10, 2]),
         (["set/z", "set/part-2.parquet"], [11, 2]),
     ]:
         assert kf.read(source).ravel().tolist() == want, source
@@ -138,6 +157,39 @@ def test_folders_globs_and_lists(tmp_path):
     for source in ("set", "set/z/*.parquet"):
         with pytest.raises(kf.FormatError, match="Delta Lake"):
             kf.read(source)
+
+
+def test_links_never_double_the_rows(tmp_path):
+    for number, name in enumerate(["runs/v1", "runs/v2", "outside"], 1):
+        (tmp_path / name).mkdir(parents=True)
+        np.save(f"{name}/a.npy", [[number]])
+    os.link("runs/v1/a.npy", "runs/v1/b.npy")
+    links = {"latest": "v2", "a.npy": "v2/a.npy", "v1/up": "..", "x": "../outside", "y": "x"}
+    for name, target in links.items():
+        os.symlink(target, f"runs/{name}")
+    for source in ("runs", "runs/*", "runs/*/*.npy", "runs/**", "runs/**/a.npy"):
+        assert kf.read(source).ravel().tolist() == [1, 2, 3], source
+    assert kf.read(["runs/a.npy", "runs/a.npy"]).ravel().tolist() == [2, 2]
+    for overlapping in (["runs/latest", "runs/v2"], ["runs/v1/a.npy", "runs/v1/b.npy"]):
+        with pytest.raises(ValueError, match="come twice"):
+            kf.read(overlapping)
+    os.symlink("absent.npy", "runs/broken.npy")
+    with pytest.raises(FileNotFoundError, match="broken"):
+        kf.read("runs")
+
+
+def test_a_table_is_found_through_links_and_from_within(tmp_path, monkeypatch):
+    for folder in ("table/_delta_log", "table/p=1", "other/.hoodie", "far"):
+        (tmp_path / folder).mkdir(parents=True)
+    for folder in ("table/p=1", "far"):
+        pd.DataFrame({"a": [1]}).to_parquet(f"{folder}/a.parquet")
+    os.symlink("table/p=1", "into")
+    os.symlink("../far", "other/out")
+    monkeypatch.chdir("table/p=1")
+    for source in (".", "*.parquet", "../../into", "../../other"):
+        with pytest.raises(kf.FormatError, match=r"is a (Delta Lake|Hudi) table"):
+            kf.read(source)
+    assert kf.read("../../far").tolist() == [[1]]
 
 
 def test_columns_are_matched_by_name_and_types_are_widened(tmp_path, command):
@@ -268,11 +320,11 @@ def test_globs_find_every_name_and_errors_keep_names_as_text(tmp_path):
         np.save(tmp_path / f"{name}.npy", [[value, 0]])
     for pattern, want in [
         ("*.npy", [-2, -1]),
-        ("**", [-2, -1, 0, 1]),
-        ("**/*.npy", [-2, -1, 0, 1]),
+        ("**", [-2, -1, 0, 2, 1]),
+        ("**/*.npy", [-2, -1, 0, 2, 1]),
         ("s?b/**/b.npy", [1]),
         ("*/", [0, 1]),
-        ("*/**", [0, 1]),
+        ("*/**", [0, 2, 1]),
         ("*/_c.npy", [2]),
         ("caf\udce9*", [-1]),
     ]:

@@ -6,19 +6,19 @@ use ketflow_runtime::{Error, Result, threads};
 
 use crate::dataset::shielded;
 use crate::labelled::Labelled;
-use crate::source::{Location, Source, Spool};
+use crate::source::{Location, Order, Source, Spool};
 use crate::{Dataset, Entry, Format, Label, Labels, Locations, ReadOptions, SparseHeader};
 
 /// Files of one format, before anything is chosen from them.
 pub struct Files {
     files: Vec<File>,
-    /// Their order differs from that of the list that named them.
-    resorted: bool,
+    order: Order,
+    /// The paths, folders and globs on this machine that led to them.
+    paths: Vec<PathBuf>,
 }
 
 struct File {
     name: String,
-    path: Option<PathBuf>,
     format: Format,
     source: Source,
 }
@@ -31,7 +31,7 @@ impl File {
             let format = Format::detect(&name, &source, format)?;
             Ok((if format.is_read_twice() { source.nearby()? } else { source }, format))
         })?;
-        Ok(Self { name, path: location.path().map(PathBuf::from), format, source })
+        Ok(Self { name, format, source })
     }
 }
 
@@ -39,7 +39,9 @@ impl Files {
     /// Finds the files and their format. A pipe or a gzip file is copied out here.
     pub fn open(locations: impl Into<Locations>, format: Option<Format>) -> Result<Self> {
         let _stage = tracing::debug_span!("open").entered();
-        let ((found, resorted), spool) = (locations.into().expand()?, Spool::default());
+        let locations = locations.into();
+        let (found, order) = locations.expand()?;
+        let spool = Spool::default();
         let files = threads::map(found.iter(), |location| File::open(location, format, &spool))?;
         let first = &files[0];
         if let Some(other) = files.iter().find(|file| file.format != first.format) {
@@ -49,7 +51,7 @@ impl Files {
             );
             return Err(Error::format(cause).in_file(&other.name));
         }
-        Ok(Self { files, resorted })
+        Ok(Self { files, order, paths: locations.local_paths() })
     }
 
     /// The name of each file, in order.
@@ -75,16 +77,16 @@ impl Files {
             Ok(self.entries(options)?.iter().any(|entry| entry.name.eq_ignore_ascii_case(name)))
         };
         let options = options.with_label_file(is_entry)?;
-        if self.resorted && matches!(options.label, Some(Label::Files(_) | Label::Values(_))) {
-            return Err(Error::Argument(
-                "the files are listed with 10 before 2, so it is unclear which order the labels are in; list them in natural order, or give a quoted glob".into(),
-            ));
+        match &options.label {
+            Some(Label::Files(labels)) => self.order.check_labels(&labels.expand()?.1)?,
+            Some(Label::Values(_)) => self.order.check_labels(&Order::default())?,
+            _ => {}
         }
         let files: Vec<_> =
             self.files.iter().map(|file| (file.name.as_str(), &file.source)).collect();
         let features = self.format().open(&files, &options)?;
         let reader = shielded(&self.name(), || Labelled::attach(features, options.label.as_ref()))?;
-        let mut paths: Vec<_> = self.files.iter().filter_map(|file| file.path.clone()).collect();
+        let mut paths = self.paths.clone();
         paths.extend(options.label.iter().flat_map(Label::paths));
         Ok(Dataset { name: self.name(), paths, files: self.files.len(), reader })
     }

@@ -2,10 +2,15 @@
 
 #[cfg(feature = "cloud")]
 mod cloud;
+mod disk;
 mod local;
 mod locations;
+mod managed;
+mod order;
 mod output;
+mod per_process;
 mod spool;
+mod walk;
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -16,7 +21,8 @@ use ketflow_tensor::Buffer;
 
 pub use self::locations::Locations;
 pub(crate) use self::locations::{Location, names_a_source};
-pub(crate) use self::output::refuse_as_output;
+pub(crate) use self::order::Order;
+pub(crate) use self::output::{follow_links, refuse_as_output};
 pub(crate) use self::spool::Spool;
 
 const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];

@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use ketflow_runtime::{Error, Result, interrupt};
 use positioned_io::WriteAt;
 
+use super::per_process::PerProcess;
 use super::{Request, Source, Storage};
 
 const MEMORY_BYTES: u64 = 32 << 20;
@@ -21,7 +22,7 @@ pub(crate) struct Spool(Arc<Shared>);
 struct Shared {
     in_memory: AtomicU64,
     /// The file, once there is one, and its length.
-    disk: Mutex<Option<(Arc<File>, u64)>>,
+    disk: PerProcess<Option<(Arc<File>, u64)>>,
 }
 
 impl Spool {
@@ -40,7 +41,7 @@ impl Spool {
         let on_disk = |error: io::Error| {
             Error::from(error).in_file(&std::env::temp_dir().display().to_string())
         };
-        let mut disk = self.0.disk.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut disk = self.0.disk.lock();
         let (file, end) = match &mut *disk {
             Some(disk) => disk,
             None => disk.insert((Arc::new(tempfile::tempfile().map_err(on_disk)?), 0)),

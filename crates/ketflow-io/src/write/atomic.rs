@@ -1,9 +1,11 @@
-use std::fs::{self, File};
-use std::io;
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use ketflow_runtime::{Error, Result, memory};
 use tempfile::NamedTempFile;
+
+use crate::source::follow_links;
 
 /// A file that takes its name only when it is complete. Dropping it earlier removes it.
 pub struct AtomicFile {
@@ -21,21 +23,24 @@ impl AtomicFile {
 
     /// Starts a draft beside `path`, or beside the file that `path` links to.
     fn create(path: &Path) -> Result<Self> {
-        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let old = fs::metadata(&target).ok();
-        if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return Err(Error::Argument(format!(
-                "{} exists and is not a plain file",
-                path.display()
-            )));
-        }
+        let old = match path.metadata() {
+            Ok(old) if !old.is_file() => {
+                let cause = format!("{} exists and is not a plain file", path.display());
+                return Err(Error::Argument(cause));
+            }
+            // Renaming asks only for the folder's permission, so ask for the file's here.
+            Ok(_) => Some(File::options().write(true).open(path)?.metadata()?),
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            Err(error) => return Err(error.into()),
+        };
+        let target = follow_links(path)?;
         let folder = target.parent().unwrap_or(Path::new("."));
         let create =
             |draft: &Path| File::options().read(true).write(true).create_new(true).open(draft);
         let draft =
             tempfile::Builder::new().prefix(".ketflow-").suffix(".tmp").make_in(folder, create)?;
         if let Some(old) = old {
-            draft.as_file().set_permissions(old.permissions())?;
+            copy_access(&old, draft.as_file())?;
         }
         Ok(Self { draft, target })
     }
@@ -57,7 +62,7 @@ impl AtomicFile {
         let cause = format!(
             "it needs {bytes}, and the disk has {free} free; use fewer rows or qubits, or complex64"
         );
-        Err(io::Error::new(io::ErrorKind::StorageFull, cause).into())
+        Err(io::Error::new(ErrorKind::StorageFull, cause).into())
     }
 
     /// A nameless file on the same disk, for what must be written out of order.
@@ -71,4 +76,23 @@ impl AtomicFile {
         self.draft.persist(&self.target).map_err(|failure| failure.error)?;
         Ok(())
     }
+}
+
+/// Gives the draft the old file's group and permissions, and its owner where that is allowed.
+fn copy_access(old: &Metadata, draft: &File) -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        let kept = fchown(draft, Some(old.uid()), Some(old.gid()))
+            .or_else(|_| fchown(draft, None, Some(old.gid())));
+        let group_matters = (old.mode() >> 3) & 0o7 != old.mode() & 0o7;
+        if kept.is_err() && group_matters && draft.metadata()?.gid() != old.gid() {
+            let cause = format!(
+                "a new file cannot be given its group, {}, so others' access would change; remove it first",
+                old.gid()
+            );
+            return Err(io::Error::new(ErrorKind::PermissionDenied, cause));
+        }
+    }
+    draft.set_permissions(old.permissions())
 }

@@ -1,24 +1,24 @@
 //! A connection to a store: blocking, interruptible, and silent about secrets.
 
+use std::env;
 use std::io::{self, ErrorKind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
-use std::{env, mem, process};
 
 use ketflow_runtime::{Error, Result, excerpt, interrupt};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::http::HttpBuilder;
-use object_store::{ClientConfigKey, ClientOptions, ObjectStore, RetryConfig};
+use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
 use tokio::runtime::Runtime;
 use url::{Position, Url};
 
 use super::object::Cache;
 use super::web;
+use crate::source::per_process::PerProcess;
 
 pub const RETRIES: usize = 4;
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
-const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 
 enum Service {
     S3(String),
@@ -28,14 +28,13 @@ enum Service {
 
 pub struct Client {
     service: Service,
-    connection: Mutex<Option<Arc<Connection>>>,
+    connection: PerProcess<Option<Arc<Connection>>>,
     pub cache: Cache,
 }
 
 struct Connection {
     store: Box<dyn ObjectStore>,
     runtime: Runtime,
-    process: u32,
 }
 
 impl Client {
@@ -63,7 +62,7 @@ impl Client {
                 )));
             }
         };
-        Ok((Self { service, connection: Mutex::default(), cache: Cache::default() }, key))
+        Ok((Self { service, connection: PerProcess::default(), cache: Cache::default() }, key))
     }
 
     pub fn can_list(&self) -> bool {
@@ -94,15 +93,13 @@ impl Client {
     }
 
     fn connection(&self) -> Result<Arc<Connection>> {
-        let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        // A forked child must neither use nor close its parent's sockets.
-        mem::forget(slot.take_if(|connection| connection.process != process::id()));
+        let mut slot = self.connection.lock();
         if let Some(connection) = &*slot {
             return Ok(connection.clone());
         }
         let store = self.store().map_err(|error| self.explain(&error))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(slot.insert(Arc::new(Connection { store, runtime, process: process::id() })).clone())
+        Ok(slot.insert(Arc::new(Connection { store, runtime })).clone())
     }
 
     fn store(&self) -> object_store::Result<Box<dyn ObjectStore>> {
@@ -122,11 +119,9 @@ impl Client {
                     .build()?,
             ),
             Service::Web(url) => {
-                let options = ClientOptions::new().with_allow_http(url.scheme() == "http");
-                let options = options.with_timeout_disabled().with_read_timeout(SILENCE_LIMIT);
-                let builder =
-                    HttpBuilder::new().with_url(url.as_str()).with_client_options(options);
-                Box::new(builder.with_http_connector(web::Connector).with_retry(retry).build()?)
+                let connector = web::Connector { https_only: url.scheme() == "https" };
+                let builder = HttpBuilder::new().with_url(url.as_str());
+                Box::new(builder.with_http_connector(connector).with_retry(retry).build()?)
             }
         })
     }

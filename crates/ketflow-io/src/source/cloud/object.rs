@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -13,6 +13,7 @@ use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
 
 use super::client::{Client, RETRIES, ignored_range, status};
+use crate::source::per_process::PerProcess;
 use crate::source::{Request, Source, Spool, Storage, changed};
 
 /// Each request that continues an earlier one is twice as large, between these sizes.
@@ -23,17 +24,13 @@ const RANGE_NOT_SATISFIABLE: u16 = 416;
 
 /// The latest answers for all of a client's objects, oldest first.
 #[derive(Default)]
-pub struct Cache(Mutex<VecDeque<(Path, u64, Bytes)>>);
+pub struct Cache(PerProcess<VecDeque<(Path, u64, Bytes)>>);
 
 impl Cache {
-    fn lock(&self) -> MutexGuard<'_, VecDeque<(Path, u64, Bytes)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The cached bytes from `at` on, or else how many to fetch there.
     fn find(&self, key: &Path, at: u64) -> Result<Bytes, usize> {
         let mut fetch = FIRST_FETCH;
-        for (_, start, bytes) in self.lock().iter().filter(|entry| entry.0 == *key) {
+        for (_, start, bytes) in self.0.lock().iter().filter(|entry| entry.0 == *key) {
             match at.checked_sub(*start).map(|offset| offset as usize) {
                 Some(offset) if offset < bytes.len() => return Ok(bytes.slice(offset..)),
                 Some(offset) if offset == bytes.len() => fetch = fetch.max(2 * offset),
@@ -44,7 +41,7 @@ impl Cache {
     }
 
     fn keep(&self, key: &Path, start: u64, bytes: Bytes) {
-        let mut entries = self.lock();
+        let mut entries = self.0.lock();
         entries.push_back((key.clone(), start, bytes));
         while entries.iter().map(|entry| entry.2.len()).sum::<usize>() > CACHE_BYTES {
             entries.pop_front();
@@ -57,7 +54,7 @@ struct Object {
     key: Path,
     meta: ObjectMeta,
     /// Held during a request, since threads on neighbouring parts mostly want the same bytes.
-    fetching: Mutex<()>,
+    fetching: PerProcess<()>,
 }
 
 pub fn exists(client: &Client, key: &Path) -> Result<bool> {
@@ -71,6 +68,10 @@ pub fn exists(client: &Client, key: &Path) -> Result<bool> {
 /// The first bytes tell the size too. A signed URL would not allow asking for that alone.
 pub fn open(client: &Arc<Client>, key: &Path, spool: &Spool) -> Result<Source> {
     match fetch(client, key, 0, FIRST_FETCH)? {
+        // Without a version, nothing would show that later ranges are those of another file.
+        Ok((meta, bytes)) if !has_version(&meta) && meta.size > bytes.len() as u64 => {
+            download(client, key, spool)
+        }
         Ok((meta, bytes)) => {
             client.cache.keep(key, 0, bytes);
             let range = 0..meta.size;
@@ -78,7 +79,7 @@ pub fn open(client: &Arc<Client>, key: &Path, spool: &Spool) -> Result<Source> {
                 client: client.clone(),
                 key: key.clone(),
                 meta,
-                fetching: Mutex::default(),
+                fetching: PerProcess::default(),
             };
             Ok(Source::new(Arc::new(object), range, spool))
         }
@@ -86,6 +87,11 @@ pub fn open(client: &Arc<Client>, key: &Path, spool: &Spool) -> Result<Source> {
         Err(error) if status(&error) == Some(RANGE_NOT_SATISFIABLE) => spool.add(io::empty()),
         Err(error) => Err(client.explain(&error)),
     }
+}
+
+/// The store gives the start of 1970 for a date that the server does not send.
+fn has_version(meta: &ObjectMeta) -> bool {
+    meta.e_tag.is_some() || meta.last_modified.timestamp() != 0
 }
 
 /// The store retries a failed request, but a broken body only if the server sent an ETag.
@@ -109,7 +115,7 @@ fn fetch(
     })
 }
 
-/// For a server that knows no ranges, and so can only start again.
+/// The whole object in one answer, which can only start again if it breaks.
 fn download(client: &Client, key: &Path, spool: &Spool) -> Result<Source> {
     let mut retries = 0..RETRIES;
     loop {
@@ -145,7 +151,7 @@ impl Object {
     /// At least one byte from `at` on.
     fn bytes_from(&self, at: u64, wanted: usize) -> Result<Bytes> {
         let (_turn, ahead) = loop {
-            let turn = self.fetching.try_lock().ok();
+            let turn = self.fetching.try_lock();
             match (self.client.cache.find(&self.key, at), turn) {
                 (Ok(bytes), _) => return Ok(bytes),
                 (Err(ahead), Some(turn)) => break (turn, ahead),

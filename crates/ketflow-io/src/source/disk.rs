@@ -1,0 +1,85 @@
+//! The folders of this machine.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use ketflow_runtime::{Error, Result};
+
+use super::Location;
+use super::walk::{self, Id, Node, PEEKED_NAMES, Tree, is_glob};
+
+pub struct Disk;
+
+/// The file at `path`, or the data files in that folder or under that glob.
+pub fn find(disk: &impl Tree, path: &Path) -> Result<Vec<PathBuf>> {
+    if path.exists() || !is_glob(path.as_os_str()) {
+        if path.metadata()?.is_dir() {
+            return walk::find(disk, path, &[]);
+        }
+        return Ok(vec![path.to_owned()]);
+    }
+    let start: PathBuf = path.iter().take_while(|part| !is_glob(part)).collect();
+    let mut glob: Vec<_> = path.iter().skip_while(|part| !is_glob(part)).collect();
+    if path.to_string_lossy().ends_with(std::path::is_separator) {
+        glob.push(OsStr::new(""));
+    }
+    walk::find(disk, &start, &glob)
+}
+
+impl Tree for Disk {
+    fn node(&self, path: &Path) -> Result<Option<Node>> {
+        use ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+        let path = or_current(path);
+        let entry = match path.symlink_metadata() {
+            Ok(entry) => entry,
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename) => {
+                return Ok(None);
+            }
+            Err(error) => return Err(at(path, error)),
+        };
+        let is_link = entry.is_symlink();
+        // A broken link counts as a file, so that opening it reports the missing rows.
+        let target = if is_link { path.metadata().unwrap_or(entry) } else { entry };
+        let is_folder = target.is_dir();
+        Ok(Some(Node { id: id(path, &target), is_file: !is_folder, is_folder, is_link }))
+    }
+
+    fn names(&self, folder: &Path) -> Result<Vec<OsString>> {
+        let entries = or_current(folder).read_dir().map_err(|error| at(folder, error))?;
+        entries.map(|entry| Ok(entry?.file_name())).collect()
+    }
+
+    fn peek(&self, folder: &Path) -> Result<Option<Vec<OsString>>> {
+        let Ok(entries) = folder.read_dir() else { return Ok(None) };
+        Ok(Some(entries.flatten().take(PEEKED_NAMES).map(|entry| entry.file_name()).collect()))
+    }
+
+    fn resolve(&self, folder: &Path) -> Result<PathBuf> {
+        Ok(or_current(folder).canonicalize()?)
+    }
+
+    fn location(&self, file: &Path) -> Result<Location> {
+        Ok(Location::Local(file.to_owned()))
+    }
+}
+
+fn or_current(path: &Path) -> &Path {
+    if path.as_os_str().is_empty() { Path::new(".") } else { path }
+}
+
+fn at(path: &Path, error: io::Error) -> Error {
+    Error::from(error).in_file(&or_current(path).display().to_string())
+}
+
+#[cfg(unix)]
+fn id(_: &Path, metadata: &Metadata) -> Id {
+    use std::os::unix::fs::MetadataExt;
+    Id::Inode(metadata.dev(), metadata.ino())
+}
+
+#[cfg(not(unix))]
+fn id(path: &Path, _: &Metadata) -> Id {
+    Id::Path(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
+}

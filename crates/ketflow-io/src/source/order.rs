@@ -1,0 +1,59 @@
+//! The order of files, and whether labels from elsewhere can be trusted to share it.
+
+use ketflow_runtime::{Error, Result};
+
+use super::Location;
+
+/// How the order of some files compares with the alphabetical one, which `ls` and `sorted` give.
+#[derive(Default)]
+pub struct Order {
+    /// The files' positions, in alphabetical order.
+    alphabetical: Vec<usize>,
+    /// Two names that natural order put otherwise, within a folder or glob.
+    swapped: Option<[String; 2]>,
+}
+
+impl Order {
+    /// `groups` has the files of each item of a list.
+    pub(super) fn of(groups: &[Vec<Location>]) -> Self {
+        let mut names = Vec::new();
+        let mut swapped = None;
+        for files in groups {
+            let group: Vec<_> = files.iter().map(Location::name).collect();
+            swapped = swapped.or(group.array_windows().find(|[a, b]| a > b).cloned());
+            names.extend(group);
+        }
+        let mut alphabetical = Vec::from_iter(0..names.len());
+        alphabetical.sort_by_key(|&position| &names[position]);
+        Self { alphabetical, swapped }
+    }
+
+    /// Fails if rows and labels would pair differently in the two orders.
+    pub fn check_labels(&self, labels: &Self) -> Result<()> {
+        match self.swapped.as_ref().or(labels.swapped.as_ref()) {
+            Some([first, second]) if self.alphabetical != labels.alphabetical => {
+                Err(Error::Argument(format!(
+                    "{first} comes before {second} by number and after it by alphabet, so it is unclear which label belongs to which row; give the files as a list, in the order that is meant"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) fn sort_naturally(files: &mut [Location]) {
+    // Runs of digits compare by value: by their length without leading zeros, then as text.
+    files.sort_by_cached_key(|file| {
+        let name = file.name();
+        let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+        let key = runs.map(|run| match run[0] {
+            b'0'..=b'9' => {
+                let digits: Vec<u8> =
+                    run.iter().copied().skip_while(|digit| *digit == b'0').collect();
+                (b'0', digits.len(), digits)
+            }
+            other => (other, 0, Vec::new()),
+        });
+        (key.collect::<Vec<_>>(), name)
+    });
+}
