@@ -20,6 +20,7 @@ class ReadOptions(TypedDict, total=False):
     format: str | None
     key: str | int | None
     columns: Iterable[str | int] | str | int | None
+    exclude: Iterable[str | int] | str | int | None
     nulls: Literal["error", "zero"]
     header: bool | None
     separator: str | None
@@ -30,17 +31,18 @@ class ReadOptions(TypedDict, total=False):
 
 
 def read(
-    source: Any, *, label: str | int | None = None, **options: Unpack[ReadOptions]
+    source: Any, *, label: str | int | list[str] | None = None, **options: Unpack[ReadOptions]
 ) -> NDArray | SparseTensor:
     """Read a file's tensor, in its stored shape and type. A table gives rows x features.
 
     Args:
         source: A path, glob, folder or URL (s3, gs, https), or a list of these, whose rows are
             joined. A pandas, polars or Arrow table is read by the same rules.
-        label: A column or key to leave out, so that the result is what `encode` would encode.
+        label: The labels' columns or keys, so that the result is what `encode` would encode.
         format: The format, where neither the name nor the first bytes tell.
         key: The array to take from a file that holds several.
-        columns: The features, by name or position. By default, all but a pandas index.
+        columns: The features, by name or position. By default, all but a saved index.
+        exclude: Columns to leave out, by name or position.
         nulls: "error" (the default), or "zero" to read a missing feature as 0.
         header: CSV: whether the table starts with column names. By default the cells tell.
         separator: CSV: a punctuation mark, "tab" or "space". By default the first lines tell.

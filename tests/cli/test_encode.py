@@ -30,6 +30,17 @@ def test_the_digits(command, tmp_path):
     assert zipfile.ZipFile(tmp_path / "digits.npz").comment == b"ketflow states, version 1"
 
 
+@pytest.mark.parametrize("labels", [["--label=y,z"], ["--label", "-2", "--label", "-1"]], ids=str)
+def test_several_labels_and_excluded_columns(command, tmp_path, labels):
+    (tmp_path / "in.csv").write_text('id,a,b,"n,m",y,z\n7,3,4,5,0,1\n')
+    assert "`exclude`" in command("encode", "in.csv", "-o", "out.npz", *labels).stderr
+    command("encode", "in.csv", "-o", "out.npz", "--exclude=id,3", *labels, check=True)
+    saved = np.load(tmp_path / "out.npz")
+    assert (saved["norms"].tolist(), saved["labels"].tolist()) == ([5], [[0, 1]])
+    command("encode", "in.csv", "-o", "out.npz", "--exclude=id", "--label=n,m", check=True)
+    assert np.load(tmp_path / "out.npz")["labels"].tolist() == [5]
+
+
 def test_pip_provides_the_command():
     done = subprocess.run([Path(sys.executable).with_name("ketflow"), "-V"], capture_output=True)
     assert done.stdout.decode().split() == ["ketflow", kf.__version__]

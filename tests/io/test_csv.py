@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits, load_iris
 
 import ketflow as kf
 
@@ -50,6 +51,12 @@ def written(path):
         "a,,b,c\n1.5,,-2,30\n4.25,,5,6\n",
         ",1.5,-2,30\n,4.25,5,6\n",
         ",Unnamed: 0.2,Unnamed: 0,a,b,c\n0,0,0,1.5,-2,30\n1,1,1,4.25,5,6\n",
+        '"a" "b" "c"\n"7" 1.5 -2 30\n"3" 4.25 5 6\n',
+        '"a","b","c"\n"Mazda RX4",1.5,-2,30\n"Valiant",4.25,5,6\n',
+        '"","a","b","c"\n"1",1.5,-2,30\n"2",4.25,5,6\n',
+        "a\tb\tc\n1\t1.5\t-2\t30\n2\t4.25\t5\t6\n",
+        "a,b,c,__index_level_0__\n1.5,-2,30,9\n4.25,5,6,4\n",
+        "x,y,x\n1.5,-2,30\n4.25,5,6\n",
         ",400,410,420\n0,1.5,-2,30\n1,4.25,5,6\n",
         "Some results\na b c\n1.5 -2 30\n4.25 5 6\n",
         "0,1,2\n1.5,-2,30\n4.25,5,6\n",
@@ -123,6 +130,81 @@ def test_text_only_in_a_column_of_text_makes_no_header(written):
     assert kf.encode(path, label=-1).labels.tolist() == ["Iris-setosa", "Iris-virginica"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1\n0.5,0.877\n1,0.54\n",
+        "0\n0.5\n0.25\n",
+        "0,1,2\n0.5,1.5,2.5\n1,2,3\n",
+        "1,2\n0.5,0.25\n",
+        "1,2,3\n0.5,0.25,1\n0.1,0.2,0\n",
+        "1,2,3\n5,1,4\n9,2,6\n3,8,7\n",
+        "1,2,5,10\n0.5,0.25,3.5,1.5\n",
+        "2020\n3.5\n4.5\n",
+        "2019,2020\n1500,3400\n2800,900\n",
+        "1990,2000,2015\n1500,3400,700\n",
+        "400,410,420\n1200,3400,800\n",
+        "4000.5,3998.6,3996.7\n0.1,0.3,0.2\n",
+        "7157,672,1956\n5,2,9\n",
+        "0.0,0.1,0.2,0.3,0.4\n0.3,0.1,0.4,0.1,0.5\n",
+        "1.1,1.3,1.8,2.0,2.9,3.3,4.1,5.6\n3.1,4.1,5.9,2.6,5.3,5.8,9.7,9.3\n",
+    ],
+)
+def test_numbers_that_may_be_names_need_the_option(written, text):
+    path, rows = written(text), np.loadtxt(text.splitlines(), delimiter=",", ndmin=2)
+    with pytest.raises(kf.FormatError, match=r"line 1 .*`header`"):
+        kf.read(path)
+    assert np.array_equal(kf.read(path, header=False), rows)
+    assert np.array_equal(kf.read(path, header=True), rows[1:])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[1, 2], [3, 4]],
+        [[3, 4], [0.6, 0.8]],
+        [[1, 2, 3], [4, 5, 6], [7, 8, 9], [10, 11, 12]],
+        [[0, 10], [0.1, 9.95], [0.2, 9.8]],
+        [[0, 0, 0], [0.1, 0.2, 0.3]],
+        [[100, 200, 300], [400, 500, 600]],
+        [[2001, 2005], [1999, 2010], [1987, 1990]],
+        np.random.default_rng(0).random((9, 20)).cumsum(axis=1).round(3),
+        *(load().data for load in (load_digits, load_iris)),
+    ],
+    ids=lambda rows: str(rows[0])[:20],
+)
+def test_plain_rows_need_no_option(path, rows):
+    np.savetxt(path, rows, "%g", ",")
+    assert np.array_equal(kf.read(path), rows)
+
+
+def test_a_name_in_the_options_marks_the_header(written):
+    path = written("400.5,401.5,402.5,Kind\n0.1,0.5,0.3,a\n0.2,0.4,0.3,b\n")
+    with pytest.raises(kf.FormatError, match="`header`"):
+        kf.read(path, label=-1)
+    for options in ({"label": "kind"}, {"exclude": ["Kind"]}):
+        assert kf.read(path, **options).tolist() == [[0.1, 0.5, 0.3], [0.2, 0.4, 0.3]]
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("scale", [1, 0.5])
+def test_a_header_of_two_lines(path, index, scale):
+    rows = np.array([[3, 9, 4, 1], [5, 2, 7, 8]]) * scale
+    names = pd.MultiIndex.from_product([["re", "im"], [0, 1]])
+    pd.DataFrame(rows, columns=names).to_csv(path, index=index)
+    with pytest.raises(kf.FormatError, match=r"line 2 .*second line of the header.*`skip_rows`"):
+        kf.read(path)
+    assert np.array_equal(kf.read(path, skip_rows=1, header=True), rows)
+
+
+@pytest.mark.parametrize(
+    "text", ["re,,im,\n0,1,0,1\n0.5,2.5,0.1,0.2\n", "b,g,r\n450,550,650\n1,3,2\n0.5,2,1\n"]
+)
+def test_a_second_header_from_a_spreadsheet(written, text):
+    with pytest.raises(kf.FormatError, match="second line of the header"):
+        kf.read(written(text + "1,5,2,7"[: 2 * text.split()[0].count(",") + 1]))
+
+
 def test_a_counting_row_above_integers_needs_the_option(written):
     path = written("0,1,2\n3,4,5\n")
     with pytest.raises(kf.FormatError, match=r"line 1 .*`header`"):
@@ -154,6 +236,10 @@ def test_a_counting_row_above_integers_needs_the_option(written):
         ("s1,0\ns2,0.5\n", {"columns": 1}, [[0], [0.5]]),
         ("1,,2\n0,1,2\n0.5,1,2\n", {"nulls": "zero", "columns": 0}, [[1], [0], [0.5]]),
         ("a,b\n", {}, []),
+        ('"x"\n"1" 0.3\n"2" 0.6\n', {}, [[0.3], [0.6]]),
+        ("x\n1 0.3\n2 0.6\n", {"header": True}, [[0.3], [0.6]]),
+        ("x\n1 0.3\n2 0.6\n", {"header": False}, [[1, 0.3], [2, 0.6]]),
+        ("a,b,y\n1,2,y\n3,4,n\n", {"label": -1}, [[1, 2], [3, 4]]),
     ],
 )
 def test_options(written, text, options, want):
@@ -172,7 +258,12 @@ def test_options(written, text, options, want):
         ("1,2\n3,4\n5\n", {}, "line 3: it has 1 cells, and the table has 2"),
         ("1,2\n3,4\n5,6,7\n8,9\n", {}, "line 3: it has 3 cells"),
         ("1,2\n3,4,5\n6,7,8\n", {}, "line 1 has 2 cells"),
-        ('"a","b"\n"1",0.5,2\n"2",0.5,3\n', {}, "line 1 has 2 cells"),
+        ("a,b\n7,0.5,2\n4,0.5,3\n", {}, "line 1 has 2 cells"),
+        ("x\n1 0.3\n2 0.6\n", {}, "line 1 is either a title, or a header above row names"),
+        ("x\n1,5\n2,25\n", {"header": True}, "two integers or one fraction"),
+        ("A,0.5\n1,0.5\nA,2\n", {"label": 0}, "line 1 mixes"),
+        ("10,25,31,A\n4,5,6,1\n7,8,9,2\n", {"label": -1}, "line 1 mixes"),
+        ("absent,cat\n1.5,dog\n2,cat\n", {"label": -1}, "line 1 has text that comes again"),
         *(
             (f"{first}\n4,5,6\n7,8,9\n", {}, "line 1 mixes")
             for first in ("5,-,9", "3,7,10+", "-,-,3", "1.5,oops,x")

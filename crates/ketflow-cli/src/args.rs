@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
 use ketflow::{
-    Column, Device, Encoding, Format, Invalid, Layout, Nulls, Options, Order, Precision,
+    Column, Device, Encoding, Format, Invalid, Label, Layout, Nulls, Options, Order, Precision,
     ReadOptions, Separator,
 };
 
@@ -159,15 +159,18 @@ impl EncodingArgs {
     }
 }
 
-#[derive(Args, Clone)]
+#[derive(Args)]
 #[command(next_help_heading = "Reading")]
 pub struct ReadingArgs {
-    /// The labels: a column by name or position (-1 is the last), a key, or a file of their own
+    /// The labels: a column by name or position (-1 is the last), a key, a file of their own, or several columns as A,B
     #[arg(long, allow_negative_numbers = true, value_name = "COLUMN")]
-    label: Option<String>,
+    label: Vec<String>,
     /// The features, by name or position [default: all but the label]
     #[arg(long, allow_negative_numbers = true, value_delimiter = ',', value_name = "A,B,...")]
     columns: Option<Vec<String>>,
+    /// Columns that are no features, by name or position
+    #[arg(long, allow_negative_numbers = true, value_delimiter = ',', value_name = "A,B,...")]
+    exclude: Vec<String>,
     /// The array to take from a file that holds several
     #[arg(long)]
     key: Option<String>,
@@ -199,33 +202,25 @@ pub struct ReadingArgs {
 
 impl ReadingArgs {
     pub fn options(&self) -> ReadOptions {
-        let Self {
-            label,
-            columns,
-            key,
-            nulls,
-            format,
-            header,
-            separator,
-            decimal,
-            skip_rows,
-            features,
-            index_base,
-        } = self.clone();
-        let columns = columns.map(|names| names.into_iter().map(Column::Name).collect());
-        let label = label.map(|name| Column::Name(name).into());
+        let by_name = |names: &[String]| names.iter().cloned().map(Column::Name).collect();
         ReadOptions {
-            format,
-            key,
-            columns,
-            label,
-            nulls,
-            header,
-            separator,
-            decimal,
-            skip_rows,
-            features,
-            index_base,
+            format: self.format,
+            key: self.key.clone(),
+            columns: self.columns.as_deref().map(by_name),
+            exclude: by_name(&self.exclude),
+            label: match &self.label[..] {
+                [] => None,
+                [only] => Some(only.as_str().into()),
+                several => Some(Label::Columns(by_name(several))),
+            },
+            label_is_list: false,
+            nulls: self.nulls,
+            header: self.header,
+            separator: self.separator,
+            decimal: self.decimal,
+            skip_rows: self.skip_rows,
+            features: self.features,
+            index_base: self.index_base,
         }
     }
 }

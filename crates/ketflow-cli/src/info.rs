@@ -72,7 +72,8 @@ pub fn run(args: InfoArgs) -> Result<()> {
             if !entries.is_empty()
                 && reading.key.is_none()
                 && reading.label.is_none()
-                && reading.columns.is_none() =>
+                && reading.columns.is_none()
+                && reading.exclude.is_empty() =>
         {
             report.text("note", open)
         }

@@ -1,5 +1,6 @@
 //! Choosing the features and the label among columns.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
@@ -14,44 +15,147 @@ use crate::{Column, Labels, ReadOptions, Sparse};
 /// Positions of columns.
 pub(crate) struct Selection {
     pub features: Vec<usize>,
-    pub label: Option<usize>,
+    pub labels: Vec<usize>,
 }
 
 impl Selection {
-    /// Applies `columns` and `label` to `count` columns, which have `names` unless that is empty.
-    pub fn new(count: usize, names: &[String], options: &ReadOptions) -> Result<Self> {
-        let (listed, label) = Self::named(count, names, options)?;
-        let others = || (0..count).filter(|&column| Some(column) != label).collect();
-        Ok(Self { features: listed.unwrap_or_else(others), label })
+    /// Applies the options to `count` columns, which have `names` unless that is empty.
+    fn new(count: usize, names: &[String], options: &ReadOptions) -> Result<Self> {
+        let finder = Finder::new(count, names);
+        let labels = finder.distinct("label", options.label_columns())?;
+        let mut features = match &options.columns {
+            Some(columns) => finder.distinct("columns", columns)?,
+            None => (0..count).collect(),
+        };
+        let left_out = finder.left_out(&labels, options)?;
+        features.retain(|column| left_out.binary_search(column).is_err());
+        Ok(Self { features, labels })
     }
 
-    /// For a table that was loaded from a CSV file with pandas' index. Positions still count it.
-    pub fn without_index(mut self, names: &[String]) -> Result<Self> {
-        let index = names.iter().take_while(|name| is_reread_index(name)).count();
-        if self.features.last().is_some_and(|last| *last >= index) {
-            self.features.retain(|column| *column >= index);
-        }
-        match self.features[..] {
-            [0, _, ..] if names[0].is_empty() => Err(Error::format(
-                "its first column has no name, as a saved index has none; drop or name it, or list the features in `columns`",
-            )),
-            _ => Ok(self),
-        }
-    }
-
-    /// The features, if `columns` lists them, and the label.
-    fn named(
+    /// The same for a table. Unless `columns` lists the features, a saved index is none of them,
+    /// and what may be an index or an identifier is refused.
+    ///
+    /// `index` names the columns that were set aside already. `is_whole` tells whether a column
+    /// starts with whole numbers.
+    pub fn of_table(
         count: usize,
         names: &[String],
+        index: &[String],
         options: &ReadOptions,
-    ) -> Result<(Option<Vec<usize>>, Option<usize>)> {
-        let mut by_name = HashMap::new();
-        for (position, name) in names.iter().enumerate() {
-            by_name.entry(name.as_str()).and_modify(|only| *only = None).or_insert(Some(position));
+        is_whole: impl Fn(usize) -> Result<bool>,
+    ) -> Result<Self> {
+        let mut options = options.clone();
+        options.exclude.retain(|column| match column {
+            Column::Name(name) => names.contains(name) || !index.contains(name),
+            Column::Position(_) => true,
+        });
+        let mut selection = Self::new(count, names, &options)?;
+        if options.columns.is_some() || names.is_empty() {
+            return Ok(selection);
         }
-        let find = |column: &Column| match column {
+        let features = &mut selection.features;
+        let leading = index_len(names);
+        let is_index = |column: usize| {
+            !names[column].is_empty() && (column < leading || is_reread_index(&names[column]))
+        };
+        if !features.iter().all(|&column| is_index(column)) {
+            features.retain(|&column| !is_index(column));
+        }
+        if features.len() < 2 {
+            return Ok(selection);
+        }
+        if features[0] == 0 && names[0].is_empty() {
+            return Err(Error::format(
+                "its first column has no name, as a saved index has none; put 0 in `exclude`, or list it in `columns` if it is a feature",
+            ));
+        }
+        for &column in &*features {
+            let name = &names[column];
+            // Spark calls a nameless first column `_c0`, but without a header `_c1` follows.
+            let was_nameless = column == 0 && name == "_c0" && names[1] != "_c1";
+            if (was_nameless || is_identifier(name)) && is_whole(column)? {
+                return Err(Error::format(format!(
+                    "column {} looks like an identifier; put it in `exclude`, or list it in `columns` if it is a feature",
+                    excerpt(name)
+                )));
+            }
+        }
+        Ok(selection)
+    }
+}
+
+/// How many of the first columns are an index that was saved without names.
+pub(crate) fn index_len(names: &[String]) -> usize {
+    // pandas and polars make up names for those after the first.
+    let is_index = |(position, name): &(usize, &String)| {
+        name.is_empty()
+            || is_reread_index(name)
+            || **name == format!("Unnamed: {position}")
+            || (*position > 0 && name.starts_with("_duplicated_"))
+    };
+    names.iter().enumerate().take_while(is_index).count()
+}
+
+/// Whether this is pandas' name for an index that it has saved to CSV and read again.
+fn is_reread_index(name: &str) -> bool {
+    name == "Unnamed: 0" || name.starts_with("Unnamed: 0.")
+}
+
+/// Whether pandas or Dask gives this name to an index that it stores as a column.
+pub(crate) fn is_stored_index(name: &str) -> bool {
+    name == "__null_dask_index__" || (name.starts_with("__index_level_") && name.ends_with("__"))
+}
+
+/// Whether this is a usual name for row numbers, or its last word is `id`.
+fn is_identifier(name: &str) -> bool {
+    const ROW_NUMBERS: [&str; 10] = [
+        "index",
+        "idx",
+        "level_0",
+        "rowid",
+        "row_nr",
+        "row_number",
+        "rowname",
+        "rownames",
+        "row.names",
+        "...1",
+    ];
+    let lower = name.to_lowercase();
+    let camel_stem = name.strip_suffix("Id").or(name.strip_suffix("ID"));
+    ROW_NUMBERS.contains(&&*lower)
+        || lower.rsplit([' ', '_', '.', '-']).next() == Some("id")
+        || camel_stem.is_some_and(|stem| stem.ends_with(char::is_lowercase))
+}
+
+/// Finds columns by name or position.
+struct Finder<'a> {
+    count: usize,
+    names: &'a [String],
+    exact: Positions,
+    lowercase: OnceCell<Positions>,
+}
+
+/// The position of each name, or None if several columns have it.
+type Positions = HashMap<String, Option<usize>>;
+
+fn positions(names: impl Iterator<Item = String>) -> Positions {
+    let mut positions = Positions::new();
+    for (position, name) in names.enumerate() {
+        positions.entry(name).and_modify(|only| *only = None).or_insert(Some(position));
+    }
+    positions
+}
+
+impl<'a> Finder<'a> {
+    fn new(count: usize, names: &'a [String]) -> Self {
+        Self { count, names, exact: positions(names.iter().cloned()), lowercase: OnceCell::new() }
+    }
+
+    fn find(&self, column: &Column) -> Result<usize> {
+        match column {
+            Column::Name(name) => self.by_name(name),
             Column::Position(position) => {
-                match (at_position(*position, count), by_name.get(&*position.to_string())) {
+                match (at_position(*position, self.count), self.exact.get(&position.to_string())) {
                     (Ok(at), Some(&named)) if named != Some(at) => Err(Error::format(format!(
                         "{position} is both a position and the name of another column; give the name of the one that is meant, as text"
                     ))),
@@ -59,54 +163,85 @@ impl Selection {
                     (at, _) => at,
                 }
             }
-            Column::Name(name) => match (by_name.get(name.as_str()), name.parse()) {
-                (Some(only), _) => only.ok_or_else(|| repeated(name)),
-                (None, Ok(position)) => at_position(position, count),
-                (None, Err(_)) => loosely_named(name, names),
-            },
-        };
-        let label = options.label_column().map(find).transpose()?;
-        let Some(columns) = &options.columns else { return Ok((None, label)) };
-        let mut features = columns.iter().map(find).collect::<Result<Vec<_>>>()?;
-        features.retain(|&column| Some(column) != label);
-        let mut seen = HashSet::new();
-        if let Some(twice) = features.iter().find(|&&column| !seen.insert(column)) {
-            return Err(Error::Argument(format!(
-                "`columns` has {} twice",
-                describe(*twice, names)
-            )));
         }
-        Ok((Some(features), label))
     }
-}
 
-/// Whether this is pandas' name for an index that it has saved to CSV and read again.
-pub(crate) fn is_reread_index(name: &str) -> bool {
-    name == "Unnamed: 0" || name.starts_with("Unnamed: 0.")
+    fn by_name(&self, name: &str) -> Result<usize> {
+        let lowercase = || positions(self.names.iter().map(|name| name.to_lowercase()));
+        let found = match (self.exact.get(name), name.parse()) {
+            (None, Ok(position)) => return at_position(position, self.count),
+            (None, Err(_)) => self.lowercase.get_or_init(lowercase).get(&name.to_lowercase()),
+            (found, _) => found,
+        };
+        let name = excerpt(name);
+        Err(Error::format(match found {
+            Some(&Some(only)) => return Ok(only),
+            Some(None) => format!("several columns are named {name}; give a position"),
+            None if self.names.is_empty() => {
+                format!("there is no column {name}; the columns have no names, so give a position")
+            }
+            None => format!("there is no column {name}; there are {}", listing(self.names)),
+        }))
+    }
+
+    /// The columns that `option` lists, none of them twice.
+    fn distinct(&self, option: &str, columns: &[Column]) -> Result<Vec<usize>> {
+        let found = columns.iter().map(|column| self.find(column)).collect::<Result<Vec<_>>>()?;
+        let mut seen = HashSet::new();
+        if let Some(&twice) = found.iter().find(|&&column| !seen.insert(column)) {
+            let column = describe(twice, self.names);
+            return Err(Error::Argument(format!("`{option}` has {column} twice")));
+        }
+        Ok(found)
+    }
+
+    /// The labels and the excluded columns, rising.
+    fn left_out(&self, labels: &[usize], options: &ReadOptions) -> Result<Vec<usize>> {
+        let mut columns = labels.to_vec();
+        for column in &options.exclude {
+            columns.push(self.find(column)?);
+        }
+        columns.sort_unstable();
+        columns.dedup();
+        Ok(columns)
+    }
 }
 
 /// Takes no time or memory for a column that the options do not name.
 fn select_sparse(matrix: SparseTensor, options: &ReadOptions) -> Result<Box<dyn Reader>> {
     let (rows, count) = (matrix.shape()[0], matrix.shape()[1]);
-    let (listed, label) = Selection::named(count, &[], options)?;
-    let features = match (listed, label) {
-        (Some(columns), _) => matrix.take(1, &columns)?,
-        (None, Some(label)) => {
-            let sides = [
-                matrix.slice(&[0, 0], &[rows, label])?,
-                matrix.slice(&[0, label + 1], &[rows, count - label - 1])?,
-            ];
-            SparseTensor::concat(&sides, 1)?
-        }
-        (None, None) => matrix.clone(),
+    let finder = Finder::new(count, &[]);
+    let labels = finder.distinct("label", options.label_columns())?;
+    let features = match options.columns {
+        Some(_) => matrix.take(1, &Selection::new(count, &[], options)?.features)?,
+        None => without_columns(&matrix, &finder.left_out(&labels, options)?)?,
     };
     let features = SparseReader::open(Sparse::Tensor(features));
-    let Some(column) = label else { return Ok(features) };
-    // The dense column, the labels made of it, and the copy that comes with the entries.
-    let bytes = 3 * rows as u128 * matrix.dtype().size() as u128;
+    if labels.is_empty() {
+        return Ok(features);
+    }
+    // The dense columns, the labels made of them, and the copy that comes with the entries.
+    let bytes = 3 * rows as u128 * (labels.len() * matrix.dtype().size()) as u128;
     memory::require(bytes, "a column of labels is dense, so slice it to fewer rows")?;
-    let labels = matrix.take(1, &[column])?.reshape(&[rows])?.to_dense()?;
-    Labelled::wrap(features, Labels::from_view(&labels.view()), "its column")
+    let mut labels = matrix.take(1, &labels)?;
+    if !options.stacks_labels() {
+        labels = labels.reshape(&[rows])?;
+    }
+    Labelled::wrap(features, Labels::from_view(&labels.to_dense()?.view()), "its column")
+}
+
+/// `columns` rises.
+fn without_columns(matrix: &SparseTensor, columns: &[usize]) -> Result<SparseTensor> {
+    let (mut kept, mut coords) = (Vec::new(), Vec::new());
+    for (entry, place) in matrix.coords().chunks_exact(2).enumerate() {
+        if let Err(before) = columns.binary_search(&(place[1] as usize)) {
+            kept.push(entry);
+            coords.extend([place[0], place[1] - before as i64]);
+        }
+    }
+    let coords = Tensor::from_slice(&coords, &[kept.len(), 2])?;
+    let shape = [matrix.shape()[0], matrix.shape()[1] - columns.len()];
+    SparseTensor::new(coords, matrix.values().take_rows(&kept)?, &shape)
 }
 
 /// A column as a message names it.
@@ -124,34 +259,21 @@ fn at_position(position: i64, count: usize) -> Result<usize> {
     })
 }
 
-/// The one column whose name differs from `name` in letter case alone.
-fn loosely_named(name: &str, names: &[String]) -> Result<usize> {
-    let wanted = name.to_lowercase();
-    let mut matches = (0..names.len()).filter(|&at| names[at].to_lowercase() == wanted);
-    let known = match (matches.next(), matches.next()) {
-        (Some(only), None) => return Ok(only),
-        (Some(_), Some(_)) => return Err(repeated(name)),
-        _ if names.is_empty() => "the columns have no names, so give a position".into(),
-        _ => format!("there are {}", listing(names)),
-    };
-    Err(Error::format(format!("there is no column {}; {known}", excerpt(name))))
-}
-
-fn repeated(name: &str) -> Error {
-    Error::format(format!("several columns are named {}; give a position", excerpt(name)))
-}
-
 /// Some columns of a matrix.
 pub(crate) struct MatrixColumns {
     matrix: Box<dyn Reader>,
     selection: Selection,
+    stacks_labels: bool,
     header: Header,
 }
 
 impl MatrixColumns {
     /// `matrix` itself, unless the options name columns.
     pub fn select(matrix: Box<dyn Reader>, options: &ReadOptions) -> Result<Box<dyn Reader>> {
-        if options.columns.is_none() && options.label_column().is_none() {
+        if options.columns.is_none()
+            && options.exclude.is_empty()
+            && options.label_column().is_none()
+        {
             return Ok(matrix);
         }
         let Header { dtype, shape, .. } = matrix.header();
@@ -166,11 +288,14 @@ impl MatrixColumns {
         memory::require(count as u128 * 8, "the matrix is too wide to select from")?;
         let selection = Selection::new(count, &[], options)?;
         let mut header = Header::new(*dtype, vec![rows, selection.features.len()]);
-        header.labels = selection.label.map(|_| Labels::no_numbers(*dtype));
-        Ok(Box::new(Self { matrix, selection, header }))
+        let stacks_labels = options.stacks_labels();
+        let no_labels = vec![Labels::no_numbers(*dtype); selection.labels.len()];
+        header.labels = Labels::of_columns(no_labels, stacks_labels)?;
+        Ok(Box::new(Self { matrix, selection, stacks_labels, header }))
     }
 
-    fn narrow(&self, matrix: &Tensor) -> Result<Batch> {
+    /// `first` is the number of the first row, for messages.
+    fn narrow(&self, first: usize, matrix: &Tensor) -> Result<Batch> {
         let (rows, size) = (matrix.shape()[0], self.header.dtype.size());
         let mut values = Tensor::for_overwrite(self.header.dtype, &self.header.batch_shape(rows))?;
         let runs: Vec<_> =
@@ -183,11 +308,14 @@ impl MatrixColumns {
                 cells.copy_from_slice(&row[run[0] * size..][..cells.len()]);
             }
         }
-        let labels = self.selection.label.map(|column| {
+        let mut labels = Vec::new();
+        for &column in &self.selection.labels {
             let column = matrix.view().slice(1, column..column + 1).to_tensor()?;
-            column.reshape(&[rows]).map(|column| Labels::from_view(&column.view()))
-        });
-        Ok(Batch { values, labels: labels.transpose()? })
+            let column = Labels::from_view(&column.reshape(&[rows])?.view());
+            column.refuse_nan(first)?;
+            labels.push(column);
+        }
+        Ok(Batch { values, labels: Labels::of_columns(labels, self.stacks_labels)? })
     }
 }
 
@@ -205,6 +333,12 @@ impl Reader for MatrixColumns {
     }
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
-        Box::new(self.matrix.batches(part).map(|batch| self.narrow(&batch?.values)))
+        let mut next = part.start;
+        Box::new(self.matrix.batches(part).map(move |batch| {
+            let matrix = batch?.values;
+            let first = next;
+            next += matrix.shape()[0];
+            self.narrow(first, &matrix)
+        }))
     }
 }

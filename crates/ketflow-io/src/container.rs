@@ -5,7 +5,7 @@ use ketflow_runtime::{Error, Result, excerpt, interrupt, listing};
 use crate::columns::MatrixColumns;
 use crate::formats::Opened;
 use crate::labelled::Labelled;
-use crate::{Column, Dataset, Entry, Labels, ReadOptions};
+use crate::{Dataset, Entry, Labels, ReadOptions};
 
 pub(crate) trait Container {
     fn keys(&self) -> Result<Vec<String>>;
@@ -45,18 +45,24 @@ pub(crate) fn open(container: &dyn Container, options: &ReadOptions) -> Opened {
         let (key, keys) = (excerpt(key), listing(container.keys()?));
         Ok(Error::format(format!("it has no array {key}; its keys are {keys}")))
     };
-    let label_key = match options.label_column() {
-        Some(Column::Name(name)) if container.has(name)? => Some(name.clone()),
-        Some(Column::Name(name)) if name.parse::<i64>().is_err() => return Err(no_such(name)?),
-        Some(Column::Position(at)) if container.has(&at.to_string())? => Some(at.to_string()),
-        _ => None,
-    };
+    let mut label_keys = Vec::new();
+    for column in options.label_columns() {
+        let key = column.to_string();
+        if container.has(&key)? {
+            label_keys.push(key);
+        } else if key.parse::<i64>().is_err() {
+            return Err(no_such(&key)?);
+        }
+    }
+    if (1..options.label_columns().len()).contains(&label_keys.len()) {
+        return Err(Error::format("`label` mixes keys and positions of columns; give one kind"));
+    }
     let key = match &options.key {
         Some(key) if container.has(key)? => key.clone(),
         Some(key) => return Err(no_such(key)?),
         None => {
             let mut keys = container.keys()?;
-            keys.retain(|key| Some(key) != label_key.as_ref());
+            keys.retain(|key| !label_keys.contains(key));
             match &keys[..] {
                 [only] => only.clone(),
                 [] => return Err(Error::format("it holds no array of features")),
@@ -76,11 +82,15 @@ pub(crate) fn open(container: &dyn Container, options: &ReadOptions) -> Opened {
         other => other,
     };
     let array = container.array(&key).map_err(|error| under(&key, error))?;
-    let Some(label_key) = label_key else { return MatrixColumns::select(array, options) };
-    let labels = container.other_labels(&label_key).transpose().unwrap_or_else(|| {
-        Labels::from_tensor(&Dataset::from_reader(container.array(&label_key)?).read()?.values)
-    });
-    let labels = labels.map_err(|error| under(&label_key, error))?;
+    let read_labels = |key: &String| match container.other_labels(key)? {
+        Some(labels) => Ok(labels),
+        None => Labels::from_tensor(&Dataset::from_reader(container.array(key)?).read()?.values),
+    };
+    let arrays = label_keys.iter().map(|key| read_labels(key).map_err(|error| under(key, error)));
+    let Some(labels) = Labels::of_columns(arrays.collect::<Result<_>>()?, options.stacks_labels())?
+    else {
+        return MatrixColumns::select(array, options);
+    };
     let features = MatrixColumns::select(array, &ReadOptions { label: None, ..options.clone() })?;
-    Labelled::wrap(features, labels, &format!("array {}", excerpt(&label_key)))
+    Labelled::wrap(features, labels, &format!("array {}", listing(&label_keys)))
 }

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use ketflow_runtime::{Error, Result};
+use ketflow_runtime::{Error, Result, excerpt};
+use ketflow_tensor::DType;
 
 use crate::formats::Opened;
 use crate::reader::{Batch, Batches, Header, Reader};
@@ -23,6 +24,7 @@ impl Labelled {
                 "it has {rows} rows, but {origin} has {count} labels"
             )));
         }
+        labels.refuse_nan(0)?;
         let header = Header { labels: Some(labels.slice(0..0)), ..features.header().clone() };
         Ok(Box::new(Self { features, labels, header }))
     }
@@ -30,7 +32,9 @@ impl Labelled {
     /// `features` with the labels that `label` gives, unless that is one of their own columns.
     pub fn attach(features: Box<dyn Reader>, label: Option<&Label>) -> Opened {
         match label {
-            Some(Label::Values(labels)) => Self::wrap(features, labels.clone(), "`label`"),
+            Some(Label::Values(labels)) => {
+                Self::wrap(features, labels.clone(), "`label`, which is no list of columns,")
+            }
             Some(Label::Files(locations)) => {
                 let (labels, name) = read_labels(locations, features.header().rows())?;
                 Self::wrap(features, labels, &name)
@@ -62,28 +66,36 @@ fn read_labels(locations: &Locations, rows: usize) -> Result<(Labels, String)> {
             )),
         }
     };
-    // Where the cells leave open whether the first line is a header, the number of rows can tell.
-    let labels = match read(None) {
-        Ok(labels) if labels.len() == rows => Ok(labels),
-        guessed => match (guessed, read(Some(false))) {
-            (Err(_), Ok(Labels::Text(texts)))
-                if texts.len() == rows + 1 && starts_with_name(&texts) =>
-            {
-                Ok(Labels::Text(texts[1..].to_vec()))
-            }
-            (Err(_), Ok(all)) => Ok(all),
-            (Ok(_), Ok(all @ Labels::Numbers { .. })) if all.len() == rows => Ok(all),
-            (guessed, _) => guessed,
-        },
-    };
+    let labels = read(None).or_else(|doubt| {
+        // The cells leave open whether the first line is a header, so the number of rows must tell.
+        let all = read(Some(false)).map_err(|_| doubt)?;
+        match &all {
+            _ if !could_start_with_name(&all) => Ok(all),
+            _ if all.len() == rows + 1 => Ok(all.slice(1..rows + 1)),
+            Labels::Text(texts) if all.len() == rows => Err(Error::format(format!(
+                "its first line, {}, is either a label, or a header above one label too few; if it is a label, put a header above it",
+                excerpt(&texts[0])
+            ))),
+            _ => Ok(all),
+        }
+    });
     let labels = labels.map_err(|error| error.in_file(&files.name()))?;
     Ok((labels, files.name()))
 }
 
-/// Whether the first text stands alone among classes that recur, as a column's name does.
-fn starts_with_name(texts: &[String]) -> bool {
-    let classes: HashSet<_> = texts[1..].iter().collect();
-    !classes.contains(&texts[0]) && classes.len() < texts.len() - 1
+/// Whether the first label is pandas' name `0` above fractions, or a text that stands alone and is
+/// a usual name or is above classes that recur.
+fn could_start_with_name(labels: &Labels) -> bool {
+    const USUAL: [&str; 7] = ["label", "labels", "class", "target", "category", "name", "0"];
+    match labels {
+        Labels::Numbers { dtype, bytes, .. } => *dtype == DType::F64 && bytes.starts_with(&[0; 8]),
+        Labels::Text(texts) => {
+            let Some((first, rest)) = texts.split_first() else { return false };
+            let classes: HashSet<_> = rest.iter().collect();
+            let is_usual = USUAL.iter().any(|name| name.eq_ignore_ascii_case(first));
+            !classes.contains(first) && (is_usual || classes.len() < rest.len())
+        }
+    }
 }
 
 impl Reader for Labelled {

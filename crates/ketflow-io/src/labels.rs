@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use ketflow_runtime::{Error, Result, memory};
-use ketflow_tensor::{Buffer, DType, Tensor, TensorView};
+use ketflow_tensor::{Buffer, DType, Element, Tensor, TensorView, with_element};
 
 /// A label for each row, in the type that the file gave it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,14 +58,63 @@ impl Labels {
         }
     }
 
-    /// Converts numbers to a type that is common to theirs and others'.
+    /// Converts numbers to a type that is common to theirs and others', unless that rounds one.
     pub(crate) fn widen(&mut self, wide: DType) -> Result<()> {
-        if self.dtype() != Some(wide)
-            && let Some(numbers) = self.to_tensor()?
-        {
-            *self = Self::from_view(&numbers.widen(wide)?.view());
+        if self.dtype() == Some(wide) {
+            return Ok(());
         }
+        let Some(numbers) = self.to_tensor()? else { return Ok(()) };
+        let signed = numbers.values::<i64>().unwrap_or_default().iter().map(|&x| i128::from(x));
+        let unsigned = numbers.values::<u64>().unwrap_or_default().iter().map(|&x| i128::from(x));
+        if let Some(label) = signed.chain(unsigned).find(|&label| label as f64 as i128 != label) {
+            return Err(Error::format(format!(
+                "the label {label} would be rounded to join others as {wide}; store all labels in one type"
+            )));
+        }
+        *self = Self::from_view(&numbers.widen(wide)?.view());
         Ok(())
+    }
+
+    /// The labels in some columns: those of the only one, or if `stack`, all side by side.
+    pub(crate) fn of_columns(mut columns: Vec<Self>, stack: bool) -> Result<Option<Self>> {
+        if !stack || matches!(columns[..], [] | [Self::Text(_)]) {
+            return Ok(columns.pop());
+        }
+        let Some(types) = columns.iter().map(Self::dtype).collect::<Option<Vec<_>>>() else {
+            return Err(Error::format(
+                "several labels a row must all be numbers; give a column of text as the only `label`",
+            ));
+        };
+        let dtype = DType::common(&types).in_numpy();
+        let rows = columns[0].len();
+        if columns.iter().any(|column| column.len() != rows) {
+            return Err(Error::format("the arrays of labels differ in length"));
+        }
+        columns.iter_mut().try_for_each(|column| column.widen(dtype))?;
+        let row_bytes: usize = columns.iter().map(Self::row_bytes).sum();
+        let mut joined = Vec::with_capacity(rows * row_bytes);
+        for row in 0..rows {
+            for column in &columns {
+                if let Self::Numbers { bytes, .. } = column {
+                    let size = column.row_bytes();
+                    joined.extend_from_slice(&bytes[row * size..][..size]);
+                }
+            }
+        }
+        let shape = vec![rows, row_bytes / dtype.size()];
+        Ok(Some(Self::Numbers { dtype, shape, bytes: joined }))
+    }
+
+    /// Fails if a label is NaN, which stands for a missing one. `first` numbers the first row.
+    pub(crate) fn refuse_nan(&self, first: usize) -> Result<()> {
+        let Self::Numbers { dtype, bytes, .. } = self else { return Ok(()) };
+        let found = with_element!(dtype.real(), T => {
+            let is_nan = |value| bytemuck::pod_read_unaligned::<T>(value).to_f64().is_nan();
+            bytes.chunks_exact(size_of::<T>()).position(is_nan)
+        });
+        let Some(value) = found else { return Ok(()) };
+        let row = first + value * dtype.real().size() / self.row_bytes();
+        Err(Error::format(format!("row {row} has no label (NaN); fill it in or remove the row")))
     }
 
     pub(crate) fn no_numbers(dtype: DType) -> Self {

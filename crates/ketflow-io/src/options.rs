@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -15,8 +17,12 @@ pub struct ReadOptions {
     pub key: Option<String>,
     /// The features, in this order. None: every column but the label and a pandas index.
     pub columns: Option<Vec<Column>>,
+    /// Columns that are no features.
+    pub exclude: Vec<Column>,
     /// Where the labels are.
     pub label: Option<Label>,
+    /// `label` holds a list of values, which stands for columns if every item names one.
+    pub label_is_list: bool,
     /// What a missing value means.
     pub nulls: Nulls,
     /// CSV: whether the table starts with column names. None: tell from the cells.
@@ -34,26 +40,63 @@ pub struct ReadOptions {
 }
 
 impl ReadOptions {
-    pub(crate) fn label_column(&self) -> Option<&Column> {
+    /// The columns or keys that hold the labels.
+    pub(crate) fn label_columns(&self) -> &[Column] {
         match &self.label {
-            Some(Label::Column(column)) => Some(column),
-            _ => None,
+            Some(Label::Column(column)) => std::slice::from_ref(column),
+            Some(Label::Columns(columns)) => columns,
+            _ => &[],
         }
     }
 
-    /// The options with a `label` that names a file, and no column or key, taken as that file.
-    pub(crate) fn with_label_file(
-        &self,
-        is_entry: impl FnOnce(&str) -> Result<bool>,
-    ) -> Result<Self> {
-        match self.label_column() {
-            Some(Column::Name(name))
-                if name.parse::<i64>().is_err() && names_a_source(name) && !is_entry(name)? =>
-            {
-                Ok(Self { label: Some(Label::Files(name.into())), ..self.clone() })
-            }
-            _ => Ok(self.clone()),
+    pub(crate) fn label_column(&self) -> Option<&Column> {
+        self.label_columns().first()
+    }
+
+    /// Whether a row's label is an array with a value from each of the label's columns.
+    pub(crate) fn stacks_labels(&self) -> bool {
+        matches!(self.label, Some(Label::Columns(_)))
+    }
+
+    /// The texts that `label` lists, if they could be the names of columns.
+    pub(crate) fn listed_names(&self) -> &[String] {
+        let Some(Label::Values(Labels::Text(texts))) = &self.label else { return &[] };
+        let mut seen = HashSet::new();
+        let is_name = |text: &String| text.parse::<i64>().is_err();
+        if self.label_is_list && texts.iter().all(|text| is_name(text) && seen.insert(text)) {
+            return texts;
         }
+        &[]
+    }
+
+    /// The options with a `label` that could mean several things taken as the first that fits:
+    /// a column or key, a file, several columns or keys, or the labels themselves.
+    pub(crate) fn with_label_file(&self, is_entry: impl Fn(&str) -> Result<bool>) -> Result<Self> {
+        let with_label = |label| Ok(Self { label, label_is_list: false, ..self.clone() });
+        let names: Vec<&str> = match &self.label {
+            Some(Label::Column(Column::Name(name))) if name.parse::<i64>().is_err() => {
+                let is_file = names_a_source(name);
+                if !(is_file || name.contains(',')) || is_entry(name)? {
+                    return Ok(self.clone());
+                }
+                if is_file {
+                    return with_label(Some(Label::Files(name.into())));
+                }
+                name.split(',').collect()
+            }
+            _ => {
+                for name in self.listed_names() {
+                    if !is_entry(name)? {
+                        return with_label(self.label.clone());
+                    }
+                }
+                self.listed_names().iter().map(String::as_str).collect()
+            }
+        };
+        if names.is_empty() {
+            return Ok(self.clone());
+        }
+        with_label(Some(Label::Columns(names.into_iter().map(Column::from).collect())))
     }
 
     /// Refuses an option that would have no effect on files of `format`, or else on data in memory.
@@ -77,8 +120,11 @@ impl ReadOptions {
 /// Where the labels are.
 #[derive(Clone, Debug)]
 pub enum Label {
-    /// A column, or a key in a file of several arrays. A name that is neither may be a file's.
+    /// A column, or a key in a file of several arrays. A name that is neither may be a file's,
+    /// or several names with commas between them.
     Column(Column),
+    /// Columns or keys of numbers, which give each row an array of labels.
+    Columns(Vec<Column>),
     /// Files of their own, with one column or array.
     Files(Locations),
     /// These very labels.
@@ -107,6 +153,15 @@ pub enum Column {
     Name(String),
     /// From 0, or from -1 for the last. A pandas index is not counted.
     Position(i64),
+}
+
+impl fmt::Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => name.fmt(f),
+            Self::Position(position) => position.fmt(f),
+        }
+    }
 }
 
 impl From<&str> for Column {

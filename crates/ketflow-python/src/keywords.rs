@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use ketflow::{Column, Error, Label, Labels, Lender, ReadOptions};
+use ketflow::{Column, Error, Label, Labels, Lender, ReadOptions, TensorView};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyCapsule, PyDict, PyList, PyString};
+use pyo3::types::{
+    PyBool, PyBytes, PyCapsule, PyDict, PyFrozenSet, PyList, PySet, PyString, PyTuple,
+};
 
 use crate::dlpack::Imported;
 use crate::errors::Raise;
@@ -32,8 +34,20 @@ pub fn read_options(keywords: &Bound<'_, PyDict>) -> PyResult<ReadOptions> {
             "key" => {
                 options.key = given.map(|()| value.str().map(|key| key.to_string())).transpose()?
             }
+            "columns"
+                if value.is_instance_of::<PySet>() || value.is_instance_of::<PyFrozenSet>() =>
+            {
+                return Err(wrong("a list, since the features have an order"));
+            }
             "columns" => options.columns = given.map(|()| columns(&value)).transpose()?,
-            "label" => options.label = given.map(|()| label(&value)).transpose()?,
+            // It may be read twice, and an iterator would then exclude nothing.
+            "exclude" if value.hasattr("__next__")? => return Err(wrong("a list")),
+            "exclude" if value.is_none() => {}
+            "exclude" => options.exclude = columns(&value)?,
+            "label" => {
+                options.label = given.map(|()| label(&value)).transpose()?;
+                options.label_is_list = value.is_instance_of::<PyList>();
+            }
             "nulls" => options.nulls = parse(text()?)?,
             // pandas' `header=0` and `header=None` mean the opposite of what they would here.
             "header" => options.header = value.extract().map_err(|_| wrong("True or False"))?,
@@ -54,17 +68,31 @@ pub fn read_options(keywords: &Bound<'_, PyDict>) -> PyResult<ReadOptions> {
     Ok(options)
 }
 
-/// The package passes a file as a path, numbers as a capsule and text as a list.
+/// The package passes a file as a path, an array of numbers as a capsule, one of text as a
+/// tuple, and texts or integers that could also name columns as a list.
 fn label(value: &Bound<'_, PyAny>) -> PyResult<Label> {
     if value.is_instance_of::<PyCapsule>() {
         return Ok(Label::Values(Labels::from_view(&Imported::new(value)?.view())));
     }
-    if value.is_instance_of::<PyList>() {
-        return Ok(Label::Values(Labels::Text(value.extract()?)));
+    if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
+        return listed_labels(value).map(Label::Values);
     }
     match value.hasattr("__fspath__")? {
         true => Ok(Label::Files(value.extract::<PathBuf>()?.into())),
         false => column(value).map(Label::Column),
+    }
+}
+
+fn listed_labels(items: &Bound<'_, PyAny>) -> PyResult<Labels> {
+    let shape = [items.len()?];
+    if let Ok(texts) = items.extract() {
+        Ok(Labels::Text(texts))
+    } else if let Ok(signed) = items.extract::<Vec<i64>>() {
+        Ok(Labels::from_view(&TensorView::from_slice(&signed, &shape).raise()?))
+    } else if let Ok(unsigned) = items.extract::<Vec<u64>>() {
+        Ok(Labels::from_view(&TensorView::from_slice(&unsigned, &shape).raise()?))
+    } else {
+        Err(PyValueError::new_err("no 64-bit integer type holds all the labels; give them as text"))
     }
 }
 
@@ -79,7 +107,7 @@ fn column(value: &Bound<'_, PyAny>) -> PyResult<Column> {
 
 fn columns(value: &Bound<'_, PyAny>) -> PyResult<Vec<Column>> {
     match value.try_iter() {
-        Ok(items) if !value.is_instance_of::<PyString>() => {
+        Ok(items) if !value.is_instance_of::<PyString>() && !value.is_instance_of::<PyBytes>() => {
             items.map(|item| column(&item?)).collect()
         }
         _ => Ok(vec![column(value)?]),

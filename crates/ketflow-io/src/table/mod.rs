@@ -14,13 +14,15 @@ use ketflow_tensor::{DType, Tensor, element_count};
 
 use self::column::Column;
 pub(crate) use self::leaves::SHARED_TYPES;
-use crate::columns::Selection;
+use crate::columns::{Selection, is_stored_index};
 use crate::reader::{BATCH_BYTES, Batch, Batches, Entry, Header, Reader};
-use crate::{Nulls, ReadOptions};
+use crate::{Labels, Nulls, ReadOptions};
 
 /// Each column costs some time in every batch, so wide tables get larger ones.
 const BYTES_PER_COLUMN: usize = 8 << 10;
 const LARGEST_BATCH_BYTES: usize = 8 << 20;
+/// How many values tell an identifier from a measurement of the same name.
+const SAMPLE_ROWS: usize = 1024;
 
 /// The chosen columns of some rows, in the order of the schema.
 pub(crate) type Arrays<'a> = Box<dyn Iterator<Item = Result<Vec<ArrayRef>>> + Send + 'a>;
@@ -73,8 +75,30 @@ fn data_columns(schema: &Schema) -> Vec<usize> {
     let pandas = schema.metadata().get("pandas").and_then(|json| serde_json::from_str(json).ok());
     let pandas: serde_json::Value = pandas.unwrap_or_default();
     let index = pandas["index_columns"].as_array().map_or(&[][..], Vec::as_slice);
-    let is_data = |&column: &usize| !index.iter().any(|name| name == schema.field(column).name());
+    let is_data = |&column: &usize| {
+        // Other libraries keep the column and drop the metadata.
+        let name = schema.field(column).name();
+        !is_stored_index(name) && !index.iter().any(|listed| listed == name)
+    };
     (0..schema.fields().len()).filter(is_data).collect()
+}
+
+/// Whether a column's first rows each hold a whole number.
+fn starts_with_whole_numbers(records: &impl Records, position: usize) -> Result<bool> {
+    let column = Column::new(records.schema().field(position), 0, false)?;
+    let ends = records.group_ends();
+    let Some(group) = ends.iter().position(|&end| end > 0) else { return Ok(false) };
+    if !column.shape().is_empty() || column.dtype == Some(DType::Bool) {
+        return Ok(false);
+    }
+    let read = [position];
+    let arrays = records.arrays(group, 0..ends[group], &read, SAMPLE_ROWS)?.next().transpose()?;
+    let array = arrays.and_then(|mut arrays| arrays.pop()).ok_or_else(miscounted)?;
+    column.with_numbers(0, &array, Nulls::Zero, |dtype, bytes| {
+        let mut numbers = vec![0f64; array.len()];
+        dtype.widen_runs(bytes, DType::F64, bytemuck::cast_slice_mut(&mut numbers), 1, 1);
+        numbers.iter().all(|number| number.fract() == 0.0 || number.is_nan())
+    })
 }
 
 pub(crate) struct Table<R> {
@@ -82,7 +106,8 @@ pub(crate) struct Table<R> {
     /// The positions in the schema of the columns that are read, rising.
     read: Vec<usize>,
     features: Vec<Column>,
-    label: Option<Column>,
+    labels: Vec<Column>,
+    stacks_labels: bool,
     nulls: Nulls,
     header: Header,
 }
@@ -93,11 +118,15 @@ impl<R: Records> Table<R> {
         let visible = data_columns(schema);
         let names: Vec<_> =
             visible.iter().map(|&column| schema.field(column).name().clone()).collect();
-        let chosen = Selection::new(names.len(), &names, options)?;
-        let Selection { features, label } =
-            if options.columns.is_some() { chosen } else { chosen.without_index(&names)? };
+        let index: Vec<_> = (0..schema.fields().len())
+            .filter(|column| visible.binary_search(column).is_err())
+            .map(|column| schema.field(column).name().clone())
+            .collect();
+        let is_whole = |column: usize| starts_with_whole_numbers(&records, visible[column]);
+        let Selection { features, labels } =
+            Selection::of_table(names.len(), &names, &index, options, is_whole)?;
         let mut read: Vec<_> =
-            features.iter().chain(&label).map(|&column| visible[column]).collect();
+            features.iter().chain(&labels).map(|&column| visible[column]).collect();
         read.sort_unstable();
         let column = |chosen: usize, is_label| {
             let slot = read.partition_point(|&column| column < visible[chosen]);
@@ -105,9 +134,17 @@ impl<R: Records> Table<R> {
         };
         let features =
             features.iter().map(|&chosen| column(chosen, false)).collect::<Result<_>>()?;
-        let label = label.map(|chosen| column(chosen, true)).transpose()?;
+        let labels = labels.iter().map(|&chosen| column(chosen, true)).collect::<Result<_>>()?;
         let header = Header::new(DType::Bool, Vec::new());
-        let mut table = Self { records, read, features, label, nulls: options.nulls, header };
+        let mut table = Self {
+            records,
+            read,
+            features,
+            labels,
+            stacks_labels: options.stacks_labels(),
+            nulls: options.nulls,
+            header,
+        };
         table.measure_lists()?;
         table.header = table.describe()?;
         Ok(Box::new(table))
@@ -129,7 +166,7 @@ impl<R: Records> Table<R> {
         let mut open: Vec<_> = self
             .features
             .iter_mut()
-            .chain(&mut self.label)
+            .chain(&mut self.labels)
             .filter(|column| !column.is_measured())
             .collect();
         open.sort_by_key(|column| column.slot);
@@ -154,7 +191,7 @@ impl<R: Records> Table<R> {
     fn describe(&self) -> Result<Header> {
         let rows = self.records.group_ends().last().copied().unwrap_or(0);
         let mut widths = 0usize;
-        for column in self.features.iter().chain(&self.label) {
+        for column in self.features.iter().chain(&self.labels) {
             if rows > 0 && !column.is_measured() {
                 return Err(Error::format(format!(
                     "column {} has only nulls, so its length is unknown",
@@ -169,6 +206,8 @@ impl<R: Records> Table<R> {
             columns => vec![rows, columns.iter().map(Column::width).sum()],
         };
         let types: Vec<_> = self.features.iter().filter_map(|column| column.dtype).collect();
+        let label_names: Vec<_> = self.labels.iter().map(|column| column.name.as_str()).collect();
+        let no_labels = self.labels.iter().map(Column::no_labels).collect();
         Ok(Header {
             dtype: DType::common(&types),
             shape,
@@ -180,8 +219,8 @@ impl<R: Records> Table<R> {
             margin: 0,
             index_base: None,
             entries: None,
-            label_column: self.label.as_ref().map(|column| column.name.clone()),
-            labels: self.label.as_ref().map(Column::no_labels),
+            label_column: (!label_names.is_empty()).then(|| label_names.join(",")),
+            labels: Labels::of_columns(no_labels, self.stacks_labels)?,
         })
     }
 
@@ -204,9 +243,30 @@ impl<R: Records> Table<R> {
             })?;
             at += column.width();
         }
-        let labels = self.label.as_ref().map(|column| column.labels(first, &arrays[column.slot]));
-        Ok(Batch { values, labels: labels.transpose()? })
+        let labels =
+            self.labels.iter().map(|column| complete_labels(column, first, &arrays[column.slot]));
+        let labels = Labels::of_columns(labels.collect::<Result<_>>()?, self.stacks_labels)?;
+        Ok(Batch { values, labels })
     }
+}
+
+/// A column's labels, unless one is missing in a way that is no null, or may have been rounded.
+fn complete_labels(column: &Column, first: usize, array: &ArrayRef) -> Result<Labels> {
+    let labels = column.labels(first, array)?;
+    labels.refuse_nan(first)?;
+    let (found, cause) = match &labels {
+        Labels::Text(texts) => {
+            (texts.iter().position(String::is_empty), "is empty; every row needs a label")
+        }
+        Labels::Numbers { dtype: DType::F64, bytes, .. } if array.data_type().is_decimal() => {
+            let mut numbers = bytes.chunks_exact(8).map(bytemuck::pod_read_unaligned::<f64>);
+            let found = numbers.position(|number| number.abs() >= 2f64.powi(53));
+            (found, "has a label too long for float64; store it as an integer or as text")
+        }
+        Labels::Numbers { .. } => return Ok(labels),
+    };
+    let Some(row) = found else { return Ok(labels) };
+    Err(Error::format(format!("row {}: column {} {cause}", first + row, excerpt(&column.name))))
 }
 
 impl<R: Records> Reader for Table<R> {

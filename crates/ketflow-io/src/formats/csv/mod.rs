@@ -3,7 +3,9 @@
 mod cell;
 mod dialect;
 mod heading;
+mod labels;
 mod records;
+mod series;
 mod survey;
 mod table;
 
@@ -30,7 +32,8 @@ const MAX_ROW_BYTES: usize = 64 << 20;
 enum Role {
     /// It has this place among the features.
     Feature(usize),
-    Label,
+    /// It has this place among the labels.
+    Label(usize),
     Ignored,
     /// A nameless column that the first rows leave empty.
     Blank,
@@ -42,6 +45,9 @@ struct Csv {
     roles: Vec<Role>,
     nulls: Nulls,
     chunks: Vec<Chunk>,
+    /// An empty list of the right type for each column of labels.
+    labels: Vec<Labels>,
+    stacks_labels: bool,
     header: Header,
 }
 
@@ -74,20 +80,30 @@ fn too_long(line: u64) -> Error {
 impl Csv {
     fn open(source: &Source, options: &ReadOptions, chunk_bytes: usize) -> Result<Self> {
         let table = Table::sniff(source, options)?;
-        let Heading { width, index, columns, names, .. } = &table.heading;
-        let Selection { features, label } = Selection::new(columns.len(), names, options)?;
+        let Heading { width, index, index_cells, columns, names, .. } = &table.heading;
+        let Selection { features, labels: label_columns } =
+            Selection::of_table(columns.len(), names, index, options, |column| {
+                Ok(table.starts_with_whole_numbers(column))
+            })?;
         let mut roles = vec![Role::Blank; *width];
-        for cell in (0..*index).chain(columns.iter().copied()) {
+        for &cell in index_cells.iter().chain(columns) {
             roles[cell] = Role::Ignored;
         }
         for (place, &column) in features.iter().enumerate() {
             roles[columns[column]] = Role::Feature(place);
         }
-        if let Some(column) = label {
-            roles[columns[column]] = Role::Label;
+        for (place, &column) in label_columns.iter().enumerate() {
+            roles[columns[column]] = Role::Label(place);
         }
         let chunks = survey::chunks(source, &table, chunk_bytes)?;
         let types = Types::of(source, &table, &roles, &chunks)?;
+        let mut labels = Vec::new();
+        for (seen, &column) in types.labels.iter().zip(&label_columns) {
+            labels.push(seen.no_labels(source, &table, columns[column], &chunks)?);
+        }
+        let stacks_labels = options.stacks_labels();
+        let label_names: Vec<_> =
+            label_columns.iter().filter_map(|&column| names.get(column).cloned()).collect();
         let header = Header {
             dtype: types.features(),
             shape: vec![chunks.last().map_or(0, |chunk| chunk.rows.end), features.len()],
@@ -98,12 +114,12 @@ impl Csv {
             margin: columns.first().copied().filter(|_| names.is_empty()).unwrap_or(0),
             index_base: None,
             entries: None,
-            label_column: label.and_then(|column| names.get(column).cloned()),
-            labels: label
-                .map(|_| types.labels().map_or(Labels::Text(Vec::new()), Labels::no_numbers)),
+            label_column: (!label_names.is_empty()).then(|| label_names.join(",")),
+            labels: Labels::of_columns(labels.clone(), stacks_labels)?,
         };
-        let csv =
-            Self { source: source.clone(), table, roles, nulls: options.nulls, chunks, header };
+        let source = source.clone();
+        let nulls = options.nulls;
+        let csv = Self { source, table, roles, nulls, chunks, labels, stacks_labels, header };
         // A column of text should be reported before anything is planned on the wrong width.
         if features
             .iter()
@@ -122,7 +138,7 @@ impl Csv {
         let text = self.source.read(chunk.start, chunk.len)?;
         let mut values =
             Tensor::for_overwrite(N::DTYPE, &self.header.batch_shape(chunk.rows.len()))?;
-        let (mut labels, width) = (self.header.labels.clone(), self.header.width());
+        let (mut labels, width) = (self.labels.clone(), self.header.width());
         let mut records = self.table.rows(&text, chunk.line);
         for row in 0..chunk.rows.len() {
             let features =
@@ -131,14 +147,14 @@ impl Csv {
             self.decode_row(&record, features, &mut labels)
                 .map_err(|cause| Error::format(format!("line {}: {cause}", record.line)))?;
         }
-        Ok(Batch { values, labels })
+        Ok(Batch { values, labels: Labels::of_columns(labels, self.stacks_labels)? })
     }
 
     fn decode_row<N: Number>(
         &self,
         record: &Record,
         features: &mut [N],
-        labels: &mut Option<Labels>,
+        labels: &mut [Labels],
     ) -> Result<(), String> {
         let ragged = || {
             format!(
@@ -158,12 +174,10 @@ impl Csv {
                 continue;
             }
             let cell = cells.next().ok_or_else(ragged)?;
-            let outcome = match (role, &mut *labels) {
-                (Role::Feature(place), _) => {
-                    self.feature(&cell).map(|number| features[place] = number)
-                }
-                (Role::Label, Some(labels)) => self.push_label(&cell, labels),
-                (Role::Blank, _) if !cell.is_empty() => {
+            let outcome = match role {
+                Role::Feature(place) => self.feature(&cell).map(|number| features[place] = number),
+                Role::Label(place) => labels::push(&mut labels[place], &cell, record, &self.table),
+                Role::Blank if !cell.is_empty() => {
                     return Err(
                         "it fills a column that the first rows leave empty; name it in a header"
                             .into(),
@@ -194,35 +208,15 @@ impl Csv {
                 Err(format!("has no value ({}); set `nulls` to \"zero\" to read nulls as 0", shown(text)))
             }
             _ if dialect::is_digits_and_marks(text) => Err(format!(
-                "holds {}, which is not a number with {:?} as the decimal mark; set `decimal`, save numbers without grouping, or leave the column out of `columns`",
+                "holds {}, which is not a number with {:?} as the decimal mark; set `decimal`, save numbers without grouping, or put the column in `exclude`",
                 shown(text),
                 char::from(self.table.decimal)
             )),
             _ => Err(format!(
-                "holds {}, which is not a number; name the column as the `label` or leave it out of `columns`, or set `skip_rows` if the table starts further down",
+                "holds {}, which is not a number; name the column as the `label` or put it in `exclude`, or set `skip_rows` if the table starts further down",
                 shown(text)
             )),
         })
-    }
-
-    fn push_label(&self, text: &[u8], labels: &mut Labels) -> Result<(), String> {
-        let missing = || format!("has no label ({}); fill it in or remove the row", shown(text));
-        match labels {
-            _ if text.is_empty() => return Err(missing()),
-            Labels::Text(texts) => texts.push(String::from_utf8(text.to_vec()).map_err(|_| {
-                format!("holds {}, which is not UTF-8; save the file as \"CSV UTF-8\"", shown(text))
-            })?),
-            Labels::Numbers { dtype, shape, bytes } => {
-                let cell = Cell::parse(text, self.table.decimal);
-                let value = match dtype {
-                    DType::F64 => f64::from_cell(cell).map(f64::to_le_bytes),
-                    _ => i64::from_cell(cell).map(i64::to_le_bytes),
-                };
-                bytes.extend(&value.ok_or_else(missing)?[..dtype.size()]);
-                shape[0] += 1;
-            }
-        }
-        Ok(())
     }
 }
 

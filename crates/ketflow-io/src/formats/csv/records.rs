@@ -106,6 +106,11 @@ impl<'a> Record<'a> {
                 && self.cells().all(|cell| cell.is_empty()))
     }
 
+    /// Whether it has this cell in quotes.
+    pub fn quotes(&self, cell: &[u8]) -> bool {
+        memchr::memmem::find(self.text, &[b"\"", cell, b"\""].concat()).is_some()
+    }
+
     pub fn starts_with_hash(&self) -> bool {
         self.text.trim_ascii_start().starts_with(b"#")
     }

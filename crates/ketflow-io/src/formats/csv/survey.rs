@@ -6,6 +6,7 @@ use ketflow_runtime::{Error, Result, interrupt, threads};
 use ketflow_tensor::DType;
 
 use super::cell::Cell;
+use super::labels::Seen;
 use super::records::Records;
 use super::table::Table;
 use super::{MAX_ROW_BYTES, Role, too_long};
@@ -54,13 +55,11 @@ pub fn chunks(source: &Source, table: &Table, bytes: usize) -> Result<Vec<Chunk>
 }
 
 /// What the cells seen so far call for.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone)]
 pub struct Types {
     fractional_features: bool,
-    bool_labels: bool,
-    integer_labels: bool,
-    float_labels: bool,
-    text_labels: bool,
+    /// For each column of labels.
+    pub labels: Vec<Seen>,
 }
 
 impl Types {
@@ -69,14 +68,17 @@ impl Types {
         let fractional_features = table.first_rows.iter().any(|row| {
             row.iter().zip(roles).any(|pair| matches!(pair, (Cell::Float(_), Role::Feature(_))))
         });
-        let known = Self { fractional_features, ..Self::default() };
-        let undecided = match roles.iter().position(|role| *role == Role::Label) {
+        let is_label = |role: &Role| matches!(role, Role::Label(_));
+        let labels = roles.iter().filter(|role| is_label(role)).map(|_| Seen::default()).collect();
+        let mut all = Self { fractional_features, labels };
+        let undecided = match roles.iter().rposition(is_label) {
             _ if !fractional_features => roles,
-            Some(label) => &roles[..=label],
-            None => return Ok(known),
+            Some(last) => &roles[..=last],
+            None => return Ok(all),
         };
         let found = threads::map(chunks.iter(), |chunk| {
-            let (text, mut types) = (source.read(chunk.start, chunk.len)?, known);
+            let text = source.read(chunk.start, chunk.len)?;
+            let mut types = all.clone();
             for record in table.rows(&text, chunk.line) {
                 let mut cells = record.cells();
                 for role in undecided {
@@ -84,53 +86,27 @@ impl Types {
                     if open && cells.next_plain(integer_prefix).is_some() {
                         continue;
                     }
-                    match cells.next() {
-                        Some(cell) if *role == Role::Label => types.see_label(&cell, table.decimal),
-                        Some(cell) if open => {
-                            types.fractional_features =
-                                matches!(Cell::parse(&cell, table.decimal), Cell::Float(_));
-                        }
-                        Some(_) => {}
-                        None => break,
+                    let Some(cell) = cells.next() else { break };
+                    if let Role::Label(place) = role {
+                        types.labels[*place].see(&cell, table.decimal);
+                    } else if open {
+                        types.fractional_features =
+                            matches!(Cell::parse(&cell, table.decimal), Cell::Float(_));
                     }
                 }
             }
             Ok(types)
         })?;
-        Ok(found.into_iter().fold(known, |all, one| Self {
-            fractional_features: all.fractional_features | one.fractional_features,
-            bool_labels: all.bool_labels | one.bool_labels,
-            integer_labels: all.integer_labels | one.integer_labels,
-            float_labels: all.float_labels | one.float_labels,
-            text_labels: all.text_labels | one.text_labels,
-        }))
-    }
-
-    fn see_label(&mut self, text: &[u8], decimal: u8) {
-        match Cell::parse(text, decimal) {
-            Cell::Bool(_) => self.bool_labels = true,
-            Cell::Integer(_) => self.integer_labels = true,
-            // An identifier too long for int64 would be rounded as a float.
-            Cell::Float(_) if text.iter().all(u8::is_ascii_digit) => self.text_labels = true,
-            Cell::Float(_) => self.float_labels = true,
-            Cell::Text => self.text_labels = true,
-            Cell::Empty | Cell::Null => {}
-        }
-    }
-
-    pub fn features(self) -> DType {
-        if self.fractional_features { DType::F64 } else { DType::I64 }
-    }
-
-    /// None for text.
-    pub fn labels(self) -> Option<DType> {
-        match self {
-            Self { text_labels: true, .. } => None,
-            Self { bool_labels: true, .. } => {
-                (!self.integer_labels && !self.float_labels).then_some(DType::Bool)
+        for types in found {
+            all.fractional_features |= types.fractional_features;
+            for (seen, more) in all.labels.iter_mut().zip(types.labels) {
+                seen.merge(more);
             }
-            Self { float_labels: true, .. } => Some(DType::F64),
-            _ => Some(DType::I64),
         }
+        Ok(all)
+    }
+
+    pub fn features(&self) -> DType {
+        if self.fractional_features { DType::F64 } else { DType::I64 }
     }
 }

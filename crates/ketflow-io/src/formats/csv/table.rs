@@ -55,7 +55,7 @@ impl Table {
             )));
         }
         let decimal = decimal.map_or_else(|| dialect::decimal(&records, separator), Ok)?;
-        let heading = heading::find(&records, decimal, options.header)?;
+        let heading = heading::find(&records, decimal, options)?;
         let data = &records[heading.records..];
         let (at, line) = data.first().map_or((all.at, all.line), |first| (first.start, first.line));
         let body = ((text.len() - sample.len() + at) as u64, line);
@@ -80,6 +80,14 @@ impl Table {
     /// The rows in `text`, which starts at `line`.
     pub fn rows<'a>(&'a self, text: &'a [u8], line: u64) -> impl Iterator<Item = Record<'a>> {
         Records::new(text, self.separator, line, false).filter(|record| self.is_row(record))
+    }
+
+    pub fn starts_with_whole_numbers(&self, column: usize) -> bool {
+        let is_whole = |cell| match cell {
+            Cell::Float(float) => float.fract() == 0.0 || float.is_nan(),
+            other => !matches!(other, Cell::Bool(_) | Cell::Text),
+        };
+        !self.first_rows.is_empty() && self.first_cells(column).all(is_whole)
     }
 
     /// The first cells of a column.

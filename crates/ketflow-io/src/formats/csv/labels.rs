@@ -1,0 +1,149 @@
+//! A column of labels, in a type that neither merges nor rounds any of them.
+
+use std::collections::HashMap;
+
+use ketflow_runtime::{Result, interrupt};
+use ketflow_tensor::DType;
+
+use super::cell::{Cell, Number};
+use super::records::Record;
+use super::shown;
+use super::survey::Chunk;
+use super::table::Table;
+use crate::Labels;
+use crate::source::Source;
+
+/// float64 holds every integer below this.
+const EXACT: f64 = (1u64 << 53) as f64;
+/// What programs write for a missing text. `NA`, `None` and `?` are also names of classes.
+const MISSING_TEXTS: [&[u8]; 6] = [b"nan", b"NaN", b"<NA>", b"#N/A", b"\\N", b"NULL"];
+
+/// The kinds of cell in a column.
+#[derive(Clone, Copy, Default)]
+pub struct Seen {
+    bools: bool,
+    integers: bool,
+    long_integers: bool,
+    floats: bool,
+    texts: bool,
+    /// A float that has a shorter spelling, such as `1.10` or `1E1`.
+    padded_floats: bool,
+    /// Bit n is set if a number has n characters from its decimal mark or exponent on.
+    tail_lengths: u64,
+}
+
+impl Seen {
+    pub fn see(&mut self, text: &[u8], decimal: u8) {
+        let digits = text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text);
+        match Cell::parse(text, decimal) {
+            Cell::Empty | Cell::Null => {}
+            Cell::Bool(_) => self.bools = true,
+            Cell::Text => self.texts = true,
+            // Zeros in front make it a code.
+            _ if matches!(digits, [b'0', b'0'..=b'9', ..]) => self.texts = true,
+            Cell::Integer(integer) => {
+                self.integers = true;
+                self.long_integers |= (integer as f64).abs() >= EXACT;
+                self.tail_lengths |= 1;
+            }
+            Cell::Float(float) => {
+                let whole = digits.iter().take_while(|byte| byte.is_ascii_digit()).count();
+                let tail = &digits[whole..];
+                let overflows = float.is_infinite() && whole > 0;
+                self.texts |= overflows || (whole >= 16 && float.abs() >= EXACT);
+                self.floats = true;
+                self.padded_floats |=
+                    matches!(tail, [_, _, .., b'0'] | [b'e' | b'E', b'0'..=b'9', ..]);
+                self.tail_lengths |= 1 << tail.len().min(63);
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.bools |= other.bools;
+        self.integers |= other.integers;
+        self.long_integers |= other.long_integers;
+        self.floats |= other.floats;
+        self.texts |= other.texts;
+        self.padded_floats |= other.padded_floats;
+        self.tail_lengths |= other.tail_lengths;
+    }
+
+    /// An empty list of the first type that holds them all. `cell` is the column's place in a row.
+    pub fn no_labels(
+        &self,
+        source: &Source,
+        table: &Table,
+        cell: usize,
+        chunks: &[Chunk],
+    ) -> Result<Labels> {
+        // A program writes either the shortest spelling or a fixed number of decimals, so its
+        // floats need no further pass.
+        let may_merge = self.padded_floats && self.tail_lengths.count_ones() > 1;
+        let is_text = self.texts
+            || (self.bools && (self.integers || self.floats))
+            || (self.floats && self.long_integers)
+            || (may_merge && spells_a_number_twice(source, table, cell, chunks)?);
+        Ok(match self {
+            _ if is_text => Labels::Text(Vec::new()),
+            Self { bools: true, .. } => Labels::no_numbers(DType::Bool),
+            Self { floats: true, .. } => Labels::no_numbers(DType::F64),
+            _ => Labels::no_numbers(DType::I64),
+        })
+    }
+}
+
+/// Whether two labels, such as `1.1` and `1.10`, are one number. `1` and `1.0` count as one label.
+fn spells_a_number_twice(
+    source: &Source,
+    table: &Table,
+    cell: usize,
+    chunks: &[Chunk],
+) -> Result<bool> {
+    let mut spellings = HashMap::new();
+    for chunk in chunks {
+        interrupt::poll()?;
+        let text = source.read(chunk.start, chunk.len)?;
+        for label in table.rows(&text, chunk.line).filter_map(|record| record.cells().nth(cell)) {
+            let Some(number) = f64::from_cell(Cell::parse(&label, table.decimal)) else { continue };
+            let spelling = label.strip_suffix(&[table.decimal, b'0']).unwrap_or(&label);
+            if *spellings.entry(number.to_bits()).or_insert_with(|| spelling.to_vec()) != spelling {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// Adds the label in a cell of `record`, or says what is wrong with it.
+pub fn push(
+    labels: &mut Labels,
+    text: &[u8],
+    record: &Record,
+    table: &Table,
+) -> Result<(), String> {
+    let missing = || format!("has no label ({}); fill it in or remove the row", shown(text));
+    match labels {
+        _ if text.is_empty() => return Err(missing()),
+        Labels::Text(texts) => {
+            // R quotes every text, and leaves `NA` bare.
+            let is_null = MISSING_TEXTS.contains(&text) || (table.heading.quoted && text == b"NA");
+            if is_null && !record.quotes(text) {
+                return Err(missing() + ", or put it in quotes if it is a label");
+            }
+            texts.push(String::from_utf8(text.to_vec()).map_err(|_| {
+                format!("holds {}, which is not UTF-8; save the file as \"CSV UTF-8\"", shown(text))
+            })?);
+        }
+        Labels::Numbers { dtype, shape, bytes } => {
+            let cell = Cell::parse(text, table.decimal);
+            let value = match dtype {
+                DType::F64 => f64::from_cell(cell).filter(|x| !x.is_nan()).map(f64::to_le_bytes),
+                _ => i64::from_cell(cell).map(i64::to_le_bytes),
+            };
+            bytes.extend(&value.ok_or_else(missing)?[..dtype.size()]);
+            shape[0] += 1;
+        }
+    }
+    Ok(())
+}
