@@ -2,7 +2,9 @@
 
 import numbers
 import sys
+from collections.abc import Mapping
 from contextlib import nullcontext
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,7 @@ def capsule_to_read(data: Any) -> object:
         # pyarrow's booleans and nulls cannot go by DLPack.
         if hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray) and not _is_arrow(data):
             return _capsule(data)
-        data = _as_array(data)
+        data = as_array(data)
     try:
         return data.__dlpack__(max_version=_VERSION)
     except BufferError:
@@ -91,16 +93,62 @@ def refuse_gradients(tensor: Any) -> None:
         )
 
 
-def _as_array(data: Any) -> NDArray:
-    rows = data if isinstance(data, list | tuple) else [data]
-    if "numpy.ma" in sys.modules and any(map(np.ma.is_masked, rows)):
-        raise ValueError("the array has masked values; choose what they are with .filled(value)")
+def as_array(data: Any, dtype: type | None = None) -> NDArray:
+    """`np.asarray`, unless that would drop a mask or the meaning of the stored numbers."""
+    refuse_stored_form(data)
     try:
-        return np.asarray(data)
+        array = np.asanyarray(data, dtype)
     except (ValueError, RuntimeError):
         if isinstance(data, list | tuple):
             _explain_rows(data)
         raise
+    if "numpy.ma" in sys.modules and (np.ma.is_masked(array) or _has_masked_part(data)):
+        raise ValueError("the array has masked values; choose what they are with .filled(value)")
+    return np.asarray(array)
+
+
+def _has_masked_part(data: Any) -> bool:
+    if is_lazy(data):
+        return isinstance(getattr(data, "_meta", None), np.ma.MaskedArray) and np.ma.is_masked(
+            data.compute()
+        )
+    if not isinstance(data, list | tuple):
+        return bool(np.ma.is_masked(data))
+    # Among single numbers, NumPy makes a masked one NaN.
+    return bool(data) and not isinstance(data[0], int | float) and any(map(_has_masked_part, data))
+
+
+def is_lazy(data: object) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def refuse_stored_form(data: Any) -> None:
+    """h5py gives netCDF's and MATLAB's arrays as they are stored, and so can xarray."""
+    attributes = getattr(data, "attrs", None)
+    if not isinstance(attributes, Mapping) or hasattr(data, "iloc"):
+        return
+    for name in ("scale_factor", "add_offset", "MATLAB_class", "_FillValue", "missing_value"):
+        if name in attributes and np.any(attributes[name] == attributes[name]):  # NaN shows itself
+            raise ValueError(
+                f"the array has the attribute {name}, so its numbers may not be its values; "
+                "give the file's path and `key`, or np.asarray(array) for the stored numbers"
+            )
+
+
+def refuse_rounding(values: Any) -> None:
+    """Fail if NumPy's one type for Python's numbers, or its long double as float64, changes one."""
+    if not isinstance(values, list | tuple | np.ndarray):
+        return
+    array = np.asarray(values)
+    if array.dtype.char in "gG":
+        if not np.array_equal(array, _exportable(array), equal_nan=True):
+            raise ValueError("float64 would round the long doubles; convert them first")
+    elif array.dtype.kind == "O" or (array.dtype.kind in "fc" and array is not values):
+        floats = _exportable(array)
+        if floats.dtype.kind in "fc" and (large := np.abs(floats) >= 2.0**53).any():
+            for value in np.asarray(values, object)[large]:
+                if isinstance(value, numbers.Integral | Decimal) and int(value) != float(value):
+                    raise ValueError(f"float64 would round {value}; give numbers of one type")
 
 
 def _explain_rows(rows: list[Any] | tuple[Any, ...]) -> None:
@@ -108,7 +156,7 @@ def _explain_rows(rows: list[Any] | tuple[Any, ...]) -> None:
     for number, row in enumerate(rows):
         if is_torch(row):
             refuse_gradients(row)
-        shape, first = _as_array(row).shape, np.shape(rows[0])
+        shape, first = as_array(row).shape, np.shape(rows[0])
         if shape != first:
             raise RowError(f"row {number} has shape {shape}, and row 0 has {first}", number)
 
@@ -116,13 +164,18 @@ def _explain_rows(rows: list[Any] | tuple[Any, ...]) -> None:
 def _exportable(array: NDArray) -> NDArray:
     """A copy of an array whose byte order, strides or type DLPack cannot describe."""
     dtype = array.dtype
-    if dtype.kind == "O" and all(isinstance(value, numbers.Number) for value in array.flat):
+    if dtype.kind == "O" and all(map(_is_number, array.flat)):
         return np.array(array.tolist(), _common_type(array))
     if dtype.kind in "biu" or dtype.char in "efdFD":
         return array.astype(dtype.newbyteorder("="), order="C")
     if dtype.kind in "fc":
         return array.astype(np.complex128 if dtype.kind == "c" else np.float64)
     raise TypeError(f"the data must be numbers, not {_describe(array)}")
+
+
+def _is_number(value: object) -> bool:
+    # NumPy counts its durations among the integers.
+    return isinstance(value, numbers.Number) and not isinstance(value, np.timedelta64)
 
 
 def _common_type(objects: NDArray) -> type:
@@ -137,7 +190,5 @@ def _common_type(objects: NDArray) -> type:
 def _describe(array: NDArray) -> str:
     if array.dtype.kind != "O":
         return "text" if array.dtype.kind in "SUT" else str(array.dtype)
-    index, value = next(
-        item for item in np.ndenumerate(array) if not isinstance(item[1], numbers.Number)
-    )
+    index, value = next(item for item in np.ndenumerate(array) if not _is_number(item[1]))
     return type(value).__name__ + (f" (at index {list(index)})" if index else "")

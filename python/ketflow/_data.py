@@ -1,17 +1,33 @@
 """Telling files, tables and arrays apart, and putting each in the form that Rust takes."""
 
+import datetime
+import itertools
 import numbers
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sized
 from typing import Any
 
 import numpy as np
 
 from ketflow import _native
-from ketflow._arrays import capsule_to_read, is_torch, refuse_gradients
+from ketflow._arrays import (
+    NDArray,
+    as_array,
+    capsule_to_read,
+    is_lazy,
+    is_torch,
+    refuse_gradients,
+    refuse_rounding,
+)
 from ketflow._errors import RowError
 from ketflow._sparse import SparseTensor
+
+
+class _Options(dict[str, Any]):
+    """Reading options that remember the index of pandas labels, for the data's to be compared."""
+
+    label_index: Any = None
 
 
 def native_data(data: Any, options: Mapping[str, Any]) -> object:
@@ -22,19 +38,39 @@ def native_data(data: Any, options: Mapping[str, Any]) -> object:
         return [data]
     if isinstance(data, list | tuple) and data and all(map(_is_path, data)):
         return list(data)
+    if is_lazy(data):
+        data = data.compute()
     if (sparse := _as_sparse(data)) is not None:
         return sparse
-    table = _as_table(_named_columns(data, options))
-    return capsule_to_read(data) if table is None else table.__arrow_c_stream__()
+    _refuse_other_order(_pandas_index(data), getattr(options, "label_index", None))
+    if is_column(data):
+        return _native_column(data, options.get("nulls", "error"))
+    if hasattr(data, "__arrow_c_stream__"):
+        return _without_unused_columns(data, options).__arrow_c_stream__()
+    if options.get("nulls") == "zero" and hasattr(data, "filled"):
+        data = data.filled(0)
+    return capsule_to_read(data)
 
 
 def native_options(label: Any, options: Mapping[str, object]) -> Mapping[str, object]:
     """The reading options, with `label` among them."""
     if label is None:
         return options
-    if not _is_path(label) and not isinstance(label, numbers.Integral):
-        label = _label_values(label)
-    return {**options, "label": label}
+    if _is_path(label) or isinstance(label, numbers.Integral):
+        return {**options, "label": label}
+    if is_lazy(label):
+        label = label.compute()
+    labelled = _Options(options, label=_label_values(label))
+    labelled.label_index = _pandas_index(label)
+    return labelled
+
+
+def is_column(data: Any) -> bool:
+    """Whether it is a pandas or polars Series, or an Arrow array."""
+    arrow = sys.modules.get("pyarrow")
+    if arrow is not None and isinstance(data, arrow.Array | arrow.ChunkedArray):
+        return True
+    return hasattr(type(data), "to_frame")
 
 
 def _is_path(value: object) -> bool:
@@ -61,41 +97,136 @@ def _rows(shape: Any, *arrays: Any) -> _native.SparseRows:
     return _native.SparseRows(tuple(shape), *map(capsule_to_read, arrays))
 
 
-def _named_columns(frame: Any, options: Mapping[str, Any]) -> Any:
-    """A data frame without the columns that are left out, which may have no Arrow form."""
-    columns, label = options.get("columns"), options.get("label")
-    if not isinstance(columns, list | tuple) or type(frame).__name__ != "DataFrame":
+def _pandas_index(data: Any) -> Any:
+    return data.index if hasattr(data, "iloc") else None
+
+
+def _refuse_other_order(rows: Any, labels: Any) -> None:
+    """pandas would pair such labels by index, and scikit-learn by position."""
+    if rows is None or labels is None or len(rows) != len(labels) or rows.equals(labels):
+        return
+    if rows.nlevels == labels.nlevels and rows.isin(labels).all() and labels.isin(rows).all():
+        raise ValueError(
+            "`label` has the data's index in another order; pass label.loc[data.index] to pair "
+            "them by index, or label.to_numpy() to pair them by position"
+        )
+
+
+def _without_unused_columns(frame: Any, options: Mapping[str, Any]) -> Any:
+    """A data frame without the values of unused columns, which may have no Arrow form."""
+    if type(frame).__name__ != "DataFrame" or not {"columns", "exclude"} & options.keys():
         return frame
-    names = [*columns, label] if isinstance(label, str | numbers.Integral) else columns
-    if all(isinstance(name, str) and name in frame.columns for name in names):
-        return frame[list(dict.fromkeys(names))]
+    names = list(frame.columns)
+    columns = _items(options.get("columns"))
+    excluded = _items(options.get("exclude"))
+    label = options.get("label")
+    # A list is the labels themselves, unless it has only names.
+    is_values = isinstance(label, tuple) or (
+        isinstance(label, list) and not _names_columns(label, names)
+    )
+    labels = [] if is_values else _items(label)
+    known = {name for name in names if isinstance(name, str)}
+    used = columns + labels
+    if columns and not excluded and all(isinstance(key, str) and key in known for key in used):
+        return frame[list(dict.fromkeys(used))]
+    # A date keeps the positions as they are, and is refused if the column is read after all.
+    for key in excluded:
+        is_position = isinstance(key, int) and -len(names) <= key < len(names)
+        if (name := names[key] if is_position else key) in names and name not in labels:
+            frame = _with_constant(frame, name, datetime.datetime(2000, 1, 1))
     return frame
 
 
-def _as_table(data: Any) -> Any:
-    """The data as a table, or None if it is an array. A column of plain numbers has one axis."""
-    arrow = sys.modules.get("pyarrow")
-    if arrow is not None and isinstance(data, arrow.Array | arrow.ChunkedArray):
-        is_plain = arrow.types.is_primitive(data.type)
-        return None if is_plain else arrow.table({"values": data})
-    if hasattr(data, "to_frame"):
-        return None if len(data) == 0 or np.ndim(next(iter(data))) == 0 else data.to_frame()
-    return data if hasattr(data, "__arrow_c_stream__") else None
+def _names_columns(label: list[Any], names: list[Any]) -> bool:
+    folded = {str(name).lower() for name in names}
+    return all(isinstance(item, str) and item.lower() in folded for item in label)
+
+
+def _items(option: Any) -> list[Any]:
+    if isinstance(option, str | numbers.Integral):
+        return [option]
+    return list(option) if isinstance(option, Collection) else []
+
+
+def _with_constant(frame: Any, name: Any, value: object) -> Any:
+    if hasattr(frame, "with_columns"):
+        return frame.with_columns(sys.modules["polars"].lit(value).alias(name))
+    frame = frame.copy(deep=False)
+    frame[name] = value
+    return frame
+
+
+def _native_column(column: Any, nulls: str) -> object:
+    """A column of lists is a table. One of single values has one axis, as an array has."""
+    is_null = _is_null(column)
+    first: Any = next(itertools.compress(column, ~is_null), None)
+    first = first.as_py() if hasattr(first, "as_py") else first
+    if isinstance(first, Sized) and not isinstance(first, str | bytes):
+        return _as_table(column).__arrow_c_stream__()
+    # pandas needs no pyarrow for these, and NaN in them makes its row invalid.
+    if hasattr(column, "iloc") and not hasattr(column.dtype, "pyarrow_dtype"):
+        if nulls == "zero":
+            return capsule_to_read(
+                column.astype(object).mask(is_null, 0) if is_null.any() else column
+            )
+        if isinstance(column.dtype, np.dtype) or not is_null.any():
+            return capsule_to_read(column)
+    if nulls == "error" and is_null.any():
+        row = int(is_null.argmax())
+        raise RowError(f'value {row} is a null; set `nulls` to "zero" to read nulls as 0', row)
+    return capsule_to_read(_read_column(column, nulls))
+
+
+def _is_null(column: Any) -> NDArray:
+    return np.asarray(column.isna() if hasattr(column, "isna") else column.is_null(), bool)
+
+
+def _as_table(column: Any) -> Any:
+    if hasattr(column, "to_frame"):
+        return column.to_frame()
+    return sys.modules["pyarrow"].table({"values": column})
+
+
+def _read_column(column: Any, nulls: str) -> NDArray:
+    """Its values under the rules for tables."""
+    options = {"nulls": nulls, "columns": 0}
+    stored: Any = _native.read(_as_table(column).__arrow_c_stream__(), options)
+    values = np.from_dlpack(stored)
+    return values.ravel() if values.shape[1:] == (1,) else values
 
 
 def _label_values(labels: Any) -> object:
-    """A list of strings, or a capsule of numbers."""
+    """A list that may name columns, a tuple of strings, or a capsule of numbers."""
+    kinds = set(map(type, labels)) if isinstance(labels, list | tuple) else set()
+    if kinds == {int} or (kinds and all(issubclass(kind, str) for kind in kinds)):
+        return list(labels)
+    if is_column(labels):
+        _refuse_missing_labels(_is_null(labels))
+        if hasattr(getattr(labels, "type", None), "storage_type"):
+            labels = _read_column(labels, "error")
     labels = labels.cpu() if is_torch(labels) else labels
     # NumPy would turn a NaN among strings into the text "nan".
-    values = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
+    values = as_array(labels, object if isinstance(labels, list | tuple) else None)
     if values.ndim == 0:
         kind = type(labels).__name__
         raise TypeError(f"label is a column, a key, a file or one value for each row, not {kind}")
-    if values.dtype.kind in "fO":
-        for row, *_ in np.argwhere(np.equal(values, np.array(None)) | (values != values))[:1]:
-            raise RowError(f"row {row} has no label; fill it in or remove the row", int(row))
+    if values.dtype.kind in "fc":
+        _refuse_missing_labels(np.isnan(values))
+    elif values.dtype.kind in "OT":
+        _refuse_missing_labels(np.vectorize(_is_missing, "?")(values.astype(object)))
     if values.size == len(values) and values.dtype.kind in "OUT":
         texts = values.ravel().tolist()
         if texts and all(isinstance(text, str) for text in texts):
-            return texts
+            return tuple(texts)
+    refuse_rounding(values)
     return capsule_to_read(labels)
+
+
+def _is_missing(label: Any) -> bool:
+    return label is None or type(label).__name__ == "NAType" or label != label
+
+
+def _refuse_missing_labels(is_missing: NDArray) -> None:
+    if is_missing.any():
+        row = int(np.argwhere(is_missing)[0, 0])
+        raise RowError(f"row {row} has no label; fill it in or remove the row", row)

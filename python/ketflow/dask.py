@@ -15,9 +15,10 @@ from dask.utils import parse_bytes
 
 import ketflow
 from ketflow import _native
-from ketflow._arrays import NDArray
+from ketflow._arrays import NDArray, is_lazy, refuse_stored_form
+from ketflow._data import is_column
 from ketflow._encodings import Encoding
-from ketflow._errors import RowError
+from ketflow._errors import FormatError, RowError
 from ketflow._kernel import refuse_encoding_as_y
 
 __all__ = ["encode", "kernel"]
@@ -25,18 +26,20 @@ __all__ = ["encode", "kernel"]
 # By default there are this many tiles to a side, unless they would be too small to be worth a task.
 _TILES = 16
 _LEAST_TILE_ROWS = 256
+_TABLE_OPTIONS = {"columns", "exclude", "nulls"}
 
 
 def encode(array: Any, encoding: str | Encoding = "amplitude", **keywords: Any) -> Any:
     """A Dask array of the state of each row, in chunks of whole states.
 
     Args:
-        array: A Dask array with any chunks, or what `dask.array.asarray` takes.
-        **keywords: `qubits`, `dtype`, `device`, `order` and `layout`, as for `ketflow.encode`.
-            Chunks are NumPy arrays, whatever the device.
+        array: A Dask array with any chunks, what `dask.array.asarray` takes, or a table: a Dask,
+            pandas or polars data frame or an Arrow table.
+        **keywords: `qubits`, `dtype`, `device`, `order` and `layout`, as for `ketflow.encode`, and
+            for a table `columns`, `exclude` and `nulls`. Chunks are NumPy arrays on any device.
     """
-    rows = _rows(array, encoding, keywords.pop("layout", None))
-    _refuse_others(keywords)
+    reading, layout = _take_reading_options(keywords)
+    rows = _rows(_as_array(array, reading), encoding, layout)
     checked: dict[str, Any] = keywords | {"device": None}
     empty = ketflow.encode(_no_rows(rows), encoding, **checked).numpy()
     most = _chunk_bytes() // max(empty.shape[1] * empty.itemsize, _row_bytes(rows))
@@ -60,7 +63,7 @@ def kernel(
     """A Dask array of K[i, j] = |<ψ(x_i)|ψ(y_j)>|². Without `y`, one triangle of tiles is computed.
 
     Args:
-        x: A Dask array with any chunks, or what `dask.array.asarray` takes. So is `y`.
+        x: What `encode` takes. So is `y`.
         chunks: The rows and columns of a tile. By default there are about 16 tiles to a side, of
             at most Dask's `array.chunk-size`.
         memory: The working space of each task.
@@ -69,11 +72,13 @@ def kernel(
     refuse_encoding_as_y(y)
     if chunks is not None and not (isinstance(chunks, int | np.integer) and chunks > 0):
         raise ValueError(f"chunks is a count of rows from 1, not {chunks!r}")
-    if hasattr(x, "columns") and hasattr(y, "columns") and list(x.columns) != list(y.columns):
+    reading, layout = _take_reading_options(keywords)
+    x_names, y_names = _feature_names(x, reading), _feature_names(y, reading)
+    if x_names and y_names and x_names != y_names:
         raise ValueError("x and y have different columns, or another order; pass y[x.columns]")
-    layout = keywords.pop("layout", None)
-    _refuse_others(keywords)
-    sides = [_rows(side, encoding, layout) for side in ([x] if y is None else [x, y])]
+    sides = [
+        _rows(_as_array(side, reading), encoding, layout) for side in ([x] if y is None else [x, y])
+    ]
     checked: dict[str, Any] = keywords | {"device": None, "memory": memory}
     empty = ketflow.kernel(_no_rows(sides[0]), _no_rows(sides[-1]), encoding, **checked)
     sides = [_in_chunks(side, chunks or _tile_rows(side, empty.itemsize)) for side in sides]
@@ -91,18 +96,71 @@ def kernel(
     return da.Array(graph, name, (sides[0].chunks[0], sides[-1].chunks[0]), meta=empty)
 
 
-def _refuse_others(keywords: dict[str, Any]) -> None:
+def _take_reading_options(keywords: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+    """Remove the options for tables and `layout`, which leaves those that each task takes."""
+    reading = {name: keywords.pop(name) for name in _TABLE_OPTIONS & keywords.keys()}
+    layout = keywords.pop("layout", None)
     if keywords.get("invalid", "error") != "error":
         raise ValueError("a Dask array cannot say which rows were skipped; filter them out first")
     for name in keywords.keys() - {"qubits", "dtype", "device", "order", "invalid"}:
         raise TypeError(f"there is no keyword argument {name!r} for Dask arrays")
+    return reading, layout
 
 
-def _rows(data: Any, encoding: str | Encoding, layout: str | None) -> Any:
-    """The data with its rows along axis 0."""
-    array = da.asarray(data.values if hasattr(data, "columns") else data)
-    if math.isnan(array.size):
-        array = array.copy().compute_chunk_sizes()
+def _feature_names(table: Any, reading: dict[str, Any]) -> list[Any]:
+    """Empty unless it is a table whose features could differ from another's."""
+    columns, excluded = reading.get("columns"), reading.get("exclude")
+    if columns is not None and all(
+        isinstance(column, str) for column in np.array(columns, object, ndmin=1)
+    ):
+        return []
+    names = getattr(table, "column_names", None) or getattr(table, "columns", [])
+    excluded = [excluded] if isinstance(excluded, str | int | None) else list(excluded)
+    return [name for name in names if name not in excluded]
+
+
+def _as_array(data: Any, reading: dict[str, Any]) -> Any:
+    """A table is read as `ketflow.read` reads it, and a masked array keeps its mask."""
+    if is_lazy(data) and hasattr(data, "map_partitions"):
+        return _read_partitions(data, reading)
+    if is_column(data) or hasattr(data, "__arrow_c_stream__"):
+        return da.asarray(ketflow.read(data, **reading))
+    for name in reading:
+        raise TypeError(f"there is no keyword argument {name!r} for Dask arrays, only for tables")
+    refuse_stored_form(data)
+    array = da.asanyarray(data) if hasattr(data, "shape") else da.asarray(ketflow.read(data))
+    return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
+
+
+def _read_partitions(frame: Any, reading: dict[str, Any]) -> Any:
+    lengths = frame.map_partitions(len).compute().tolist()
+    # Only values tell the length of a column's lists.
+    first = next((at for at, length in enumerate(lengths) if length), 0)
+    like = np.asarray(ketflow.read(frame.partitions[first].compute(), **reading))[:0]
+    read = dask.delayed(partial(_read_partition, like=like, reading=reading), pure=True)
+    blocks = [
+        da.from_delayed(read(part, number), (length, *like.shape[1:]), like.dtype)
+        for number, (part, length) in enumerate(zip(frame.to_delayed(), lengths, strict=True))
+        if length
+    ]
+    return da.concatenate(blocks) if blocks else da.asarray(like)
+
+
+def _read_partition(part: Any, number: int, like: NDArray, reading: dict[str, Any]) -> NDArray:
+    try:
+        rows = np.asarray(ketflow.read(part, **reading))
+    except FormatError as error:
+        raise FormatError(f"partition {number}: {error}") from None
+    if rows.shape[1:] != like.shape[1:] or not np.can_cast(rows.dtype, like.dtype):
+        raise FormatError(
+            f"partition {number} has rows of {rows.dtype} {rows.shape[1:]}, and the first has "
+            f"{like.dtype} {like.shape[1:]}; give the columns one type and length"
+        )
+    return rows.astype(like.dtype, copy=False)
+
+
+def _rows(array: Any, encoding: str | Encoding, layout: str | None) -> Any:
+    """The array with its rows along axis 0."""
     if layout is not None:
         array = array.transpose(_native.layout_axes(layout, array.shape))
     is_one_row = array.ndim <= (_native.check_encoding(str(encoding)) != "basis")

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from pyarrow import feather
 from samples import VECTOR
 
 import ketflow as kf
@@ -137,6 +138,31 @@ def deep_hdf5(path):
         file["a/" * 40 + "x"] = [1]
 
 
+def long_list(rows_before):
+    def save(path):
+        offsets = [*range(rows_before + 1), 100 * MIB]
+        lists = pa.LargeListArray.from_arrays(offsets, np.zeros(100 * MIB, "i1"))
+        pq.write_table(pa.table({"x": lists, "y": np.ones(len(lists))}), path)
+
+    return save
+
+
+def repeated_text(rows, letters, save, **options):
+    texts = pa.DictionaryArray.from_arrays(np.zeros(rows, "i1"), ["x" * letters])
+    return lambda path: save(pa.table({"x": np.ones(rows), "y": texts}), path, **options)
+
+
+def hdf5_repeated_text(path):
+    with h5py.File(path, "w") as file:
+        file["x"] = np.ones((10_000, 2))
+        labels = file.create_dataset("y", (10_000,), h5py.string_dtype())
+        labels[0] = "x" * MIB
+        start = labels.id.get_offset()
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(file.read(16) * 9999)
+
+
 OVER_A_LIMIT = {
     "rank.npy": (npy((1,) * 65), "65 axes are over the limit of 64"),
     "rank.idx": (write(b"\0\0\x08\x41" + b"\0\0\0\1" * 65 + b"\0"), "limit of 64"),
@@ -196,6 +222,8 @@ OVER_THE_MEMORY = {
     "unwritten.h5": hdf5(shape=(2**20, 2**20), dtype="f8", chunks=(1, 8)),
     "chunks.h5": hdf5(shape=(1,), maxshape=(None,), dtype="f8", chunks=(2**28,)),
     "spark.arrows": write(stream({"x": pa.array([(0, 45 * MIB, [], [])], VECTOR)})),
+    "list.parquet": long_list(0),
+    "later-list.parquet": long_list(100_000),
     "nulls.arrows": write(lambda: nulls_in_a_list(300 * MIB)),
 }
 
@@ -226,6 +254,11 @@ def test_a_file_that_stands_for_more_than_fits(refusal, name):
         ("column.pb", write(proto(2**40, 1)), 0),
         ("column.tns", write(b"100000000 2 1"), 0),
         ("a.h5", hdf5_long_labels, "y"),
+        ("heap.h5", hdf5_repeated_text, "y"),
+        ("long.parquet", repeated_text(10_000, MIB, pq.write_table), "y"),
+        ("plain.parquet", repeated_text(10_000, MIB, pq.write_table, store_schema=False), "y"),
+        ("many.parquet", repeated_text(4 * MIB, 500, pq.write_table), "y"),
+        ("long.arrow", repeated_text(10_000, MIB, feather.write_feather), "y"),
         ("a.pt", lambda path: torch.save({"x": torch.ones(1), "y": ["x" * MIB] * 9999}, path), "y"),
     ],
 )
@@ -246,6 +279,14 @@ def test_labels_that_stand_for_more_than_fits(refusal, name, save, label):
 )
 def test_a_request_over_a_limit(refusal, call, message):
     assert re.match(message, refusal(call))
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_many_short_lists_are_not_taken_for_a_long_one(refusal, version):
+    offsets = np.arange(0, 36 * MIB + 1, 3, "i4")
+    lists = pa.ListArray.from_arrays(offsets, np.ones(36 * MIB, "i1"))
+    pq.write_table(pa.table({"x": lists}), "a.parquet", len(lists), data_page_version=version)
+    assert refusal("print(kf.read('a.parquet').shape)") == f"({12 * MIB}, 3)"
 
 
 def test_what_is_just_within_the_limits_is_read():

@@ -184,6 +184,90 @@ def test_hdf5_fill_values_byte_order_and_links(tmp_path):
         kf.read(tmp_path / "a.h5")
 
 
+def netcdf(path, stored, fillvalue=None, **attributes):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=stored, fillvalue=fillvalue).attrs.update(attributes)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("stored", "attributes", "want"),
+    [
+        (np.int16([[100, 200]]), {"scale_factor": 0.5, "add_offset": 10.0}, [[60, 110]]),
+        (np.array([[1, 2]], ">i2"), {"scale_factor": np.float32([0.25])}, [[0.25, 0.5]]),
+        (np.float32([[1, 2]]), {"add_offset": 273}, [[274, 275]]),
+        (np.int8([[-56, 2]]), {"_Unsigned": "true", "_FillValue": np.int8(-1)}, [[200, 2]]),
+        (np.int64([[2**53 + 1]]), {"_FillValue": -1}, [[2**53 + 1]]),
+        (np.int16([[500]]), {"scale_factor": 0.5, "valid_range": [100.0, 300.0]}, [[250]]),
+        (np.float32([[1, 2]]), {"_FillValue": np.nan, "units": "K"}, [[1, 2]]),
+    ],
+)
+def test_packed_netcdf_values(tmp_path, stored, attributes, want):
+    assert kf.read(netcdf(tmp_path / "a.nc", stored, **attributes)).tolist() == want
+
+
+@pytest.mark.parametrize(
+    ("kind", "missing", "attributes"),
+    [
+        ("i2", -9999, {"_FillValue": np.int16([-9999])}),
+        ("f4", -999.9, {"missing_value": [1e20, -999.9]}),
+        ("f8", -1, {"missing_value": "-1"}),
+        ("i2", 101, {"valid_range": np.int16([0, 100])}),
+        ("f4", -1, {"valid_min": 0}),
+        ("i1", -1, {"_Unsigned": "true", "_FillValue": np.int8(-1)}),
+        ("i2", -1, {"_FillValue": np.int16(-1), "scale_factor": 2.0, "add_offset": -3.0}),
+        ("f4", 9.969209968386869e36, {"fillvalue": 9.969209968386869e36}),
+    ],
+)
+def test_missing_netcdf_values(tmp_path, kind, missing, attributes):
+    path = netcdf(tmp_path / "a.nc", np.array([[3, 3], [3, missing]], kind), **attributes)
+    with pytest.raises(kf.FormatError, match=r"row 1 has a missing value.*`nulls`"):
+        kf.read(path)
+    assert kf.read(path, nulls="zero").tolist() == [[3, 3], [3, 0]]
+    with h5py.File(path, "a") as file:
+        file["features"] = np.eye(2)
+    with pytest.raises(kf.FormatError, match="row 1 has a missing value"):
+        kf.read(path, label="x", nulls="zero")
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"units": "days since 2000-01-01"}, "dates"),
+        ({"scale_factor": [1.0, 2.0]}, "not one number"),
+        ({"MATLAB_class": np.bytes_("char")}, 'MATLAB "char"'),
+        ({"MATLAB_class": np.bytes_("double"), "MATLAB_empty": 1}, "empty"),
+    ],
+)
+def test_hdf5_numbers_that_stand_for_something_else(tmp_path, attributes, message):
+    with pytest.raises(kf.FormatError, match=message):
+        kf.read(netcdf(tmp_path / "a.h5", np.uint16([[1, 2]]), **attributes))
+
+
+def test_an_h5py_dataset_is_not_taken_for_its_values(tmp_path):
+    path = netcdf(tmp_path / "a.nc", [[1, 2]], scale_factor=0.5)
+    with h5py.File(path) as file, pytest.raises(ValueError, match="scale_factor"):
+        kf.read(file["x"])
+    with h5py.File(netcdf(tmp_path / "a.nc", [[1.0, 2]], _FillValue=np.nan)) as file:
+        assert kf.read(file["x"]).tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "gzip"}], ids=str)
+@pytest.mark.parametrize("shape", [(3, 2), (1, 4), (4, 1), (2, 3, 4), (300_000, 2)], ids=str)
+def test_matlab_arrays_keep_their_axes(tmp_path, options, shape):
+    arrays = {"X": np.arange(np.prod(shape), dtype="f8").reshape(shape)}
+    arrays["y"] = np.arange(shape[0], dtype="f8")[:, None]
+    with h5py.File(tmp_path / "a.h5", "w", userblock_size=512) as file:
+        for key, array in arrays.items():
+            stored = file.create_dataset(key, data=array.T, **options)
+            stored.attrs["MATLAB_class"] = np.bytes_("double")
+    assert same(kf.read(tmp_path / "a.h5", key="X"), arrays["X"])
+    assert same(
+        kf.encode(tmp_path / "a.h5", "amplitude", qubits=4, label="y", invalid="skip").labels[-1:],
+        arrays["y"][-1:],
+    )
+
+
 def test_hdf5_that_points_at_other_files_is_never_read_as_zeros(tmp_path):
     np.arange(4.0).tofile(tmp_path / "raw")
     with h5py.File(tmp_path / "real.h5", "w") as file:

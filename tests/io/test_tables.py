@@ -93,13 +93,73 @@ def test_list_views_and_runs(tmp_path):
         assert kf.read(source).tolist() == [[5, 6, 7], [1, 2, 7], [2, 3, 8]]
 
 
-@pytest.mark.parametrize("axes", [None, [1, 0, 2], [2, 0, 1]], ids=str)
+@pytest.mark.parametrize("axes", [None, [1, 0, 2], [2, 1, 0]], ids=str)
 def test_tensor_columns(stored, axes):
     physical = np.arange(48.0).reshape(2, 2, 3, 4)
     kind = pa.fixed_shape_tensor(pa.float64(), [2, 3, 4], permutation=axes)
     storage = pa.FixedSizeListArray.from_arrays(physical.ravel(), 24)
     got = kf.read(stored({"x": pa.ExtensionArray.from_storage(kind, storage)}))
     assert same(got, physical.transpose(0, *(np.array(axes or [0, 1, 2]) + 1)))
+
+
+@pytest.mark.parametrize("axes", [(0, 3, 1, 2), (0, 2, 3, 1)], ids=str)
+def test_a_permutation_that_pyarrow_inverts_is_refused(stored, axes):
+    images = np.arange(48.0).reshape(2, 2, 3, 4).transpose(axes)
+    with pytest.raises(kf.FormatError, match=r"opposite ways.*ascontiguousarray"):
+        kf.read(stored({"x": pa.FixedShapeTensorArray.from_numpy_ndarray(images)}))
+    plain = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ascontiguousarray(images))
+    assert same(kf.read(stored({"x": plain})), images)
+
+
+def test_bool8_is_true_or_false(stored):
+    flags = pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, 5, -1], pa.int8()))
+    lists = pa.ListArray.from_arrays([0, 1, 2, 3], flags)
+    source = stored({"x": flags, "l": lists, "a": [0.5] * 3, "y": flags})
+    assert same(kf.read(source, columns="x"), np.array([[False], [True], [True]]))
+    assert kf.read(source, label="y").tolist() == [[0, 0, 0.5], [1, 1, 0.5], [1, 1, 0.5]]
+    assert same(kf.encode(source, label="y").labels, np.array([False, True, True]))
+    assert kf.read(flags).tolist() == [False, True, True]
+    assert kf.encode(np.eye(3), label=flags).labels.tolist() == [False, True, True]
+
+
+MONTHS = pd.period_range("2020", periods=2, freq="M")
+OPAQUE = pa.ExtensionArray.from_storage(pa.opaque(pa.int64(), "money", "db"), pa.array([1, 2]))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array(MONTHS),
+        pa.ListArray.from_arrays([0, 1, 2], pa.array(MONTHS)),
+        pa.array(pd.to_timedelta([1, 2])),
+        pa.array(pd.date_range("2020", periods=2, tz="UTC")),
+        OPAQUE,
+    ],
+    ids=lambda column: str(column.type),
+)
+def test_numbers_that_stand_for_something_else(stored, column):
+    source = stored({"a": [1, 2], "t": column})
+    for options in ({}, {"label": "t"}):
+        with pytest.raises(kf.FormatError, match='column "t" is not numeric'):
+            kf.read(source, **options)
+    with pytest.raises(kf.FormatError, match="is not numeric"):
+        kf.read(column)
+    assert kf.read(source, columns="a").tolist() == [[1], [2]]
+
+
+def test_periods_as_categories(tmp_path):
+    frame = pd.DataFrame({"a": [1, 2], "t": pd.Categorical(MONTHS)})
+    frame.to_feather(tmp_path / "a.feather")
+    for source in (frame, tmp_path / "a.feather"):
+        with pytest.raises(kf.FormatError, match=r"pandas\.period"):
+            kf.read(source)
+
+
+def test_hugging_face_arrays_are_their_lists(stored):
+    name = {"ARROW:extension:name": "datasets.features.features.Array2DExtensionType"}
+    field = pa.field("x", pa.list_(pa.list_(pa.int8())), metadata=name)
+    table = pa.table([[[[1, 2], [3, 4]]]], schema=pa.schema([field]))
+    assert kf.read(stored(table)).tolist() == [[[1, 2], [3, 4]]]
 
 
 def test_spark_vectors(stored):
@@ -206,6 +266,54 @@ def test_a_column_alone(column):
         kf.encode(column([3, None]))
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series,
+        pa.array,
+        lambda x: pa.chunked_array([x]),
+        lambda x: pa.array(x).dictionary_encode(),
+        lambda x: pd.Series(x, dtype="Int64"),
+        lambda x: pd.Series(x, dtype="int64[pyarrow]"),
+    ],
+)
+def test_nulls_in_a_column_alone(column):
+    values = column([2**53 + 1, None, 3])
+    assert same(kf.read(values, nulls="zero"), np.array([2**53 + 1, 0, 3]))
+    with pytest.raises(kf.RowError, match=r"value 1 is a null.*`nulls`"):
+        kf.read(values)
+    with pytest.raises(kf.RowError, match="row 1 has no label"):
+        kf.encode(np.eye(3), label=values)
+
+
+@pytest.mark.parametrize("column", [pd.Series, pl.Series, pa.array])
+def test_a_column_alone_that_starts_with_a_null(column):
+    assert kf.read(column([None, [1, 2]]), nulls="zero").tolist() == [[0, 0], [1, 2]]
+    assert kf.read(column([None, 0.5]), nulls="zero").tolist() == [0, 0.5]
+
+
+def test_labels_whose_index_is_in_another_order():
+    frame = pd.DataFrame({"a": [1.0, 2, 3], "b": [4.0, 5, 6], "y": [0, 1, 2]})
+    backwards = frame[["a", "b"]].iloc[::-1]
+    for label in (frame.y, frame[["y"]], frame.y.astype(str)):
+        with pytest.raises(ValueError, match=r"label\.loc\[data\.index\]"):
+            kf.encode(backwards, label=label)
+    assert kf.encode(backwards, label=frame.y.loc[backwards.index]).labels.tolist() == [2, 1, 0]
+    # Indexes that have other values cannot be meant to pair the rows.
+    assert kf.encode(backwards, label=frame.y.set_axis([7, 8, 9])).labels.tolist() == [0, 1, 2]
+
+
+def test_a_stream_whose_producer_needs_the_gil(python):
+    script = """
+        import faulthandler, pyarrow as pa, pyarrow.dataset as ds
+        faulthandler.dump_traceback_later(60, exit=True)
+        batch = pa.record_batch({"a": [3.0], "b": [4.0]})
+        scanner = ds.Scanner.from_batches((batch for _ in range(3)), schema=batch.schema)
+        print(len(kf.encode(scanner.to_reader())))
+    """
+    assert python(script) == "3"
+
+
 def test_a_column_named_by_a_number_is_not_taken_for_a_position():
     frame = pd.DataFrame([[3, 4, 9]], columns=[2, 1, 0])
     assert kf.encode(frame, label="0").labels.tolist() == [9]
@@ -218,7 +326,10 @@ def test_a_column_that_is_left_out_needs_no_arrow_form():
         pd.DataFrame({"a": [1, 2], "odd": [1, "x"]}),
         pl.DataFrame({"a": [1, 2], "odd": pl.Series([1, 2], dtype=pl.Int128)}),
     ):
-        assert kf.read(frame, columns=["a"]).tolist() == [[1], [2]]
+        for options in ({"columns": ["a"]}, {"exclude": "odd"}, {"exclude": [-1]}):
+            assert kf.read(frame, **options).tolist() == [[1], [2]]
+        assert kf.encode(frame, "angle", columns=["a"], label=[5, 6]).labels.tolist() == [5, 6]
+        assert frame["odd"][0] == 1
 
 
 def test_a_row_group_too_wide_to_hold_is_read_in_bands(tmp_path):

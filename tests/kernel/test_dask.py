@@ -6,6 +6,8 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from distributed import Client, LocalCluster, as_completed, futures_of
 from twins import random_rows
@@ -77,6 +79,43 @@ def test_data_frames():
     np.testing.assert_allclose(kf.dask.kernel(lazy, frame).compute(), kf.kernel(X), atol=1e-14)
     with pytest.raises(ValueError, match="different columns"):
         kf.dask.kernel(lazy, lazy[list("dcba")])
+
+
+def partitioned(frame):
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_pandas(frame, npartitions=3)
+
+
+@pytest.mark.parametrize("route", [pd.DataFrame, partitioned, pl.from_pandas, pa.table])
+def test_tables_follow_the_rules_for_tables(route):
+    frame = pd.DataFrame(
+        {"Unnamed: 0": range(50), "a": X[:, 0], "flag": X[:, 1] > 0, "v": list(X[:, 2:])}
+    )
+    assert np.array_equal(kf.dask.encode(route(frame)).compute(), kf.encode(frame))
+    frame["name"], frame.loc[40, "a"] = "text", None
+    with pytest.raises(kf.FormatError, match='"name" is not numeric'):
+        kf.dask.encode(route(frame))
+    with pytest.raises(kf.FormatError, match="has a null"):
+        kf.dask.encode(route(frame), columns=["a", "v"]).compute()
+    options = {"exclude": "name", "nulls": "zero"}
+    got = kf.dask.kernel(route(frame), route(frame), **options).compute()
+    np.testing.assert_allclose(got, kf.kernel(frame, **options), atol=1e-14)
+
+
+def test_a_dask_frame_given_to_encode():
+    frame = pd.DataFrame({"Unnamed: 0": range(50), "a": X[:, 0], "b": X[:, 1], "y": range(50)})
+    lazy = partitioned(frame)
+    states = kf.encode(lazy.drop(columns="y"), label=lazy.y)
+    assert np.array_equal(states, kf.encode(X[:, :2]))
+    assert states.labels.tolist() == list(range(50))
+
+
+def test_masked_values_are_not_read():
+    masked = np.ma.masked_equal(X, X[37, 2])
+    for data in (masked, list(masked), da.ma.masked_equal(da.from_array(X, (7, 3)), X[37, 2])):
+        for job in (kf.dask.encode, kf.dask.kernel):
+            with pytest.raises(ValueError, match="masked"):
+                job(data).compute()
 
 
 @pytest.fixture(scope="module")

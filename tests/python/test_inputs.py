@@ -1,5 +1,6 @@
 """Arrays of every library, type and layout as data, and as `out`."""
 
+import dask.array as da
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -113,12 +114,35 @@ def test_columns_and_label_of_a_matrix():
         ({"a": 1}, TypeError, "not dict"),
         (np.ma.array([1, 2], mask=[0, 1]), ValueError, "masked"),
         ([np.ma.array([1, 2], mask=[0, 1])], ValueError, "masked"),
+        ([[np.ma.array([1, 2], mask=[0, 1])]], ValueError, "masked"),
+        (da.ma.masked_equal(da.from_array(ROWS), 9), ValueError, "masked"),
+        ([da.ma.masked_equal(da.from_array(ROWS[1]), 9)], ValueError, "masked"),
+        ([[1.5, np.timedelta64(1, "D")]], TypeError, "not timedelta64"),
         (torch.ones(2).to(torch.float8_e4m3fn), TypeError, "convert it to float32"),
     ],
 )
 def test_data_that_is_not_numbers(data, error, message):
     with pytest.raises(error, match=message):
         kf.encode(data)
+
+
+def test_masked_values_are_nulls():
+    masked = np.ma.array([[3, 9]], mask=[[0, 1]])
+    assert kf.read(masked, nulls="zero").tolist() == [[3, 0]]
+
+
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [
+        (np.ma.array(["a", "b", "c"], mask=[0, 1, 0]), "masked"),
+        (["a", None, "c"], "row 1 has no label"),
+        ([0.5, 1, np.nan], "row 2 has no label"),
+        ([2**53 + 1, 2**53, 0.5], "would round 9007199254740993"),
+    ],
+)
+def test_labels_that_would_change(label, message):
+    with pytest.raises(ValueError, match=message):
+        kf.encode(ROWS, label=label)
 
 
 @pytest.mark.parametrize("library", [np, torch])

@@ -39,7 +39,8 @@ impl Joined {
             if wanted != found && HashSet::<&&str>::from_iter(&wanted) == HashSet::from_iter(&found)
             {
                 let columns = Some(wanted.iter().map(|&name| Column::from(name)).collect());
-                reader = open(file, &ReadOptions { columns, ..options.clone() })?;
+                reader =
+                    open(file, &ReadOptions { columns, exclude: Vec::new(), ..options.clone() })?;
             }
             if let Some((found, wanted)) = difference(reader.header(), &header) {
                 let cause = format!("it has {found}, but {} has {wanted}", names[model]);

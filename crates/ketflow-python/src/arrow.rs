@@ -1,50 +1,116 @@
 //! Taking a table through the Arrow C stream interface.
 
 use std::fmt::Display;
-use std::io;
+use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::ffi_stream::ArrayStreamReader;
+use arrow_array::ffi::FFI_ArrowSchema;
+use arrow_array::ffi_stream::{ArrayStreamReader, FFI_ArrowArrayStream};
 use arrow_array::{
-    Array, ArrayReader, RecordBatch, RecordBatchIterator, RecordBatchReader, new_empty_array,
+    Array, ArrayReader, ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchOptions, make_array,
+    new_empty_array,
 };
-use ketflow::Error;
+use ketflow::{Dataset, Error, ReadOptions, interrupt};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 
+use crate::errors::detached;
+
+/// A table, and the addresses of the buffers that it borrows.
+pub struct Table {
+    pub dataset: Dataset,
+    pub spans: Vec<Range<usize>>,
+}
+
 /// None unless `capsule` is from `__arrow_c_stream__`.
-pub fn take_stream(capsule: &Bound<'_, PyAny>) -> Option<PyResult<impl RecordBatchReader + use<>>> {
+pub fn take_stream(capsule: &Bound<'_, PyAny>) -> Option<FFI_ArrowArrayStream> {
     let name = c"arrow_array_stream".as_ptr();
     // SAFETY: a capsule of this name holds a stream. It is moved out, and left marked as released.
-    let stream = unsafe {
+    unsafe {
         if ffi::PyCapsule_IsValid(capsule.as_ptr(), name) != 1 {
             return None;
         }
-        ArrayStreamReader::from_raw(ffi::PyCapsule_GetPointer(capsule.as_ptr(), name).cast())
-    };
-    Some(stream.map_err(no_table).and_then(record_batches))
+        Some(FFI_ArrowArrayStream::from_raw(
+            ffi::PyCapsule_GetPointer(capsule.as_ptr(), name).cast(),
+        ))
+    }
+}
+
+/// Takes all the stream's batches. The GIL is released, since the producer's threads may need it.
+pub fn read(
+    py: Python<'_>,
+    stream: FFI_ArrowArrayStream,
+    options: &ReadOptions,
+) -> PyResult<Table> {
+    let (structs, empty) = py.detach(|| open(stream)).map_err(no_table)?;
+    detached(py, || {
+        let mut batches = Vec::new();
+        let mut spans = Vec::new();
+        let mut rows = 0;
+        for array in structs {
+            interrupt::poll()?;
+            let array = array.map_err(failed)?;
+            // arrow-array's own reader of tables would give whatever lies under a null row.
+            if let Some(null) =
+                array.nulls().and_then(|nulls| nulls.iter().position(|valid| !valid))
+            {
+                return Err(failed(format!(
+                    "row {} is null as a whole; drop such rows first",
+                    rows + null
+                )));
+            }
+            rows += array.len();
+            add_spans(&array, &mut spans);
+            let length = RecordBatchOptions::new().with_row_count(Some(array.len()));
+            let columns = array.as_struct().columns().to_vec();
+            batches.push(RecordBatch::try_new_with_options(empty.schema(), columns, &length));
+        }
+        let dataset =
+            Dataset::from_arrow(RecordBatchIterator::new(batches, empty.schema()), options)?;
+        Ok(Table { dataset, spans })
+    })
+}
+
+/// The stream's reader, and a batch without rows that has its schema.
+fn open(mut stream: FFI_ArrowArrayStream) -> Result<(ArrayStreamReader, RecordBatch), String> {
+    let mut exported = FFI_ArrowSchema::empty();
+    if let (Some(get_schema), Some(_)) = (stream.get_schema(), stream.release()) {
+        // SAFETY: the stream is not released. If this fails, so does the reader's own request.
+        unsafe { get_schema(&raw mut stream, &raw mut exported) };
+    }
+    let structs = ArrayStreamReader::try_new(stream).map_err(|error| error.to_string())?;
+    let field = structs.field();
+    let empty = new_empty_array(field.data_type());
+    let empty =
+        RecordBatch::from(empty.as_struct_opt().ok_or_else(|| field.data_type().to_string())?);
+    let mut schema = empty.schema().as_ref().clone().with_metadata(field.metadata().clone());
+    // arrow-schema drops the extension type of a dictionary's values, such as pandas' periods.
+    let mut fields = schema.fields.to_vec();
+    for (field, child) in fields.iter_mut().zip(exported.children()) {
+        if let Some(Ok(metadata)) = child.dictionary().map(FFI_ArrowSchema::metadata) {
+            *field = field.as_ref().clone().with_metadata(metadata).into();
+        }
+    }
+    schema.fields = fields.into();
+    Ok((structs, RecordBatch::new_empty(schema.into())))
+}
+
+fn add_spans(array: &ArrayRef, spans: &mut Vec<Range<usize>>) {
+    let data = array.to_data();
+    for buffer in data.buffers().iter().chain(data.nulls().map(|nulls| nulls.buffer())) {
+        let start = buffer.as_ptr().addr();
+        spans.push(start..start + buffer.len());
+    }
+    for child in data.child_data() {
+        add_spans(&make_array(child.clone()), spans);
+    }
+}
+
+fn failed(cause: impl ToString) -> Error {
+    Error::format(cause).in_file("the table")
 }
 
 fn no_table(cause: impl Display) -> PyErr {
     PyTypeError::new_err(format!("the Arrow stream is not a table: {cause}"))
-}
-
-/// arrow-array's own reader of tables would give whatever lies under a null row.
-fn record_batches(structs: ArrayStreamReader) -> PyResult<impl RecordBatchReader> {
-    let (field, mut rows) = (structs.field().clone(), 0);
-    let empty = new_empty_array(field.data_type());
-    let empty =
-        RecordBatch::from(empty.as_struct_opt().ok_or_else(|| no_table(field.data_type()))?);
-    let schema = empty.schema().as_ref().clone().with_metadata(field.metadata().clone());
-    let batches = structs.map(move |array| {
-        let array = array?;
-        if let Some(null) = array.nulls().and_then(|nulls| nulls.iter().position(|valid| !valid)) {
-            let cause = format!("row {} is null as a whole; drop such rows first", rows + null);
-            return Err(io::Error::other(Error::format(cause)).into());
-        }
-        rows += array.len();
-        Ok(RecordBatch::from(array.as_struct()))
-    });
-    Ok(RecordBatchIterator::new(batches, schema.into()))
 }

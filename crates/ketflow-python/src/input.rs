@@ -3,14 +3,15 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use ketflow::{CudaTensor, Data, Dataset, Label, Labels, Lender, Locations, ReadOptions};
+use ketflow::{
+    CudaTensor, Data, Dataset, Label, Labels, Lender, Locations, ReadOptions, TensorView,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
 use crate::arrow;
 use crate::dlpack::{Foreign, Imported};
-use crate::errors::Raise;
 use crate::keywords::read_options;
 use crate::sparse::{Sparse, SparseRows};
 
@@ -21,7 +22,7 @@ pub enum Input {
     Sparse(ketflow::Sparse, ReadOptions),
     /// With its labels, if they were given.
     Cuda(CudaTensor, Option<Labels>),
-    Table(Dataset),
+    Table(arrow::Table),
 }
 
 impl Input {
@@ -37,8 +38,7 @@ impl Input {
             return Ok(Self::Sparse(ketflow::Sparse::Rows(rows.get().0.clone()), options));
         }
         match arrow::take_stream(data) {
-            // The producer may run Python code for each batch, so this keeps the GIL.
-            Some(stream) => Dataset::from_arrow(stream?, &options).map(Self::Table).raise(),
+            Some(stream) => arrow::read(data.py(), stream, &options).map(Self::Table),
             None => match (Foreign::new(data)?, options.label.clone()) {
                 (Foreign::Host(tensor), _) => {
                     Ok(Self::Tensor(tensor, (!reading.is_empty()).then_some(options)))
@@ -64,6 +64,22 @@ impl Input {
         }
     }
 
+    /// The addresses of all the main memory that it reads and that Python can reach too.
+    #[allow(dead_code, reason = "the checks of `out` are about to use it")]
+    pub fn spans(&self) -> Vec<Range<usize>> {
+        match self {
+            Self::Files(..) | Self::Cuda(..) => Vec::new(),
+            Self::Tensor(tensor, _) => vec![tensor.span()],
+            Self::Table(table) => table.spans.clone(),
+            Self::Sparse(ketflow::Sparse::Rows(rows), _) => {
+                vec![span(&rows.columns()), span(&rows.values())]
+            }
+            Self::Sparse(ketflow::Sparse::Tensor(tensor), _) => {
+                vec![span(&tensor.coords_tensor().view()), span(&tensor.values().view())]
+            }
+        }
+    }
+
     pub fn with_data<T>(self, job: impl FnOnce(Data) -> ketflow::Result<T>) -> ketflow::Result<T> {
         match self {
             Self::Tensor(tensor, None) => job(tensor.view().into()),
@@ -83,7 +99,21 @@ impl Input {
                 tensor.to_host()?,
                 &ReadOptions { label: labels.map(Label::Values), ..ReadOptions::default() },
             ),
-            Self::Table(dataset) => Ok(dataset),
+            Self::Table(table) => Ok(table.dataset),
         }
     }
+}
+
+/// The addresses from the first to the last element of a view with one axis, or without gaps.
+fn span(view: &TensorView) -> Range<usize> {
+    let addresses = |view: &TensorView| {
+        let bytes = view.contiguous()?.as_ptr_range();
+        Some(bytes.start.addr()..bytes.end.addr())
+    };
+    if let Some(whole) = addresses(view) {
+        return whole;
+    }
+    let ends =
+        [0, view.len() - 1].map(|at| addresses(&view.slice(0, at..at + 1)).unwrap_or_default());
+    ends[0].start.min(ends[1].start)..ends[0].end.max(ends[1].end)
 }

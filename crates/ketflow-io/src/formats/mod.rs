@@ -10,6 +10,7 @@ mod mtx;
 pub(crate) mod npy;
 mod npz;
 mod parquet;
+mod partitions;
 mod safetensors;
 mod scipy;
 mod svmlight;
@@ -22,13 +23,15 @@ use std::str::FromStr;
 
 use ketflow_runtime::{Error, Result, excerpt};
 
+use self::partitions::{Partition, Partitioned};
 use crate::columns::MatrixColumns;
 use crate::container::{self, Container};
 use crate::dataset::shielded;
 use crate::joined::Joined;
 use crate::reader::Reader;
 use crate::source::Source;
-use crate::{Entry, Labels, ReadOptions, SparseHeader};
+use crate::table::{self, Records, Table};
+use crate::{Column, Entry, Labels, Nulls, ReadOptions, SparseHeader};
 
 pub(crate) type Opened = Result<Box<dyn Reader>>;
 
@@ -40,14 +43,13 @@ enum Kind {
     /// One array.
     Array(fn(&Source) -> Opened),
     /// Arrays under keys.
-    Container(fn(&Source) -> Result<Box<dyn Container>>),
+    Container(fn(&Source, Nulls) -> Result<Box<dyn Container>>),
     /// Rows whose meaning depends on all the files of a set, which are given with their names.
     Set(OpenSet),
-    /// Columns, among which the reader chooses.
-    Table {
-        open: fn(&Source, &ReadOptions) -> Opened,
-        list: fn(&Source, &ReadOptions) -> Result<Vec<Entry>>,
-    },
+    /// Arrow record batches.
+    Records(fn(&Source) -> Result<Box<dyn Records>>),
+    /// A text table, among whose columns the reader chooses.
+    Csv,
 }
 
 /// A file format that ketflow reads.
@@ -79,14 +81,14 @@ impl Format {
             endings: &[".npz"],
             summary: "NumPy arrays",
             recognise: |start| archive::starts_with_member(start, ".npy"),
-            kind: Kind::Container(npz::open),
+            kind: Kind::Container(|source, _| npz::open(source)),
         },
         Self {
             name: "csv",
             endings: &[".csv", ".tsv", ".tab", ".txt", ".data", ".dat"],
             summary: "a text table",
             recognise: |_| false,
-            kind: Kind::Table { open: csv::open, list: csv::list },
+            kind: Kind::Csv,
         },
         Self {
             name: "parquet",
@@ -95,28 +97,28 @@ impl Format {
             recognise: |start| {
                 start.starts_with(parquet::MAGIC) && !start.get(4).is_some_and(u8::is_ascii_graphic)
             },
-            kind: Kind::Table { open: parquet::open, list: parquet::list },
+            kind: Kind::Records(parquet::open),
         },
         Self {
             name: "arrow",
             endings: &[".arrow", ".arrows", ".feather", ".ipc"],
             summary: "an Arrow IPC file or stream",
             recognise: arrow::recognise,
-            kind: Kind::Table { open: arrow::open, list: arrow::list },
+            kind: Kind::Records(arrow::open),
         },
         Self {
             name: "torch",
             endings: &[".pt", ".pth"],
             summary: "tensors saved by torch",
             recognise: |start| archive::starts_with_member(start, torch::PICKLE),
-            kind: Kind::Container(torch::open),
+            kind: Kind::Container(|source, _| torch::open(source)),
         },
         Self {
             name: "safetensors",
             endings: &[".safetensors"],
             summary: "named tensors",
             recognise: safetensors::recognise,
-            kind: Kind::Container(safetensors::open),
+            kind: Kind::Container(|source, _| safetensors::open(source)),
         },
         #[cfg(feature = "hdf5")]
         Self {
@@ -199,12 +201,17 @@ impl Format {
     /// The rows of files, given with their names.
     pub(crate) fn open(self, files: &[(&str, &Source)], options: &ReadOptions) -> Opened {
         options.refuse_unused(Some(self))?;
+        let names: Vec<_> = files.iter().map(|(name, _)| *name).collect();
+        let partitions = partitions::find(&names);
         let open = |file: usize, options: &ReadOptions| {
             let (name, source) = files[file];
             shielded(name, || match self.kind {
                 Kind::Array(open) => MatrixColumns::select(open(source)?, options),
-                Kind::Container(open) => container::open(&*open(source)?, options),
-                Kind::Table { open, .. } => open(source, options),
+                Kind::Container(open) => container::open(&*open(source, options.nulls)?, options),
+                Kind::Records(open) => {
+                    Table::open(Partitioned::new(open(source)?, &partitions, file), options)
+                }
+                Kind::Csv => open_csv(source, &partitions, options),
                 Kind::Set(open) => open(files, options),
             })
         };
@@ -231,14 +238,15 @@ impl Format {
     pub(crate) fn list(self, source: &Source, options: &ReadOptions) -> Result<Vec<Entry>> {
         match self.kind {
             Kind::Array(_) | Kind::Set(_) => Ok(Vec::new()),
-            Kind::Container(open) => container::list(&*open(source)?),
-            Kind::Table { list, .. } => list(source, options),
+            Kind::Container(open) => container::list(&*open(source, options.nulls)?),
+            Kind::Records(open) => Ok(table::list(open(source)?.schema())),
+            Kind::Csv => csv::list(source, options),
         }
     }
 
     pub(crate) fn other_labels(self, source: &Source, key: &str) -> Result<Option<Labels>> {
         match self.kind {
-            Kind::Container(open) => open(source)?.other_labels(key),
+            Kind::Container(open) => open(source, Nulls::Error)?.other_labels(key),
             _ if self.name == "npy" => npy::texts(source),
             _ => Ok(None),
         }
@@ -247,6 +255,25 @@ impl Format {
     fn names() -> String {
         Self::ALL.iter().map(|format| format.name).collect::<Vec<_>>().join(", ")
     }
+}
+
+/// Text tables get no partition columns, so one that is not in the file must be left out by name.
+fn open_csv(source: &Source, partitions: &[Partition], options: &ReadOptions) -> Opened {
+    let mut options = options.clone();
+    for Partition { key, .. } in partitions {
+        if csv::list(source, &options)?.iter().any(|entry| entry.name == *key) {
+            continue;
+        }
+        let column = Column::from(key.as_str());
+        if options.columns.is_none() && !options.exclude.contains(&column) {
+            return Err(Error::format(format!(
+                "its folder gives the partition column {}, which is read only beside Parquet and Arrow files; save the table as Parquet, or put the column in `exclude`",
+                excerpt(key)
+            )));
+        }
+        options.exclude.retain(|excluded| *excluded != column);
+    }
+    csv::open(source, &options)
 }
 
 /// Another library's complaint about a file, or the error of our own that it is passing on.

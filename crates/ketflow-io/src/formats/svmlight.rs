@@ -95,8 +95,9 @@ pub(super) fn open(files: &[(&str, &Source)], options: &ReadOptions) -> Opened {
         shielded(files[file].0, || parse(&texts[file], file, chunk, first, out))
     })?;
 
-    let (base, width) =
-        base_and_width(&notes, options).map_err(|(file, error)| error.in_file(files[file].0))?;
+    let base = if options.index_base.is_some() { options.index_base } else { stated_base(files)? };
+    let (base, width) = base_and_width(&notes, base, options.features)
+        .map_err(|(file, error)| error.in_file(files[file].0))?;
     bytemuck::cast_slice_mut::<u8, [i64; 2]>(coords.bytes_mut())
         .iter_mut()
         .for_each(|place| place[1] -= base as i64);
@@ -149,18 +150,45 @@ fn parse(
     Ok(notes)
 }
 
+/// The index base that scikit-learn notes in the comment at the top, if any file has that.
+fn stated_base(files: &[(&str, &Source)]) -> Result<Option<usize>> {
+    let mut first = None;
+    for (name, source) in files {
+        let start = shielded(name, || source.read_at_most(0, 4096))?;
+        let start = String::from_utf8_lossy(&start);
+        let stated =
+            start.lines().find_map(|line| match line.trim_start_matches('\u{feff}').trim_end() {
+                "# Column indices are zero-based" => Some(0),
+                "# Column indices are one-based" => Some(1),
+                _ => None,
+            });
+        let Some(base) = stated else { continue };
+        let (other, other_name) = *first.get_or_insert((base, name));
+        if other != base {
+            return Err(Error::format(format!(
+                "its comment says that indices count from {base}, but {other_name} counts from {other}; read them apart"
+            )).in_file(name));
+        }
+    }
+    Ok(first.map(|(base, _)| base))
+}
+
 /// Fails with the number of the file at fault.
 fn base_and_width(
     notes: &[Notes],
-    options: &ReadOptions,
+    base: Option<usize>,
+    features: Option<usize>,
 ) -> Result<(usize, usize), (usize, Error)> {
     let zero = notes.iter().find_map(|notes| Some((notes.file, notes.zero?)));
-    let base = options.index_base.unwrap_or(usize::from(zero.is_none()));
+    let base = base.unwrap_or(usize::from(zero.is_none()));
     if let (1, Some((file, line))) = (base, zero) {
-        return Err((file, at_line(line, "an index is 0, and `index_base` is 1")));
+        return Err((
+            file,
+            at_line(line, "an index is 0, and `index_base` is 1 or a comment says so"),
+        ));
     }
     let largest = notes.iter().filter_map(|notes| Some((notes.largest?, notes.file))).max();
-    match (largest, options.features) {
+    match (largest, features) {
         (Some(((index, line), file)), Some(features)) if index - base >= features => Err((
             file,
             at_line(
@@ -175,7 +203,7 @@ fn base_and_width(
     }
 }
 
-/// Integers if all labels are, else floats if all are, else text such as `1,3` for several classes.
+/// Integers if all labels are, else floats if that rounds none, else text such as `1,3` for several classes.
 fn typed(labels: Vec<String>) -> Result<Labels> {
     fn numbers<T: ketflow_tensor::Element + std::str::FromStr>(
         labels: &[String],
@@ -186,7 +214,11 @@ fn typed(labels: Vec<String>) -> Result<Labels> {
             TensorView::from_slice(&numbers, &[numbers.len()]).map(|view| Labels::from_view(&view)),
         )
     }
-    numbers::<i64>(&labels).or_else(|| numbers::<f64>(&labels)).unwrap_or(Ok(Labels::Text(labels)))
+    let is_long = |label: &String| {
+        label.parse::<i128>().is_ok_and(|integer| integer as f64 as i128 != integer)
+    };
+    let floats = || if labels.iter().any(is_long) { None } else { numbers::<f64>(&labels) };
+    numbers::<i64>(&labels).or_else(floats).unwrap_or(Ok(Labels::Text(labels)))
 }
 
 /// Rows that know their file and line.

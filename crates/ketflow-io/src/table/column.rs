@@ -1,14 +1,23 @@
 //! One Arrow column as numbers of a fixed shape, or as labels.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Field};
-use ketflow_runtime::{Error, Result, excerpt};
+use ketflow_runtime::{Error, Result, excerpt, memory};
 use ketflow_tensor::{DType, TensorView, element_count};
 use serde_json::Value;
 
 use super::lists::{self, Lists};
 use super::{leaves, spark};
 use crate::{Labels, Nulls};
+
+const BOOL8: &str = "arrow.bool8";
+const TENSOR: &str = "arrow.fixed_shape_tensor";
+/// Hugging Face's and Ray's arrays, which are the lists that they are stored as.
+const PLAIN_EXTENSIONS: [&str; 2] = ["datasets.features.", "ray.data.arrow_tensor"];
+/// The memory is checked each time that this much text has been made into labels.
+const TEXT_BYTES: u64 = 32 << 20;
 
 pub struct Column {
     pub name: String,
@@ -20,55 +29,57 @@ pub struct Column {
     lengths: Vec<Option<usize>>,
     /// For a tensor column: the stored shape, and which stored axis each logical one is.
     tensor: Option<(Vec<usize>, Vec<usize>)>,
+    /// The bytes of all the text that it has given as labels.
+    text_bytes: AtomicU64,
 }
 
 impl Column {
     pub fn new(field: &Field, slot: usize, is_label: bool) -> Result<Self> {
-        let (mut lengths, mut leaf) = (Vec::new(), lists::plain_type(field.data_type()));
-        while let Some((inner, length)) = lists::item_type(leaf) {
+        let refusal =
+            |cause: String| Error::format(format!("column {} {cause}", excerpt(field.name())));
+        let mut lengths = Vec::new();
+        let mut leaf = field;
+        let mut extension = foreign_extension(field, true);
+        while let Some((item, length)) = lists::item_type(lists::plain_type(leaf.data_type())) {
             lengths.push(length);
-            leaf = lists::plain_type(inner);
+            leaf = item;
+            extension = extension.or(foreign_extension(item, false));
         }
-        if lengths.is_empty() && spark::is_vector(leaf) {
-            (lengths, leaf) = (vec![None], &DataType::Float64);
-        }
-        let (name, dtype) = (field.name().clone(), leaves::number_type(leaf));
-        let way_out = match (dtype, leaves::is_text(leaf) && lengths.is_empty(), is_label) {
-            (Some(_), ..) | (_, true, true) => None,
-            (_, true, false) => Some("name it as the `label` or leave it out of `columns`"),
-            (_, false, false) => Some("leave it out of `columns`"),
-            (_, false, true) => Some("labels are numbers or text"),
+        let leaf_type = lists::plain_type(leaf.data_type());
+        let is_text = lengths.is_empty() && leaves::is_text(leaf_type);
+        let dtype = if extension.is_some() {
+            None
+        } else if lengths.is_empty() && spark::is_vector(leaf_type) {
+            lengths.push(None);
+            Some(DType::F64)
+        } else if leaf.extension_type_name() == Some(BOOL8) && *leaf_type == DataType::Int8 {
+            Some(DType::Bool)
+        } else {
+            leaves::number_type(leaf_type)
         };
-        if let Some(way_out) = way_out {
-            let (name, holds) = (excerpt(&name), excerpt(&field.data_type().to_string()));
-            return Err(Error::format(format!(
-                "column {name} is not numeric but {holds}; {way_out}"
-            )));
-        }
-        let mut column = Self { name, slot, dtype, lengths, tensor: None };
-        if field.extension_type_name() == Some("arrow.fixed_shape_tensor") {
-            let damaged = || {
-                Error::format(format!(
-                    "column {} has damaged tensor metadata",
-                    excerpt(field.name())
-                ))
+        if dtype.is_none() && !(is_text && is_label) {
+            let way_out = if is_label {
+                "labels are numbers or text"
+            } else if is_text {
+                "name it as the `label`, put it in `exclude` or leave it out of `columns`"
+            } else {
+                "put it in `exclude` or leave it out of `columns`"
             };
-            column.tensor = Some(column.tensor_axes(field).ok_or_else(damaged)?);
+            let holds = extension.map_or_else(|| field.data_type().to_string(), str::to_owned);
+            return Err(refusal(format!("is not numeric but {}; {way_out}", excerpt(&holds))));
         }
-        Ok(column)
-    }
-
-    /// Read here because arrow-schema refuses the key `permutation`, which pyarrow writes.
-    fn tensor_axes(&self, field: &Field) -> Option<(Vec<usize>, Vec<usize>)> {
-        let json: Value = serde_json::from_str(field.extension_type_metadata()?).ok()?;
-        let numbers = |key| serde_json::from_value::<Option<Vec<usize>>>(json[key].clone()).ok();
-        let shape = numbers("shape")??;
-        let axes = numbers("permutation")?.or(numbers("permutations")?);
-        let axes = axes.unwrap_or_else(|| (0..shape.len()).collect());
-        let valid = self.lengths == [element_count(&shape).ok()]
-            && axes.len() == shape.len()
-            && (0..shape.len()).all(|axis| axes.contains(&axis));
-        valid.then_some((shape, axes))
+        let mut tensor = None;
+        if field.extension_type_name() == Some(TENSOR) {
+            let (shape, axes) = tensor_axes(field, &lengths)
+                .ok_or_else(|| refusal("has damaged tensor metadata".into()))?;
+            if axes.iter().enumerate().any(|(at, &axis)| axes[axis] != at) {
+                return Err(refusal(format!(
+                    "has tensors with the permutation {axes:?}, which Arrow's specification and pyarrow read in opposite ways; save them without one, as from `np.ascontiguousarray(tensors)`"
+                )));
+            }
+            tensor = Some((shape, axes));
+        }
+        Ok(Self { name: field.name().clone(), slot, dtype, lengths, tensor, text_bytes: 0.into() })
     }
 
     pub fn is_measured(&self) -> bool {
@@ -135,8 +146,7 @@ impl Column {
     pub fn labels(&self, first: usize, array: &ArrayRef) -> Result<Labels> {
         let leaves = self.leaves(first, array, Some("every row needs a label"))?;
         if self.dtype.is_none() {
-            let not_text = |row| self.fault(first + row, "is not UTF-8 text");
-            return leaves::texts(&leaves).map(Labels::Text).map_err(not_text);
+            return self.texts(first, &leaves).map(Labels::Text);
         }
         let shape = [vec![array.len()], self.shape()].concat();
         self.in_logical_order(array.len(), &leaves, |dtype, bytes| Labels::Numbers {
@@ -146,13 +156,40 @@ impl Column {
         })
     }
 
+    fn texts(&self, first: usize, array: &ArrayRef) -> Result<Vec<String>> {
+        let texts = || (0..array.len()).map(|row| leaves::text(array, row));
+        // A dictionary can stand for any amount of text, and the labels of many batches add up.
+        let bytes: u64 = texts().map(|text| text.len() as u64).sum();
+        let before = self.text_bytes.fetch_add(bytes, Ordering::Relaxed);
+        if before % TEXT_BYTES + bytes >= TEXT_BYTES {
+            let available = memory::available();
+            if available < 2 * (bytes + TEXT_BYTES) {
+                return Err(Error::Memory(format!(
+                    "the text in column {} comes to over {}, and {} of memory is available; use numbers as labels",
+                    excerpt(&self.name),
+                    memory::readable((before + bytes).into()),
+                    memory::readable(available.into())
+                )));
+            }
+        }
+        let decode = |(row, text)| match str::from_utf8(text) {
+            Ok(text) => Ok(text.to_owned()),
+            Err(_) => Err(self.fault(row, "is not UTF-8 text")),
+        };
+        (first..).zip(texts()).map(decode).collect()
+    }
+
     fn in_logical_order<T>(
         &self,
         rows: usize,
         leaves: &ArrayRef,
         take: impl FnOnce(DType, &[u8]) -> T,
     ) -> Result<T> {
-        let (dtype, numbers) = leaves::numbers(leaves);
+        let (mut dtype, mut numbers) = leaves::numbers(leaves);
+        if (dtype, self.dtype) == (DType::I8, Some(DType::Bool)) {
+            dtype = DType::Bool;
+            numbers = numbers.iter().map(|&byte| byte.min(1)).collect();
+        }
         let Some((shape, axes)) = self.tensor.as_ref().filter(|(_, axes)| !axes.is_sorted()) else {
             return Ok(take(dtype, &numbers));
         };
@@ -204,4 +241,30 @@ impl Column {
     fn fault(&self, row: usize, cause: &str) -> Error {
         Error::format(format!("row {row}: column {} {cause}", excerpt(&self.name)))
     }
+}
+
+/// The field's extension type, if its values may stand for something else, as a period's do.
+fn foreign_extension(field: &Field, is_outermost: bool) -> Option<&str> {
+    let name = field.extension_type_name()?;
+    let is_permuted =
+        field.extension_type_metadata().is_some_and(|json| json.contains("permutation"));
+    let is_known = match name {
+        BOOL8 => true,
+        TENSOR => is_outermost || !is_permuted,
+        _ => PLAIN_EXTENSIONS.iter().any(|prefix| name.starts_with(prefix)),
+    };
+    (!is_known).then_some(name)
+}
+
+/// Read here because arrow-schema refuses the key `permutation`, which pyarrow writes.
+fn tensor_axes(field: &Field, lengths: &[Option<usize>]) -> Option<(Vec<usize>, Vec<usize>)> {
+    let json: Value = serde_json::from_str(field.extension_type_metadata()?).ok()?;
+    let numbers = |key| serde_json::from_value::<Option<Vec<usize>>>(json[key].clone()).ok();
+    let shape = numbers("shape")??;
+    let axes = numbers("permutation")?.or(numbers("permutations")?);
+    let axes = axes.unwrap_or_else(|| (0..shape.len()).collect());
+    let valid = lengths == [element_count(&shape).ok()]
+        && axes.len() == shape.len()
+        && (0..shape.len()).all(|axis| axes.contains(&axis));
+    valid.then_some((shape, axes))
 }

@@ -35,7 +35,8 @@ pub fn number_type(data_type: &DataType) -> Option<DType> {
 
 /// Older writers store text as binary.
 pub fn is_text(data_type: &DataType) -> bool {
-    data_type.is_string() || matches!(data_type, DataType::Binary | DataType::LargeBinary)
+    data_type.is_string()
+        || matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
 }
 
 /// The values of an array that has a [`number_type`], with 0 for each null.
@@ -76,14 +77,14 @@ fn decimals<T: DecimalType<Native: std::fmt::Display>>(array: &ArrayRef, scale: 
     array.as_primitive::<T>().values().iter().map(nearest).collect()
 }
 
-/// The values of an array that [`is_text`] and has no nulls, or the first that is not UTF-8.
-pub fn texts(array: &ArrayRef) -> Result<Vec<String>, usize> {
-    let text = |row| match array.data_type() {
-        DataType::Utf8 => Ok(array.as_string::<i32>().value(row)),
-        DataType::LargeUtf8 => Ok(array.as_string::<i64>().value(row)),
-        DataType::Utf8View => Ok(array.as_string_view().value(row)),
-        DataType::Binary => str::from_utf8(array.as_binary::<i32>().value(row)),
-        _ => str::from_utf8(array.as_binary::<i64>().value(row)),
-    };
-    (0..array.len()).map(|row| text(row).map(str::to_owned).map_err(|_| row)).collect()
+/// A value of an array that [`is_text`]. It need not be UTF-8.
+pub fn text(array: &ArrayRef, row: usize) -> &[u8] {
+    match array.data_type() {
+        DataType::Utf8 => array.as_string::<i32>().value(row).as_bytes(),
+        DataType::LargeUtf8 => array.as_string::<i64>().value(row).as_bytes(),
+        DataType::Utf8View => array.as_string_view().value(row).as_bytes(),
+        DataType::Binary => array.as_binary::<i32>().value(row),
+        DataType::LargeBinary => array.as_binary::<i64>().value(row),
+        _ => array.as_binary_view().value(row),
+    }
 }

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, UInt64Array, downcast_run_array};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field};
 use arrow_select::take::take;
 use ketflow_runtime::{Error, Result, memory};
+
+use super::leaves;
 
 /// Makes the error for an item of an array, from its cause.
 pub type Fault<'a> = &'a dyn Fn(usize, &str) -> Error;
@@ -31,28 +33,42 @@ pub fn require_room(lists: usize, length: usize) -> Result<()> {
 
 /// The array in its [`plain_type`].
 pub fn plain(array: &ArrayRef) -> Result<ArrayRef> {
-    let expanded = match array.as_any_dictionary_opt() {
-        Some(dictionary) => take(dictionary.values(), dictionary.keys(), None),
-        None => downcast_run_array! {
-            array => {
-                require_room(array.len(), 1)?;
-                let runs = (0..array.len()).map(|item| array.get_physical_index(item) as u64);
-                take(array.values(), &UInt64Array::from_iter_values(runs), None)
-            },
-            _ => return Ok(array.clone()),
+    if let Some(dictionary) = array.as_any_dictionary_opt() {
+        return expand(dictionary.values(), dictionary.keys(), || dictionary.normalized_keys());
+    }
+    downcast_run_array! {
+        array => {
+            require_room(array.len(), 1)?;
+            let runs = || (0..array.len()).map(|item| array.get_physical_index(item));
+            let indices = UInt64Array::from_iter_values(runs().map(|run| run as u64));
+            expand(array.values(), &indices, || runs().collect())
         },
-    };
-    plain(&expanded.map_err(Error::format)?)
+        _ => Ok(array.clone()),
+    }
 }
 
-/// For a list type, that of its items, and its length if the type fixes that.
-pub fn item_type(data_type: &DataType) -> Option<(&DataType, Option<usize>)> {
+/// The `values` at `indices`, if there is room to repeat them. `positions` gives the same indices.
+fn expand(
+    values: &ArrayRef,
+    indices: &dyn Array,
+    positions: impl FnOnce() -> Vec<usize>,
+) -> Result<ArrayRef> {
+    if !values.is_empty() && leaves::is_text(values.data_type()) {
+        let bytes = positions().into_iter().map(|at| leaves::text(values, at).len() as u128).sum();
+        memory::require(bytes, "use numbers as labels")?;
+    } else if !values.is_empty() && item_type(values.data_type()).is_some() {
+        let lists = Lists::new(values);
+        require_room(1, positions().into_iter().map(|at| lists.items(at).len()).sum())?;
+    }
+    plain(&take(values, indices, None).map_err(Error::format)?)
+}
+
+/// For a list type, the field of its items, and its length if the type fixes that.
+pub fn item_type(data_type: &DataType) -> Option<(&Field, Option<usize>)> {
     use DataType::*;
     match data_type {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => {
-            Some((item.data_type(), None))
-        }
-        FixedSizeList(item, length) => Some((item.data_type(), usize::try_from(*length).ok())),
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => Some((item, None)),
+        FixedSizeList(item, length) => Some((item, usize::try_from(*length).ok())),
         _ => None,
     }
 }

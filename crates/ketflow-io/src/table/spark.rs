@@ -15,7 +15,8 @@ const DENSE: i8 = 1;
 
 pub fn is_vector(data_type: &DataType) -> bool {
     let DataType::Struct(fields) = data_type else { return false };
-    let items = |field: usize| item_type(fields[field].data_type()).map(|(item, _)| item);
+    let items =
+        |field: usize| item_type(fields[field].data_type()).map(|(item, _)| item.data_type());
     fields.iter().map(|field| field.name()).eq(["type", "size", "indices", "values"])
         && (fields[0].data_type(), fields[1].data_type()) == (&DataType::Int8, &DataType::Int32)
         && (items(2), items(3)) == (Some(&DataType::Int32), Some(&DataType::Float64))

@@ -15,10 +15,9 @@ use ketflow_runtime::{Error, Result, interrupt, memory, steps};
 use ketflow_tensor::Buffer;
 
 use self::stored::Body;
-use super::{Opened, damaged};
+use super::damaged;
 use crate::source::Source;
-use crate::table::{self, Arrays, Records, Table};
-use crate::{Entry, ReadOptions};
+use crate::table::{self, Arrays, Records};
 
 const FILE_MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xFF; 4];
@@ -52,12 +51,8 @@ pub(super) fn recognise(start: &[u8]) -> bool {
     start.starts_with(FILE_MAGIC) || start.starts_with(&CONTINUATION)
 }
 
-pub(super) fn open(source: &Source, options: &ReadOptions) -> Opened {
-    Table::open(Ipc::new(source)?, options)
-}
-
-pub(super) fn list(source: &Source, _: &ReadOptions) -> Result<Vec<Entry>> {
-    Ok(table::list(&Ipc::new(source)?.schema))
+pub(super) fn open(source: &Source) -> Result<Box<dyn Records>> {
+    Ok(Box::new(Ipc::new(source)?))
 }
 
 impl Frame {

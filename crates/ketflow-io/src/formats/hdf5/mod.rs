@@ -1,22 +1,25 @@
 //! HDF5, through hdf5-pure.
 
 mod layout_v5;
+mod netcdf;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hdf5_pure::{
-    Dataset, Datatype, DatatypeByteOrder, File, FloatingPointType, FormatError, Group, Layout,
+    AttrValue, Dataset, Datatype, DatatypeByteOrder, File, FloatingPointType, FormatError, Group,
+    Layout,
 };
-use ketflow_runtime::{Error, Result, interrupt, memory};
+use ketflow_runtime::{Error, Result, excerpt, interrupt, memory};
 use ketflow_tensor::{DType, Tensor, element_count};
 
 use super::Opened;
-use crate::Labels;
 use crate::container::Container;
 use crate::raw_array::{Packing, RawArray, swap_bytes};
 use crate::reader::{Batches, Header, Reader, single};
 use crate::source::Source;
+use crate::{Labels, Nulls};
 
 pub(super) const MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
 /// Links can form cycles, so a listing must end somewhere.
@@ -64,16 +67,72 @@ impl Bytes {
 struct Hdf5 {
     bytes: Bytes,
     file: File,
+    nulls: Nulls,
 }
 
-pub(super) fn open(source: &Source) -> Result<Box<dyn Container>> {
+pub(super) fn open(source: &Source, nulls: Nulls) -> Result<Box<dyn Container>> {
     let bytes = Bytes { source: source.clone(), failure: Arc::default() };
-    Ok(Box::new(Hdf5 { file: bytes.checked(File::from_source(bytes.clone()))?, bytes }))
+    Ok(Box::new(Hdf5 { file: bytes.checked(File::from_source(bytes.clone()))?, bytes, nulls }))
 }
 
 impl Hdf5 {
     fn dataset(&self, key: &str) -> Result<Dataset> {
         self.bytes.checked(self.file.dataset(key))
+    }
+
+    fn numbers(&self, key: &str, nulls: Nulls) -> Opened {
+        let dataset = self.dataset(key)?;
+        let attributes = self.bytes.checked(dataset.attrs())?;
+        let stored = self.stored(key, is_from_matlab(&attributes)?)?;
+        netcdf::unpack(stored, &dataset, &attributes, nulls)
+    }
+
+    /// The numbers as they are in the file.
+    fn stored(&self, key: &str, column_major: bool) -> Opened {
+        let bytes = self.bytes.clone();
+        let dataset = self.dataset(key)?;
+        let (dtype, order) = element_type(&bytes.checked(dataset.datatype())?)
+            .filter(|(_, order)| *order != DatatypeByteOrder::Vax)
+            .ok_or_else(|| {
+                Error::format("it holds text, records or another type that is not plain numbers")
+            })?;
+        let logical = |stored: &[u64]| {
+            let sizes = stored.iter().map(|&size| size as usize);
+            if column_major { sizes.rev().collect() } else { Vec::from_iter(sizes) }
+        };
+        let header = Header::new(dtype, logical(&bytes.checked(dataset.shape())?));
+        element_count(&header.shape).map_err(Error::format)?;
+        let packing = Packing { big_endian: order == DatatypeByteOrder::BigEndian, column_major };
+        let (chunk_rows, chunk_bytes) = match bytes.checked(dataset.layout())? {
+            Layout::Contiguous { address: Some(start), size } => {
+                let values = bytes.source.slice(start, size)?;
+                return Ok(Box::new(RawArray::new(&values, 0, header, packing)?));
+            }
+            Layout::Chunked { chunk_shape, .. } => {
+                // The library allocates a chunk's stated size before it finds the file too short.
+                for chunk in bytes.checked(dataset.chunks())? {
+                    bytes.source.slice(chunk.address, chunk.storage_size)?;
+                }
+                let sizes = logical(&chunk_shape);
+                let values = element_count(&sizes).map_err(Error::format)?;
+                (sizes.first().map_or(1, |&rows| rows.max(1)), values * dtype.size())
+            }
+            _ => (1, 0),
+        };
+        Ok(Box::new(Slabs { bytes, dataset, header, packing, chunk_rows, chunk_bytes }))
+    }
+
+    fn texts(&self, dataset: &Dataset, count: u64, is_in_heap: bool) -> Result<Labels> {
+        let size = self.bytes.checked(dataset.element_size())?;
+        Labels::require_room_for_text(count as usize, 2 * u128::from(count) * u128::from(size))?;
+        if is_in_heap {
+            // Any number of references may point to one text. Each starts with its length.
+            let references = self.bytes.checked(dataset.read_raw())?;
+            let lengths = references.chunks(size.max(1) as usize).filter_map(<[u8]>::first_chunk);
+            let bytes = lengths.map(|length| u128::from(u32::from_le_bytes(*length))).sum();
+            Labels::require_room_for_text(count as usize, bytes)?;
+        }
+        self.bytes.checked(dataset.read_string()).map(Labels::Text)
     }
 
     fn walk(
@@ -112,52 +171,41 @@ impl Container for Hdf5 {
     }
 
     fn array(&self, key: &str) -> Opened {
-        let (bytes, dataset) = (self.bytes.clone(), self.dataset(key)?);
-        let (dtype, order) = element_type(&bytes.checked(dataset.datatype())?)
-            .filter(|(_, order)| *order != DatatypeByteOrder::Vax)
-            .ok_or_else(|| {
-                Error::format("it holds text, records or another type that is not plain numbers")
-            })?;
-        let shape: Vec<_> =
-            bytes.checked(dataset.shape())?.iter().map(|&size| size as usize).collect();
-        element_count(&shape).map_err(Error::format)?;
-        let (header, big_endian) =
-            (Header::new(dtype, shape), order == DatatypeByteOrder::BigEndian);
-        let (chunk_rows, chunk_bytes) = match bytes.checked(dataset.layout())? {
-            Layout::Contiguous { address: Some(start), size } => {
-                let packing = Packing { big_endian, column_major: false };
-                return Ok(Box::new(RawArray::new(
-                    &bytes.source.slice(start, size)?,
-                    0,
-                    header,
-                    packing,
-                )?));
-            }
-            Layout::Chunked { chunk_shape, .. } => {
-                // The library allocates a chunk's stated size before it finds the file too short.
-                for chunk in bytes.checked(dataset.chunks())? {
-                    bytes.source.slice(chunk.address, chunk.storage_size)?;
-                }
-                let sizes: Vec<_> = chunk_shape.iter().map(|&size| size as usize).collect();
-                let values = element_count(&sizes).map_err(Error::format)?;
-                (sizes.first().map_or(1, |&rows| rows.max(1)), values * dtype.size())
-            }
-            _ => (1, 0),
-        };
-        Ok(Box::new(Slabs { bytes, dataset, header, big_endian, chunk_rows, chunk_bytes }))
+        self.numbers(key, self.nulls)
     }
 
     fn other_labels(&self, key: &str) -> Result<Option<Labels>> {
         let dataset = self.dataset(key)?;
-        let is_text = matches!(
-            dataset.dtype(),
-            Ok(hdf5_pure::DType::String | hdf5_pure::DType::VariableLengthString)
-        );
-        let (true, Ok(&[count])) = (is_text, dataset.shape().as_deref()) else { return Ok(None) };
-        let bytes = u128::from(count) * u128::from(self.bytes.checked(dataset.element_size())?);
-        Labels::require_room_for_text(count as usize, 2 * bytes)?;
-        self.bytes.checked(dataset.read_string()).map(|texts| Some(Labels::Text(texts)))
+        match (dataset.dtype(), dataset.shape().as_deref()) {
+            (Ok(hdf5_pure::DType::String), Ok(&[count])) => self.texts(&dataset, count, false),
+            (Ok(hdf5_pure::DType::VariableLengthString), Ok(&[count])) => {
+                self.texts(&dataset, count, true)
+            }
+            // A missing label is an error, whatever `nulls` says.
+            _ => Labels::from_tensor(
+                &crate::Dataset::from_reader(self.numbers(key, Nulls::Error)?).read()?.values,
+            ),
+        }
+        .map(Some)
     }
+}
+
+/// Whether MATLAB wrote it, with its axes in reverse. Fails if its numbers stand for something else.
+fn is_from_matlab(attributes: &HashMap<String, AttrValue>) -> Result<bool> {
+    let Some(class) = attributes.get("MATLAB_class") else { return Ok(false) };
+    let class = class.as_str().unwrap_or_default();
+    let is_numeric =
+        matches!(class, "double" | "single" | "logical") || class.parse::<DType>().is_ok();
+    if !is_numeric {
+        return Err(Error::format(format!(
+            "it holds a MATLAB {}, not plain numbers",
+            excerpt(class)
+        )));
+    }
+    if attributes.contains_key("MATLAB_empty") {
+        return Err(Error::format("it is an empty MATLAB array"));
+    }
+    Ok(true)
 }
 
 fn element_type(datatype: &Datatype) -> Option<(DType, DatatypeByteOrder)> {
@@ -222,7 +270,7 @@ struct Slabs {
     bytes: Bytes,
     dataset: Dataset,
     header: Header,
-    big_endian: bool,
+    packing: Packing,
     chunk_rows: usize,
     chunk_bytes: usize,
 }
@@ -238,26 +286,38 @@ impl Reader for Slabs {
     }
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
-        single(move || {
-            // The library aborts if it has no room for its own slab, or a chunk between two filters.
-            let slab_bytes = part.len() * self.header.row_bytes();
-            let bytes = 2 * (slab_bytes as u128 + self.chunk_bytes as u128);
-            memory::require(bytes, "save it with shorter rows or smaller chunks")?;
-            let mut batch =
-                Tensor::for_overwrite(self.header.dtype, &self.header.batch_shape(part.len()))?;
-            let raw = self
-                .bytes
-                .checked(self.dataset.read_raw_rows(part.start as u64, part.len() as u64))?;
-            if raw.len() != batch.bytes().len() {
-                return Err(Error::format(
-                    "the dataset does not hold the values that its shape calls for",
-                ));
-            }
-            batch.bytes_mut().copy_from_slice(&raw);
-            if self.big_endian {
-                swap_bytes(self.header.dtype, batch.bytes_mut());
-            }
-            Ok(batch)
-        })
+        single(move || self.read(part))
+    }
+}
+
+impl Slabs {
+    fn read(&self, rows: Range<usize>) -> Result<Tensor> {
+        // The library aborts if it has no room for its own slab, or a chunk between two filters.
+        let slab_bytes = rows.len() * self.header.row_bytes();
+        let bytes = 2 * (slab_bytes as u128 + self.chunk_bytes as u128);
+        memory::require(bytes, "save it with shorter rows or smaller chunks")?;
+        let mut shape = self.header.batch_shape(rows.len());
+        let is_reversed = self.packing.column_major && shape.len() > 1;
+        let raw = if is_reversed {
+            shape.reverse();
+            let mut start = vec![0; shape.len() - 1];
+            start.push(rows.start as u64);
+            let counts: Vec<_> = shape.iter().map(|&size| size as u64).collect();
+            self.dataset.read_raw_region(&start, &counts)
+        } else {
+            self.dataset.read_raw_rows(rows.start as u64, rows.len() as u64)
+        };
+        let raw = self.bytes.checked(raw)?;
+        let mut slab = Tensor::for_overwrite(self.header.dtype, &shape)?;
+        if raw.len() != slab.bytes().len() {
+            return Err(Error::format(
+                "the dataset does not hold the values that its shape calls for",
+            ));
+        }
+        slab.bytes_mut().copy_from_slice(&raw);
+        if self.packing.big_endian {
+            swap_bytes(self.header.dtype, slab.bytes_mut());
+        }
+        if is_reversed { slab.permute(&Vec::from_iter((0..shape.len()).rev())) } else { Ok(slab) }
     }
 }

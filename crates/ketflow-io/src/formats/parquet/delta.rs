@@ -22,9 +22,16 @@ fn runs(encoding: Encoding) -> usize {
     }
 }
 
-pub fn check(source: &Source, column: &ColumnChunkMetaData) -> Result<()> {
+/// `rows` rows are decoded at a time.
+pub fn check(source: &Source, column: &ColumnChunkMetaData, rows: usize) -> Result<()> {
     if column.encodings().all(|encoding| runs(encoding) == 0) {
         return Ok(());
+    }
+    // A prefix that many values share is copied for each.
+    if let Some(bytes) = column.unencoded_byte_array_data_bytes() {
+        let values = column.num_values().max(1) as u128;
+        let share = bytes.max(0) as u128 * values.min(rows as u128) / values;
+        memory::require(2 * share, "use numbers as labels")?;
     }
     let pages = SerializedPageReader::new(Arc::new(source.clone()), column, 0, None);
     for page in pages.map_err(damaged)? {

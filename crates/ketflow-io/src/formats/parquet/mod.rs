@@ -2,6 +2,7 @@
 
 mod delta;
 mod footer;
+mod lists;
 mod pages;
 mod thrift;
 
@@ -17,19 +18,18 @@ use arrow_ipc::writer::StreamWriter;
 use arrow_schema::Schema;
 use bytes::Bytes;
 use ketflow_runtime::{Error, Result, interrupt};
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder,
 };
+use parquet::arrow::{ArrowBinaryType, ArrowStringType, ProjectionMask};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::{Opened, damaged};
+use super::damaged;
 use crate::source::{Cursor, Source};
-use crate::table::{self, Arrays, Records, Table};
-use crate::{Entry, ReadOptions};
+use crate::table::{self, Arrays, Records};
 
 pub(super) const MAGIC: &[u8] = b"PAR1";
 /// Only the headers of pages are read as a stream.
@@ -48,12 +48,8 @@ struct Parquet {
     ends: Vec<usize>,
 }
 
-pub(super) fn open(source: &Source, options: &ReadOptions) -> Opened {
-    Table::open(Parquet::new(source)?, options)
-}
-
-pub(super) fn list(source: &Source, _: &ReadOptions) -> Result<Vec<Entry>> {
-    Ok(table::list(Parquet::new(source)?.schema()))
+pub(super) fn open(source: &Source) -> Result<Box<dyn Records>> {
+    Ok(Box::new(Parquet::new(source)?))
 }
 
 fn metadata(source: &Source) -> Result<ArrowReaderMetadata> {
@@ -70,12 +66,13 @@ fn metadata(source: &Source) -> Result<ArrowReaderMetadata> {
     let metadata = ParquetMetaDataReader::decode_metadata(&footer).or_else(|error| {
         ParquetMetaDataReader::decode_metadata(&footer::hide_foreign_fields(&footer).ok_or(error)?)
     });
-    metadata
-        .and_then(without_false_dictionaries)
-        .and_then(|metadata| {
-            ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())
-        })
-        .map_err(damaged)
+    let metadata = metadata.and_then(without_false_dictionaries).map_err(damaged)?;
+    interrupt::poll()?;
+    // Views do not copy a dictionary's text for every row.
+    let options = ArrowReaderOptions::new()
+        .with_arrow_string_type(Some(ArrowStringType::Utf8View))
+        .with_arrow_binary_type(Some(ArrowBinaryType::BinaryView));
+    ArrowReaderMetadata::try_new(Arc::new(metadata), options).map_err(damaged)
 }
 
 /// Some writers say 0 for a column without a dictionary, where the file's magic bytes are.
@@ -180,9 +177,12 @@ impl Parquet {
         step: usize,
     ) -> Result<ParquetRecordBatchReader> {
         let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
-        let chunks = self.metadata.metadata().row_group(group).columns().iter().enumerate();
-        for (_, chunk) in chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)) {
-            delta::check(&self.source, chunk)?;
+        let all = self.metadata.metadata().row_group(group).columns();
+        let leaves = (0..all.len()).filter(|&leaf| mask.leaf_included(leaf));
+        let chunks: Vec<_> = leaves.map(|leaf| &all[leaf]).collect();
+        lists::require_room(&self.source, &chunks, step)?;
+        for chunk in chunks {
+            delta::check(&self.source, chunk, step)?;
         }
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
             self.source.clone(),
@@ -243,7 +243,9 @@ impl ChunkReader for Source {
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
         let mut stream = self.stream(start, PAGE_HEADER_BYTES);
+        // One batch of a wide table reads a page of every column, which takes long.
         pages::require_room(stream.fill_buf()?)
+            .and_then(|()| interrupt::poll())
             .map_err(|error| ParquetError::External(error.into()))?;
         Ok(stream)
     }
