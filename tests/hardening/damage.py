@@ -14,10 +14,14 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+
 import ketflow as kf
 
 MEMORY_BYTES = 1 << 30
 SECONDS_EACH = 20
+# A checksum covers every value in these.
+CHECKSUMMED = (".npz", ".pt", ".gz")
 BYTES = [0, 1, 0x7F, 0x80, 0xFF]
 LARGE_VARINTS = [b"\xfe\xff\xff\xff\x0f", b"\xff\xff\xff\xff\x07"]
 WORDS = [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", *LARGE_VARINTS, b"9" * 19, b"\n", b'"']
@@ -55,28 +59,41 @@ def with_altered_member(data, rng):
     return out.getvalue()
 
 
-def outcome(path, nulls):
+def read(path, nulls):
+    return kf.read(path, nulls=nulls, label="y" if "labelled" in path.name else None)
+
+
+def dense(values):
+    return values.to_dense() if isinstance(values, kf.SparseTensor) else values
+
+
+def outcome(path, nulls, expected):
+    """`expected` is what a result must be, or None if it may be anything."""
     try:
-        kf.read(path, nulls=nulls, label="y" if "labelled" in path.name else None)
+        values = read(path, nulls)
     except kf.FormatError as error:
         if path.name not in str(error):
             raise
         return "FormatError"
     except MemoryError:
         return "MemoryError"
+    if expected is not None:
+        np.testing.assert_array_equal(dense(values), expected, path.name, strict=True)
     return "result"
 
 
 def main(original, seeds):
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     data, outcomes = original.read_bytes(), Counter()
-    assert outcome(original, "zero") == "result"
+    values = dense(read(original, "zero"))
     for seed in seeds:
         rng, path = random.Random(seed), original.with_name(f"{seed}-{original.name}")
         damage = with_altered_member if data.startswith(b"PK") and seed % 2 else altered
         path.write_bytes(damage(data, rng))
+        is_guarded = damage is altered and original.suffix in CHECKSUMMED
+        nulls = rng.choice(["error", "zero", "zero"])
         signal.alarm(SECONDS_EACH)
-        outcomes[outcome(path, rng.choice(["error", "zero", "zero"]))] += 1
+        outcomes[outcome(path, nulls, values if is_guarded else None)] += 1
         path.unlink()
     print(json.dumps(outcomes))
 

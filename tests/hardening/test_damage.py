@@ -1,5 +1,7 @@
 """Damage gives a result, a FormatError or a MemoryError: no panic, abort or hang.
 
+Where a checksum covers the values, a result must hold the original ones.
+
 `KETFLOW_DAMAGE_SEEDS` sets the number of damaged copies of each file.
 """
 
