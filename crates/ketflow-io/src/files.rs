@@ -26,12 +26,14 @@ struct File {
 impl File {
     fn open(location: &Location, format: Option<Format>, spool: &Spool) -> Result<Self> {
         let name = location.name();
-        let (source, format) = shielded(&name, || {
-            let source = location.open(spool)?.gunzipped()?;
+        shielded(&name, || {
+            let mut source = location.open(spool)?.gunzipped()?;
             let format = Format::detect(&name, &source, format)?;
-            Ok((if format.is_read_twice() { source.nearby()? } else { source }, format))
-        })?;
-        Ok(Self { name, format, source })
+            if format.is_read_twice() {
+                source = source.nearby()?;
+            }
+            Ok(Self { name: name.clone(), format, source })
+        })
     }
 }
 

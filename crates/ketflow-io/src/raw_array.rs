@@ -26,16 +26,16 @@ pub(crate) struct RawArray {
 
 impl RawArray {
     /// The array at byte `start`, which must be all there.
-    pub fn new(source: &Source, start: u64, header: Header, packing: Packing) -> Result<Self> {
+    pub fn new(source: &Source, start: u64, header: Header, mut packing: Packing) -> Result<Self> {
         let count = element_count(&header.shape).map_err(Error::format)?;
         let values = source.slice(start, (count * header.dtype.size()) as u64)?;
-        let packing =
-            Packing { column_major: packing.column_major && header.width() > 1, ..packing };
+        packing.column_major &= header.width() > 1;
         Ok(Self { header, values, packing })
     }
 
     fn read(&self, rows: Range<usize>) -> Result<Tensor> {
-        let (dtype, mut shape) = (self.header.dtype, self.header.batch_shape(rows.len()));
+        let dtype = self.header.dtype;
+        let mut shape = self.header.batch_shape(rows.len());
         let mut batch = if self.packing.column_major {
             shape.reverse();
             let mut stored = Tensor::for_overwrite(dtype, &shape)?;

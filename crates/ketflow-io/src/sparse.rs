@@ -71,16 +71,13 @@ pub(crate) struct SparseReader {
 
 impl SparseReader {
     pub fn open(values: Sparse) -> Box<dyn Reader> {
-        let (dtype, shape) = (values.dtype(), values.shape());
-        let entries = Some(match &values {
+        let entries = match &values {
             Sparse::Tensor(tensor) => tensor.nnz(),
             Sparse::Rows(rows) => rows.nnz(),
-        });
-        Box::new(Self {
-            values,
-            rows: Mutex::default(),
-            header: Header { entries, ..Header::new(dtype, shape) },
-        })
+        };
+        let header =
+            Header { entries: Some(entries), ..Header::new(values.dtype(), values.shape()) };
+        Box::new(Self { values, rows: Mutex::default(), header })
     }
 
     /// A file's tensor, where a fault in making it is a fault of the file.
@@ -89,20 +86,20 @@ impl SparseReader {
     }
 
     fn rows(&self) -> Result<Csr> {
-        let mut rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner);
-        let made = rows.take().map_or_else(|| self.rows_of_own_type(), Ok)?;
-        Ok(rows.insert(made).clone())
+        let mut cached = self.rows.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*cached {
+            Some(rows) => Ok(rows.clone()),
+            None => Ok(cached.insert(self.compress().map_err(as_fault_of_file)?).clone()),
+        }
     }
 
     /// Compressing widens the sums of duplicates, and batches must have the header's type.
-    fn rows_of_own_type(&self) -> Result<Csr> {
-        let rows = self.values.to_rows().and_then(|rows| {
-            match rows.values().dtype() == self.header.dtype {
-                true => Ok(rows),
-                false => Csr::from_tensor(&self.values.to_tensor()?.coalesce()?),
-            }
-        });
-        rows.map_err(as_fault_of_file)
+    fn compress(&self) -> Result<Csr> {
+        let rows = self.values.to_rows()?;
+        if rows.values().dtype() == self.header.dtype {
+            return Ok(rows);
+        }
+        Csr::from_tensor(&self.values.to_tensor()?.coalesce()?)
     }
 }
 
@@ -214,10 +211,8 @@ impl SparseHeader {
             return Ok(());
         }
         let shown = |sizes: &[Option<usize>]| {
-            Vec::from_iter(
-                sizes.iter().map(|size| size.map_or("?".into(), |size| size.to_string())),
-            )
-            .join(" x ")
+            let sizes = sizes.iter().map(|size| size.map_or("?".into(), |size| size.to_string()));
+            Vec::from_iter(sizes).join(" x ")
         };
         Err(Error::Data(format!("the header says {}, not {}", shown(&self.sizes), shown(expected))))
     }

@@ -82,7 +82,7 @@ impl Member {
         self.packed.spool.unpack("deflate", stream.take(len))
     }
 
-    /// All its bytes. torch can leave the checksum at 0, and then it is not `required`.
+    /// All its bytes. torch can leave the checksum at 0, so it does not require one.
     pub fn open(&self, checksum_required: bool) -> Result<Source> {
         let bytes = self.peek(self.size)?;
         if (self.checksum != 0 || checksum_required) && checksum(&bytes)? != self.checksum {

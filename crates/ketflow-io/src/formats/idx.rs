@@ -32,15 +32,13 @@ pub(super) fn open(source: &Source) -> Opened {
         element_type(code).ok_or_else(|| Error::format(format!("IDX has no type {code:#04x}")))?;
     let sizes = source.read(4, 4 * u64::from(rank))?;
     let shape = sizes.as_chunks().0.iter().map(|size| u32::from_be_bytes(*size) as usize).collect();
-    let (start, packing) =
-        (4 + sizes.len() as u64, Packing { big_endian: true, column_major: false });
+    let start = 4 + sizes.len() as u64;
+    let packing = Packing { big_endian: true, column_major: false };
     let array = RawArray::new(source, start, Header::new(dtype, shape), packing)?;
     let end = start + array.header().bytes();
     if end < source.len() {
-        return Err(Error::format(format!(
-            "its sizes end at byte {end}, but it has {} bytes",
-            source.len()
-        )));
+        let cause = format!("its sizes end at byte {end}, but it has {} bytes", source.len());
+        return Err(Error::format(cause));
     }
     Ok(Box::new(array))
 }

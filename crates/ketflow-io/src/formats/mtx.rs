@@ -1,5 +1,6 @@
 //! Matrix Market: `coordinate` files are sparse, and `array` files dense.
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use ketflow_runtime::{Error, Result, excerpt};
 use ketflow_tensor::{Complex64, DType, Element, SparseTensor, Tensor};
 
@@ -7,7 +8,9 @@ use super::Opened;
 use crate::in_memory::InMemory;
 use crate::source::Source;
 use crate::sparse::{SparseHeader, SparseReader, Symmetry, ValueKind};
-use crate::text::{CHUNK_BYTES, Fault, Fields, Head, Syntax, Text, Value, at_line, entries};
+use crate::text::{
+    CHUNK_BYTES, Fault, Fields, Head, Position, Syntax, Text, Value, at_line, entries,
+};
 
 const BANNER: &[u8] = b"%%MatrixMarket";
 const SYNTAX: Syntax = Syntax { comments: b"%", count_items: None };
@@ -18,7 +21,7 @@ struct Preamble {
     symmetry: Symmetry,
     shape: [usize; 2],
     entries: u128,
-    body: (u64, u64),
+    body: Position,
 }
 
 pub(super) fn recognise(start: &[u8]) -> bool {
@@ -70,7 +73,8 @@ impl Preamble {
             if symmetry != Symmetry::General && rows != columns {
                 return Err(format!("a {symmetry} matrix is square, not {rows} x {columns}"));
             }
-            fields.end().map(|()| (shape, entries))
+            fields.end()?;
+            Ok((shape, entries))
         };
         let (shape, entries) =
             parse(Fields::new(&sizes, SYNTAX.comments)).map_err(|cause| at_line(line, cause))?;
@@ -82,22 +86,21 @@ impl Preamble {
         text: &Text,
         value: impl Fn(&mut Fields) -> Result<V, Fault> + Sync,
     ) -> Opened {
-        let negated = self.symmetry == Symmetry::SkewSymmetric;
-        let (coords, values) =
-            entries::read(text, if self.dense { &[] } else { &self.shape }, |fields| match value(
-                fields,
-            )? {
-                value if V::DTYPE == DType::I64 && negated && value.to_parts().0 == i64::MIN => {
-                    Err("the value's negative does not fit 64 bits".into())
-                }
-                value => Ok(value),
-            })?;
-        match (self.dense, self.symmetry) {
-            (false, Symmetry::General) => {
-                SparseReader::of_file(SparseTensor::new(coords, values, &self.shape))
+        let is_negated = self.symmetry == Symmetry::SkewSymmetric;
+        let indexed: &[usize] = if self.dense { &[] } else { &self.shape };
+        let (coords, values) = entries::read(text, indexed, |fields| {
+            let value = value(fields)?;
+            if V::DTYPE == DType::I64 && is_negated && value.to_parts().0 == i64::MIN {
+                return Err("the value's negative does not fit 64 bits".into());
             }
-            (false, _) => SparseReader::of_file(self.mirrored::<V>(coords, values)),
-            (true, _) => Ok(Box::new(InMemory::new(self.dense::<V>(values)?))),
+            Ok(value)
+        })?;
+        if self.dense {
+            Ok(Box::new(InMemory::new(self.dense::<V>(values)?)))
+        } else if self.symmetry == Symmetry::General {
+            SparseReader::of_file(SparseTensor::new(coords, values, &self.shape))
+        } else {
+            SparseReader::of_file(self.mirrored::<V>(coords, values))
         }
     }
 
@@ -112,25 +115,21 @@ impl Preamble {
     }
 
     fn mirrored<V: Element>(&self, coords: Tensor, values: Tensor) -> Result<SparseTensor> {
-        let stored = values.shape()[0];
-        let off_diagonal = |&(row, column): &(i64, i64)| row != column;
-        let pairs = |coords: &Tensor| {
-            bytemuck::cast_slice::<u8, [i64; 2]>(coords.bytes())
-                .iter()
-                .filter(|place| off_diagonal(&(place[0], place[1])))
-                .count()
-        };
-        let nnz = stored + pairs(&coords);
-        let (mut coords, mut values) = (coords.extended(nnz)?, values.extended(nnz)?);
-        let (places, new_places) =
-            bytemuck::cast_slice_mut::<u8, [i64; 2]>(coords.bytes_mut()).split_at_mut(stored);
-        let (numbers, new_numbers) =
-            bytemuck::cast_slice_mut::<u8, V>(values.bytes_mut()).split_at_mut(stored);
-        let sources = places.iter().zip(&*numbers).filter(|([row, column], _)| row != column);
-        for ((&[row, column], &value), (place, number)) in
-            sources.zip(new_places.iter_mut().zip(new_numbers))
-        {
-            (*place, *number) = ([column, row], self.mirror(value));
+        let places: &[[i64; 2]] = cast_slice(coords.bytes());
+        let stored = places.len();
+        let nnz = stored + places.iter().filter(|[row, column]| row != column).count();
+        let mut coords = coords.extended(nnz)?;
+        let mut values = values.extended(nnz)?;
+        let places: &mut [[i64; 2]] = cast_slice_mut(coords.bytes_mut());
+        let numbers: &mut [V] = cast_slice_mut(values.bytes_mut());
+        let mut next = stored;
+        for entry in 0..stored {
+            let [row, column] = places[entry];
+            if row != column {
+                places[next] = [column, row];
+                numbers[next] = self.mirror(numbers[entry]);
+                next += 1;
+            }
         }
         SparseTensor::new(coords, values, &self.shape)
     }
@@ -143,13 +142,11 @@ impl Preamble {
         }
         let mut matrix = Tensor::for_overwrite(V::DTYPE, &self.shape)?;
         matrix.bytes_mut().fill(0);
-        let (out, below) = (
-            bytemuck::cast_slice_mut::<u8, V>(matrix.bytes_mut()),
-            usize::from(self.symmetry == Symmetry::SkewSymmetric),
-        );
+        let out: &mut [V] = cast_slice_mut(matrix.bytes_mut());
+        let below = usize::from(self.symmetry == Symmetry::SkewSymmetric);
         let places =
             (0..columns).flat_map(|column| (column + below..rows).map(move |row| (row, column)));
-        for ((row, column), &value) in places.zip(bytemuck::cast_slice(values.bytes())) {
+        for ((row, column), &value) in places.zip(cast_slice(values.bytes())) {
             out[column * columns + row] = self.mirror(value);
             out[row * columns + column] = value;
         }
@@ -159,28 +156,21 @@ impl Preamble {
 
 fn parse_banner(banner: &str) -> Result<(bool, ValueKind, Symmetry), Fault> {
     let lower = banner.to_lowercase();
-    let [
-        "%%matrixmarket" | "%matrixmarket",
-        "matrix",
-        layout @ ("coordinate" | "array"),
-        values,
-        symmetry,
-    ] = lower.split_whitespace().take(6).collect::<Vec<_>>()[..]
+    let words: Vec<_> = lower.split_whitespace().take(6).collect();
+    let ["%%matrixmarket" | "%matrixmarket", "matrix", "coordinate" | "array", _, _] = words[..]
     else {
-        return Err(format!(
-            "{} is no banner such as \"%%MatrixMarket matrix coordinate real general\"",
-            excerpt(banner.trim())
-        ));
+        let example = "%%MatrixMarket matrix coordinate real general";
+        return Err(format!("{} is no banner such as {example:?}", excerpt(banner.trim())));
     };
-    let values = if values == "double" { Ok(ValueKind::Real) } else { values.parse() };
-    let words = values.and_then(|values| Ok((layout == "array", values, symmetry.parse()?)));
-    match words.map_err(|error: Error| error.to_string())? {
-        (true, ValueKind::Pattern, _) => {
-            Err("an array has values, so it cannot be a pattern".into())
-        }
-        (_, ValueKind::UnsignedInteger, Symmetry::SkewSymmetric) => {
-            Err("unsigned values cannot be skew-symmetric".into())
-        }
-        words => Ok(words),
+    let dense = words[2] == "array";
+    let values = if words[3] == "double" { "real" } else { words[3] };
+    let values = values.parse().map_err(|error: Error| error.to_string())?;
+    let symmetry = words[4].parse().map_err(|error: Error| error.to_string())?;
+    if dense && values == ValueKind::Pattern {
+        return Err("an array has values, so it cannot be a pattern".into());
     }
+    if values == ValueKind::UnsignedInteger && symmetry == Symmetry::SkewSymmetric {
+        return Err("unsigned values cannot be skew-symmetric".into());
+    }
+    Ok((dense, values, symmetry))
 }

@@ -36,11 +36,8 @@ pub(super) fn open(source: &Source) -> Opened {
 /// The strings of a one-axis array. None if it holds something else.
 pub(super) fn texts(source: &Source) -> Result<Option<Labels>> {
     let preamble = Preamble::read(source)?;
-    let (Some((kind, len @ 1..)), &[count], true) =
-        (preamble.kind(), &preamble.shape[..], preamble.is_text())
-    else {
-        return Ok(None);
-    };
+    let Some((kind @ ('U' | 'S'), len @ 1..)) = preamble.kind() else { return Ok(None) };
+    let [count] = preamble.shape[..] else { return Ok(None) };
     let size = len.saturating_mul(if kind == 'U' { 4 } else { 1 });
     let mut bytes = source.read(preamble.len, (count as u64).saturating_mul(size as u64))?;
     Labels::require_room_for_text(count, bytes.len() as u128)?;
@@ -48,17 +45,14 @@ pub(super) fn texts(source: &Source) -> Result<Option<Labels>> {
         swap_bytes(DType::U32, &mut bytes);
     }
     let text = |padded: &[u8]| {
-        let text: Option<String> = match kind {
-            'U' => padded
-                .as_chunks()
-                .0
-                .iter()
-                .map(|code| char::from_u32(u32::from_le_bytes(*code)))
-                .collect(),
-            _ => String::from_utf8(padded.to_vec()).ok(),
+        let text: Option<String> = if kind == 'U' {
+            let codes = padded.as_chunks().0.iter().map(|code| u32::from_le_bytes(*code));
+            codes.map(char::from_u32).collect()
+        } else {
+            String::from_utf8(padded.to_vec()).ok()
         };
-        text.map(|text| text.trim_end_matches('\0').to_owned())
-            .ok_or_else(|| Error::format("its text is not valid Unicode"))
+        let text = text.ok_or_else(|| Error::format("its text is not valid Unicode"))?;
+        Ok(text.trim_end_matches('\0').to_owned())
     };
     Ok(Some(Labels::Text(bytes.chunks_exact(size).map(text).collect::<Result<_>>()?)))
 }
@@ -80,17 +74,15 @@ impl Preamble {
             }
         };
         if len > MAX_HEADER_BYTES {
-            return Err(Error::format(format!(
-                "its npy header of {len} bytes is over the limit of 1 MiB"
-            )));
+            let cause = format!("its npy header of {len} bytes is over the limit of 1 MiB");
+            return Err(Error::format(cause));
         }
         let bytes = source.read(start, len)?;
         let text = String::from_utf8_lossy(&bytes);
         let dict: String = text.replace('"', "'").split_whitespace().collect();
         if dict.contains("'descr':[") {
-            return Err(Error::format(
-                "it holds a structured array; save its numeric fields as a plain one",
-            ));
+            let cause = "it holds a structured array; save its numeric fields as a plain one";
+            return Err(Error::format(cause));
         }
         Self::parse(&dict, start + len)
             .ok_or_else(|| Error::format(format!("its npy header is damaged: {}", excerpt(&text))))

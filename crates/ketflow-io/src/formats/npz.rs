@@ -47,13 +47,8 @@ impl Container for Npz {
         if self.is_sparse() {
             return Ok(vec![MATRIX.into()]);
         }
-        Ok(self
-            .0
-            .names
-            .iter()
-            .filter_map(|name| name.strip_suffix(".npy"))
-            .map(String::from)
-            .collect())
+        let keys = self.0.names.iter().filter_map(|name| name.strip_suffix(".npy"));
+        Ok(keys.map(String::from).collect())
     }
 
     fn has(&self, key: &str) -> Result<bool> {
@@ -72,10 +67,10 @@ impl Container for Npz {
     }
 
     fn other_labels(&self, key: &str) -> Result<Option<Labels>> {
-        match self.preamble(key)?.is_text() {
-            true => npy::texts(&self.member(key)?.open(true)?),
-            false => Ok(None),
+        if !self.preamble(key)?.is_text() {
+            return Ok(None);
         }
+        npy::texts(&self.member(key)?.open(true)?)
     }
 
     fn describe(&self, key: &str) -> Result<String> {
@@ -83,9 +78,9 @@ impl Container for Npz {
             return Ok("a SciPy sparse array".into());
         }
         let preamble = self.preamble(key)?;
-        match preamble.is_text() {
-            true => Ok(format!("text {:?}", preamble.shape)),
-            false => Ok(preamble.numbers()?.0.describe()),
+        if preamble.is_text() {
+            return Ok(format!("text {:?}", preamble.shape));
         }
+        Ok(preamble.numbers()?.0.describe())
     }
 }

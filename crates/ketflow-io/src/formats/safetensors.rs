@@ -73,10 +73,8 @@ impl Container for Safetensors {
         let array =
             RawArray::new(&self.values, start, Header::new(dtype, shape), Packing::default())?;
         if end.checked_sub(start) != Some(array.header().bytes()) {
-            return Err(Error::format(format!(
-                "the bytes {start} to {end} do not make {}",
-                array.header().describe()
-            )));
+            let holds = array.header().describe();
+            return Err(Error::format(format!("the bytes {start} to {end} do not make {holds}")));
         }
         Ok(Box::new(array))
     }

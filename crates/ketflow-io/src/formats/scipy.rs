@@ -9,12 +9,15 @@ pub(super) fn read(
     has: impl Fn(&str) -> bool,
     member: impl Fn(&str) -> Result<Tensor>,
 ) -> Result<SparseTensor> {
-    let (shape, data) = (Indices::all(&member("shape")?.view())?, member("data")?);
+    let indices = |key| Indices::all(&member(key)?.view());
+    let shape = indices("shape")?;
     let shape: &[usize] = bytemuck::cast_slice(shape.bytes());
+    let data = member("data")?;
     let compressed = |matrix, by_rows| {
+        let (pointers, places) = (member("indptr")?, member("indices")?);
         SparseTensor::from_compressed(
-            &member("indptr")?.view(),
-            &member("indices")?.view(),
+            &pointers.view(),
+            &places.view(),
             &data.view(),
             matrix,
             by_rows,
@@ -27,35 +30,30 @@ pub(super) fn read(
             SparseTensor::from_coo(&member("coords")?.view(), &data.view(), shape)
         }
         ("coo", _) => {
-            let [rows, columns] = ["row", "col"].map(|key| Indices::all(&member(key)?.view()));
-            let (rows, columns) = (rows?, columns?);
-            let both =
-                [rows.values::<i64>(), columns.values()].map(Option::unwrap_or_default).concat();
-            SparseTensor::from_coo(
-                &Tensor::from_slice(&both, &[2, rows.view().len()])?.view(),
-                &data.view(),
-                shape,
-            )
+            let (rows, columns) = (indices("row")?, indices("col")?);
+            let both = [rows.values::<i64>(), columns.values()].map(Option::unwrap_or_default);
+            let coords = Tensor::from_slice(&both.concat(), &[2, rows.view().len()])?;
+            SparseTensor::from_coo(&coords.view(), &data.view(), shape)
         }
-        ("dia", &[rows, columns]) => {
-            diagonals(&Indices::all(&member("offsets")?.view())?, data, [rows, columns])
+        ("dia", &[rows, columns]) => diagonals(&indices("offsets")?, data, [rows, columns]),
+        _ => {
+            let format = excerpt(format);
+            Err(Error::format(format!("SciPy has no format {format} of shape {shape:?}")))
         }
-        _ => Err(Error::format(format!(
-            "SciPy has no format {} of shape {shape:?}",
-            excerpt(format)
-        ))),
     }
 }
 
 /// `data[k, j]` belongs at row `j - offsets[k]` and column `j`. What falls outside is padding.
 fn diagonals(offsets: &Tensor, data: Tensor, shape: [usize; 2]) -> Result<SparseTensor> {
     let offsets: &[i64] = bytemuck::cast_slice(offsets.bytes());
-    let (&[count, len], true) = (data.shape(), data.shape().first() == Some(&offsets.len())) else {
-        return Err(Error::format("its diagonals and their offsets differ in number"));
+    let len = match *data.shape() {
+        [count, len] if count == offsets.len() => len,
+        _ => return Err(Error::format("its diagonals and their offsets differ in number")),
     };
     // Each value's place and position, in vectors that grow by doubling.
     memory::require(data.view().len() as u128 * 48, "save it as csr")?;
-    let (mut coords, mut kept) = (Vec::new(), Vec::new());
+    let mut coords = Vec::new();
+    let mut kept = Vec::new();
     for (diagonal, &offset) in offsets.iter().enumerate() {
         for column in 0..len.min(shape[1]) {
             let row = (column as i64).saturating_sub(offset);
@@ -65,7 +63,7 @@ fn diagonals(offsets: &Tensor, data: Tensor, shape: [usize; 2]) -> Result<Sparse
             }
         }
     }
-    let values = data.reshape(&[count * len])?.take_rows(&kept)?;
+    let values = data.reshape(&[offsets.len() * len])?.take_rows(&kept)?;
     SparseTensor::new(Tensor::from_slice(&coords, &[kept.len(), 2])?, values, &shape)?
         .without_zeros()
 }

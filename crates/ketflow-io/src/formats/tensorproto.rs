@@ -131,23 +131,22 @@ impl Proto {
             0 => return Err(Error::format("not a TensorFlow TensorProto: it names no type")),
             7 => return Err(Error::format("it holds strings (DT_STRING), not numbers")),
             other => {
-                return Err(Error::format(format!(
-                    "its type, number {other}, is unsupported; cast to float32"
-                )));
+                let cause = format!("its type, number {other}, is unsupported; cast to float32");
+                return Err(Error::format(cause));
             }
         })
     }
 
     fn sizes(&self) -> Result<Vec<usize>> {
         let Some(shape) = &self.shape else { return Ok(Vec::new()) };
-        let sizes: Option<_> = shape.axes.iter().map(|axis| axis.size.try_into().ok()).collect();
-        sizes
-            .filter(|_| !shape.unknown_rank)
-            .ok_or_else(|| Error::format("its shape has an unknown size (-1)"))
+        match shape.axes.iter().map(|axis| axis.size.try_into()).collect() {
+            Ok(sizes) if !shape.unknown_rank => Ok(sizes),
+            _ => Err(Error::format("its shape has an unknown size (-1)")),
+        }
     }
 
     /// The field that belongs to the type, as bytes.
-    fn typed_values(&self, dtype: DType) -> Result<Vec<u8>> {
+    fn typed_values(self, dtype: DType) -> Result<Vec<u8>> {
         use bytemuck::cast_slice;
         let narrowed = |ints: &[i32]| {
             ints.iter().flat_map(|int| int.to_le_bytes().into_iter().take(dtype.size())).collect()
@@ -164,15 +163,11 @@ impl Proto {
             DType::F16 | DType::BF16 => narrowed(&self.halves),
             DType::I8 | DType::I16 | DType::I32 | DType::U8 | DType::U16 => narrowed(&self.ints),
         };
-        let bare = Self { dtype: self.dtype, ..Self::default() }.encoded_len()
-            + self
-                .shape
-                .as_ref()
-                .map_or(0, |shape| prost::encoding::message::encoded_len(2, shape));
-        if values.is_empty() && self.encoded_len() > bare {
-            return Err(Error::format(format!(
-                "its type is {dtype}, but its values are in another type's field"
-            )));
+        let len = self.encoded_len();
+        let without_values = Self { dtype: self.dtype, shape: self.shape, ..Self::default() };
+        if values.is_empty() && len > without_values.encoded_len() {
+            let cause = format!("its type is {dtype}, but its values are in another type's field");
+            return Err(Error::format(cause));
         }
         Ok(values)
     }

@@ -123,15 +123,12 @@ impl Source {
 
     /// The same bytes on this machine, for what has to be read more than once.
     pub fn nearby(&self) -> Result<Self> {
-        if self.storage.is_remote() {
-            self.spool.add(self.stream(0, 1 << 20))
-        } else {
-            Ok(self.clone())
-        }
+        if self.is_remote() { self.spool.add(self.stream(0, 1 << 20)) } else { Ok(self.clone()) }
     }
 
     fn check(&self, start: u64, len: u64) -> Result<u64> {
-        let (needed, has) = (u128::from(start) + u128::from(len), self.len());
+        let needed = u128::from(start) + u128::from(len);
+        let has = self.len();
         if needed > has.into() {
             return Err(Error::format(format!(
                 "cut short or damaged: it has {has} bytes, and its contents reach to byte {needed}"

@@ -29,13 +29,12 @@ impl Spool {
     pub fn add(&self, mut stream: impl Read) -> Result<Source> {
         let mut bytes = Vec::new();
         while self.0.in_memory.load(Relaxed) < MEMORY_BYTES {
-            match read_step(&mut stream, &mut bytes)? {
-                0 => {
-                    let range = 0..bytes.len() as u64;
-                    return Ok(Source::new(Arc::new(bytes), range, self));
-                }
-                added => self.0.in_memory.fetch_add(added, Relaxed),
-            };
+            let added = read_step(&mut stream, &mut bytes)?;
+            if added == 0 {
+                let range = 0..bytes.len() as u64;
+                return Ok(Source::new(Arc::new(bytes), range, self));
+            }
+            self.0.in_memory.fetch_add(added, Relaxed);
         }
         self.0.in_memory.fetch_sub(bytes.len() as u64, Relaxed);
         let on_disk = |error: io::Error| {
@@ -46,7 +45,8 @@ impl Spool {
             Some(disk) => disk,
             None => disk.insert((Arc::new(tempfile::tempfile().map_err(on_disk)?), 0)),
         };
-        let (start, mut writer) = (*end, file.try_clone()?);
+        let start = *end;
+        let mut writer = file.try_clone()?;
         while read_step(&mut stream, &mut bytes)? > 0 || !bytes.is_empty() {
             writer.write_all_at(*end, &bytes).map_err(on_disk)?;
             *end += bytes.len() as u64;

@@ -11,11 +11,9 @@ pub(crate) fn read<V: Element>(
     shape: &[usize],
     value: impl Fn(&mut Fields) -> Result<V, Fault> + Sync,
 ) -> Result<(Tensor, Tensor)> {
-    let (nnz, rank) = (text.records(), shape.len());
-    let (mut coords, mut values) = (
-        Tensor::for_overwrite(DType::I64, &[nnz, rank])?,
-        Tensor::for_overwrite(V::DTYPE, &[nnz])?,
-    );
+    let rank = shape.len();
+    let mut coords = Tensor::for_overwrite(DType::I64, &[text.records(), rank])?;
+    let mut values = Tensor::for_overwrite(V::DTYPE, &[text.records()])?;
     let mut places: &mut [i64] = bytemuck::cast_slice_mut(coords.bytes_mut());
     let mut numbers: &mut [V] = bytemuck::cast_slice_mut(values.bytes_mut());
     let tasks = text.chunks.iter().map(|chunk| {

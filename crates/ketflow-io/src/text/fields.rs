@@ -126,11 +126,10 @@ impl<'a> Fields<'a> {
 
     #[inline(always)]
     pub fn end(&self) -> Result<(), Fault> {
-        if self.is_done() {
-            Ok(())
-        } else {
-            Err(self.fault("last field", "expected: the line has too many"))
+        if !self.is_done() {
+            return Err(self.fault("last field", "expected: the line has too many"));
         }
+        Ok(())
     }
 }
 
@@ -138,7 +137,10 @@ impl<'a> Iterator for Fields<'a> {
     type Item = &'a [u8];
 
     fn next(&mut self) -> Option<&'a [u8]> {
-        let field = (!self.is_done()).then(|| self.peek())?;
+        if self.is_done() {
+            return None;
+        }
+        let field = self.peek();
         self.advance(field.len());
         Some(field)
     }
@@ -172,18 +174,19 @@ impl Value for i64 {
 
 impl Value for u64 {
     fn take(fields: &mut Fields) -> Result<Self, Fault> {
-        fields.plain(digits_prefix).map_or_else(
-            || fields.parsed("value", "an unsigned integer of 64 bits", |text| text.parse().ok()),
-            Ok,
-        )
+        match fields.plain(digits_prefix) {
+            Some(value) => Ok(value),
+            None => {
+                fields.parsed("value", "an unsigned integer of 64 bits", |text| text.parse().ok())
+            }
+        }
     }
 }
 
 impl Value for Complex64 {
     fn take(fields: &mut Fields) -> Result<Self, Fault> {
-        Ok(Self::new(
-            f64::take(fields)?,
-            f64::take(fields).map_err(|cause| format!("for the imaginary part, {cause}"))?,
-        ))
+        let re = f64::take(fields)?;
+        let im = f64::take(fields).map_err(|cause| format!("for the imaginary part, {cause}"))?;
+        Ok(Self::new(re, im))
     }
 }

@@ -43,36 +43,41 @@ impl Syntax {
     }
 }
 
+/// The start of a line.
+#[derive(Clone, Copy)]
+pub(crate) struct Position {
+    offset: u64,
+    line: u64,
+}
+
 /// The first lines, one at a time.
 pub(crate) struct Head {
     stream: std::io::BufReader<crate::source::Cursor>,
-    /// The offset and the number of the next line.
-    pub next: (u64, u64),
+    pub next: Position,
 }
 
 impl Head {
     pub fn new(source: &Source) -> Result<Self> {
-        let start =
-            if source.read_at_most(0, 3)?.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+        let has_bom = source.read_at_most(0, 3)?.starts_with("\u{feff}".as_bytes());
+        let offset = if has_bom { 3 } else { 0 };
         let mut first = Vec::new();
-        source.stream(start, 8 << 10).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut first)?;
+        source.stream(offset, 8 << 10).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut first)?;
         if first.trim_ascii().contains(&b'\r') {
-            return Err(at_line(
-                1,
-                "it ends in a bare CR; save the file with LF or CR LF line ends",
-            ));
+            let cause = "it ends in a bare CR; save the file with LF or CR LF line ends";
+            return Err(at_line(1, cause));
         }
-        Ok(Self { stream: source.stream(start, 8 << 10), next: (start, 1) })
+        Ok(Self { stream: source.stream(offset, 8 << 10), next: Position { offset, line: 1 } })
     }
 
     /// The next line that is a record under `syntax`, with its number.
     pub fn record(&mut self, syntax: &Syntax) -> Result<Option<(u64, Vec<u8>)>> {
         loop {
             interrupt::poll()?;
-            let (mut text, line) = (Vec::new(), self.next.1);
+            let Position { offset, line } = self.next;
+            let mut text = Vec::new();
             let len =
                 self.stream.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut text)?;
-            self.next = (self.next.0 + len as u64, line + 1);
+            self.next = Position { offset: offset + len as u64, line: line + 1 };
             match len {
                 0 => return Ok(None),
                 MAX_LINE_BYTES => return Err(at_line(line, "it is over the limit of 64 MiB")),
@@ -87,6 +92,7 @@ impl Head {
 pub(crate) struct Chunk {
     bytes: Range<u64>,
     first_line: u64,
+    lines: u64,
     pub records: usize,
     pub items: usize,
 }
@@ -100,36 +106,33 @@ pub(crate) struct Text {
     pub last_line: u64,
 }
 
-fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut start = 0;
-    let ends = memchr_iter(b'\n', text)
-        .chain((!text.ends_with(b"\n") && !text.is_empty()).then_some(text.len()));
-    ends.map(move |end| &text[std::mem::replace(&mut start, end + 1)..end])
-}
-
 impl Text {
-    /// From the offset and line in `start` on, in chunks of about `chunk_bytes`.
+    /// From `start` on, in chunks of about `chunk_bytes`.
     pub fn survey(
         source: &Source,
         syntax: Syntax,
-        (start, mut line): (u64, u64),
+        start: Position,
         chunk_bytes: usize,
     ) -> Result<Self> {
-        let cuts = threads::map((start..source.len()).step_by(chunk_bytes), |at| {
-            if at == start { Ok(Some(at)) } else { line_start(source, at, chunk_bytes) }
+        let cuts = threads::map((start.offset..source.len()).step_by(chunk_bytes), |at| {
+            if at == start.offset { Ok(Some(at)) } else { line_start(source, at, chunk_bytes) }
         })?;
         let cuts: Vec<u64> = cuts.into_iter().flatten().chain([source.len()]).collect();
-        let counts = threads::map(cuts.windows(2), |cut| match cut[1] - cut[0] {
-            len if len > (MAX_LINE_BYTES + chunk_bytes) as u64 => Ok(None),
-            len => Ok(Some(count(&source.read(cut[0], len)?, &syntax))),
+        let counted = threads::map(cuts.array_windows(), |&[from, to]| {
+            if to - from > (MAX_LINE_BYTES + chunk_bytes) as u64 {
+                return Ok(None);
+            }
+            Ok(Some(count(&source.read(from, to - from)?, from..to, &syntax)))
         })?;
         let mut chunks = Vec::new();
-        for (cut, counted) in cuts.windows(2).zip(counts) {
-            let (lines, records, items) = counted.ok_or_else(|| {
-                at_line(line, "it or a line soon after is over the limit of 64 MiB")
-            })?;
-            chunks.push(Chunk { bytes: cut[0]..cut[1], first_line: line, records, items });
-            line += lines;
+        let mut line = start.line;
+        for chunk in counted {
+            let Some(chunk) = chunk else {
+                return Err(at_line(line, "it or a line soon after is over the limit of 64 MiB"));
+            };
+            let first_line = line;
+            line += chunk.lines;
+            chunks.push(Chunk { first_line, ..chunk });
         }
         Ok(Self { source: source.clone(), syntax, chunks, last_line: line - 1 })
     }
@@ -145,7 +148,9 @@ impl Text {
         mut parse: impl FnMut(usize, u64, &mut Fields) -> Result<(), Fault>,
     ) -> Result<()> {
         let text = self.source.read(chunk.bytes.start, chunk.bytes.end - chunk.bytes.start)?;
-        let (mut rest, mut line, mut record) = (&*text, chunk.first_line, 0);
+        let mut rest = &*text;
+        let mut line = chunk.first_line;
+        let mut record = 0;
         while record < chunk.records {
             let mut fields = Fields::new(rest, self.syntax.comments);
             if !fields.is_done() {
@@ -154,30 +159,33 @@ impl Text {
             } else if rest.is_empty() {
                 return Err(changed());
             }
-            (rest, line) = (fields.following(), line + 1);
+            rest = fields.following();
+            line += 1;
         }
         Ok(())
     }
 
     /// Fails, naming the line, unless there are as many records as the header has `declared`.
     pub fn expect(&self, declared: u128) -> Result<()> {
-        let (found, mut before) = (self.records(), 0);
-        for chunk in self.chunks.iter().filter(|_| found as u128 > declared) {
-            if (before + chunk.records) as u128 > declared {
-                self.parse(chunk, |record, _, _| match ((before + record) as u128) < declared {
-                    true => Ok(()),
-                    false => Err(format!("this entry is beyond the {declared} that the header declares; there are {found}")),
-                })?;
+        let found = self.records();
+        if (found as u128) < declared {
+            let cause =
+                format!("the file ends after {found} entries, and the header declares {declared}");
+            return Err(at_line(self.last_line, cause));
+        }
+        let mut allowed = declared as usize;
+        for chunk in &self.chunks {
+            if chunk.records > allowed {
+                return self.parse(chunk, |record, _, _| {
+                    if record < allowed {
+                        return Ok(());
+                    }
+                    Err(format!("this entry is beyond the {declared} that the header declares; there are {found}"))
+                });
             }
-            before += chunk.records;
+            allowed -= chunk.records;
         }
-        match found as u128 == declared {
-            true => Ok(()),
-            false => Err(at_line(
-                self.last_line,
-                format!("the file ends after {found} entries, and the header declares {declared}"),
-            )),
-        }
+        Ok(())
     }
 }
 
@@ -191,31 +199,35 @@ fn line_start(source: &Source, at: u64, reach: usize) -> Result<Option<u64>> {
     Ok(None)
 }
 
-/// The lines, records and items of a chunk.
-fn count(text: &[u8], syntax: &Syntax) -> (u64, usize, usize) {
+/// The chunk of this text, but for the number of its first line.
+fn count(text: &[u8], bytes: Range<u64>, syntax: &Syntax) -> Chunk {
     // Nearly always every line starts with a digit, which can be seen without going line by line.
-    let (mut newlines, mut numbered) = (0, 0);
+    let mut lines = usize::from(!text.is_empty());
+    let mut numbered = usize::from(text.first().is_some_and(u8::is_ascii_digit));
     for (ends, starts) in text.chunks(128).zip(text.get(1..).unwrap_or_default().chunks(128)) {
-        let sums = ends.iter().zip(starts).fold((0u8, 0u8), |(all, numbered), (&end, start)| {
-            (
-                all + u8::from(end == b'\n'),
-                numbered + u8::from((end == b'\n') & start.is_ascii_digit()),
-            )
-        });
-        (newlines, numbered) = (newlines + usize::from(sums.0), numbered + usize::from(sums.1));
+        // Sums of single bytes vectorise best.
+        let (mut newlines, mut digits) = (0u8, 0u8);
+        for (&end, start) in ends.iter().zip(starts) {
+            newlines += u8::from(end == b'\n');
+            digits += u8::from((end == b'\n') & start.is_ascii_digit());
+        }
+        lines += usize::from(newlines);
+        numbered += usize::from(digits);
     }
-    let all = newlines + usize::from(!text.is_empty());
-    if syntax.count_items.is_none()
-        && numbered == newlines
-        && text.first().is_some_and(u8::is_ascii_digit)
-    {
-        return (all as u64, all, all);
+    let mut chunk = Chunk { bytes, first_line: 0, lines: lines as u64, records: 0, items: 0 };
+    if syntax.count_items.is_none() && numbered == lines {
+        return Chunk { records: lines, items: lines, ..chunk };
     }
-    let records = lines(text).filter(|line| syntax.is_record(line));
-    let items = |line| syntax.count_items.map_or(1, |count| count(line));
-    let (records, items) =
-        records.fold((0, 0), |(records, sum), line| (records + 1, sum + items(line)));
-    (all as u64, records, items)
+    let mut start = 0;
+    for end in memchr_iter(b'\n', text).chain([text.len()]) {
+        let line = &text[start..end];
+        if syntax.is_record(line) {
+            chunk.records += 1;
+            chunk.items += syntax.count_items.map_or(1, |count| count(line));
+        }
+        start = end + 1;
+    }
+    chunk
 }
 
 #[cfg(test)]
@@ -226,16 +238,12 @@ mod tests {
     #[test]
     fn chunks_down_to_one_byte_give_the_same_records_and_lines() {
         let body = "1 2\r\n\n% note 5\n   3\n44 55 66 77 88 99\n \t\n7\n8";
+        let syntax = Syntax { comments: b"%", count_items: None };
+        let start = Position { offset: 5, line: 2 };
         for text in [body.to_owned(), format!("{body}\n"), format!("{body}\n\n%")] {
             let source = Spool::default().add(format!("head\n{text}").as_bytes()).unwrap();
             for bytes in 1..=text.len() + 1 {
-                let text = Text::survey(
-                    &source,
-                    Syntax { comments: b"%", count_items: None },
-                    (5, 2),
-                    bytes,
-                )
-                .unwrap();
+                let text = Text::survey(&source, syntax, start, bytes).unwrap();
                 let mut seen = Vec::new();
                 for chunk in &text.chunks {
                     text.parse(chunk, |_, line, fields| {
@@ -245,12 +253,8 @@ mod tests {
                 }
                 assert_eq!(seen, [(2, 1), (5, 3), (6, 44), (8, 7), (9, 8)], "{bytes}");
                 assert!(text.expect(5).is_ok());
-                assert!(
-                    text.expect(3)
-                        .unwrap_err()
-                        .to_string()
-                        .starts_with("line 8: this entry is beyond")
-                );
+                let surplus = text.expect(3).unwrap_err().to_string();
+                assert!(surplus.starts_with("line 8: this entry is beyond"));
                 assert!(text.expect(6).unwrap_err().to_string().contains("ends after 5"));
             }
         }

@@ -21,7 +21,7 @@ pub fn digits_prefix(text: &[u8]) -> Option<(u64, usize)> {
     let value = text[..len]
         .iter()
         .try_fold(0u64, |value, digit| value.checked_mul(10)?.checked_add((digit - b'0').into()));
-    Some((value.filter(|_| len > 0)?, len))
+    if len == 0 { None } else { Some((value?, len)) }
 }
 
 /// The int64 that `text` starts with, and its length.
@@ -52,26 +52,17 @@ mod tests {
 
     #[test]
     fn they_agree_with_the_standard_library() {
-        for digits in (0..=21).map(|len| &"922337203685477580799"[..len]).chain([
-            "0",
-            "0070",
-            "9223372036854775808",
-        ]) {
-            for (sign, after) in ["", "-", "+", "--"]
-                .into_iter()
-                .flat_map(|sign| ["", ":", "/1234567", " 9 9 9 9", "é"].map(|after| (sign, after)))
-            {
-                let (number, text) = (format!("{sign}{digits}"), format!("{sign}{digits}{after}"));
-                assert_eq!(
-                    integer_prefix(text.as_bytes()),
-                    number.parse().ok().map(|value| (value, number.len())),
-                    "{text}"
-                );
-                assert_eq!(
-                    float_prefix(text.as_bytes()),
-                    number.parse().ok().map(|value| (value, number.len())),
-                    "{text}"
-                );
+        let prefixes = (0..=21).map(|len| &"922337203685477580799"[..len]);
+        for digits in prefixes.chain(["0", "0070", "9223372036854775808"]) {
+            for sign in ["", "-", "+", "--"] {
+                let number = format!("{sign}{digits}");
+                let integer = number.parse().ok().map(|value| (value, number.len()));
+                let float = number.parse().ok().map(|value| (value, number.len()));
+                for after in ["", ":", "/1234567", " 9 9 9 9", "é"] {
+                    let text = format!("{number}{after}");
+                    assert_eq!(integer_prefix(text.as_bytes()), integer, "{text}");
+                    assert_eq!(float_prefix(text.as_bytes()), float, "{text}");
+                }
             }
         }
     }

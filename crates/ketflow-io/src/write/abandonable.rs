@@ -31,12 +31,11 @@ impl Drop for Abandon {
 
 impl<W: Write + Seek> Write for Abandonable<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self.is_abandoned() {
-            true => self.file.seek_relative(bytes.len() as i64),
-            false => {
-                self.file.write_all(bytes).inspect_err(|_| self.abandoned.store(true, Relaxed))
-            }
-        }?;
+        if self.is_abandoned() {
+            self.file.seek_relative(bytes.len() as i64)?;
+        } else {
+            self.file.write_all(bytes).inspect_err(|_| self.abandoned.store(true, Relaxed))?;
+        }
         Ok(bytes.len())
     }
 

@@ -29,23 +29,25 @@ fn matrix_shape(shape: &[usize]) -> Result<[usize; 2]> {
 
 /// Text holds booleans as numbers, whose duplicates would add up to more than 1.
 fn as_numbers(tensor: &SparseTensor) -> Result<SparseTensor> {
-    let summed = (tensor.dtype() == DType::Bool).then(|| tensor.coalesce()).transpose()?;
-    Ok(summed.filter(|summed| summed.nnz() < tensor.nnz()).unwrap_or_else(|| tensor.clone()))
+    if tensor.dtype() != DType::Bool {
+        return Ok(tensor.clone());
+    }
+    let summed = tensor.coalesce()?;
+    Ok(if summed.nnz() < tensor.nnz() { summed } else { tensor.clone() })
 }
 
 pub fn mtx(file: &AtomicFile, tensor: &SparseTensor) -> Result<()> {
     let tensor = as_numbers(tensor)?;
-    let ([rows, columns], kind) = (matrix_shape(tensor.shape())?, value_kind(tensor.dtype()));
-    writeln!(
-        file.file(),
-        "%%MatrixMarket matrix coordinate {kind} general\n{rows} {columns} {}",
-        tensor.nnz()
-    )?;
+    let [rows, columns] = matrix_shape(tensor.shape())?;
+    let kind = value_kind(tensor.dtype());
+    writeln!(file.file(), "%%MatrixMarket matrix coordinate {kind} general")?;
+    writeln!(file.file(), "{rows} {columns} {}", tensor.nnz())?;
     lines(file, tensor.values(), |entry| tensor.place(entry))
 }
 
 pub fn dense_mtx(file: &AtomicFile, matrix: &Tensor) -> Result<()> {
-    let ([rows, columns], kind) = (matrix_shape(matrix.shape())?, value_kind(matrix.dtype()));
+    let [rows, columns] = matrix_shape(matrix.shape())?;
+    let kind = value_kind(matrix.dtype());
     writeln!(file.file(), "%%MatrixMarket matrix array {kind} general\n{rows} {columns}")?;
     lines(file, &matrix.permute(&[1, 0])?, |_| &[])
 }
@@ -53,24 +55,22 @@ pub fn dense_mtx(file: &AtomicFile, matrix: &Tensor) -> Result<()> {
 /// With MLIR's header, since a plain file loses the shape.
 pub fn tns(file: &AtomicFile, tensor: &SparseTensor) -> Result<()> {
     let tensor = as_numbers(tensor)?;
-    let exact = with_element!(tensor.dtype(), E => match E::DTYPE.kind() {
+    let exact = match tensor.dtype().kind() {
         'c' => false,
         'f' => true,
-        _ => bytemuck::cast_slice::<u8, E>(tensor.values().bytes()).iter().all(|value| value.to_f64().abs() < 2f64.powi(53)),
-    });
+        _ => with_element!(tensor.dtype(), E => {
+            let values: &[E] = bytemuck::cast_slice(tensor.values().bytes());
+            values.iter().all(|value| value.to_f64().abs() < 2f64.powi(53))
+        }),
+    };
     if !exact || tensor.shape().is_empty() {
         return Err(Error::Data(format!(
             "a .tns file holds float64 values on one axis or more, which would change this {tensor:?}; write .npz"
         )));
     }
     let sizes: Vec<_> = tensor.shape().iter().map(usize::to_string).collect();
-    writeln!(
-        file.file(),
-        "# extended FROSTT format\n{} {}\n{}",
-        sizes.len(),
-        tensor.nnz(),
-        sizes.join(" ")
-    )?;
+    writeln!(file.file(), "# extended FROSTT format\n{} {}", sizes.len(), tensor.nnz())?;
+    writeln!(file.file(), "{}", sizes.join(" "))?;
     lines(file, tensor.values(), |entry| tensor.place(entry))
 }
 
@@ -80,8 +80,13 @@ fn lines<'a>(
     values: &Tensor,
     place: impl Fn(usize) -> &'a [i64] + Sync,
 ) -> Result<()> {
-    let (count, kind) = (values.view().len(), value_kind(values.dtype()));
-    let parts = |entry: usize| with_element!(values.dtype(), E => bytemuck::cast_slice::<u8, E>(values.bytes())[entry].to_parts());
+    let count = values.view().len();
+    let kind = value_kind(values.dtype());
+    let parts = |entry: usize| {
+        with_element!(values.dtype(), E => {
+            bytemuck::cast_slice::<u8, E>(values.bytes())[entry].to_parts()
+        })
+    };
     let line = |text: &mut String, entry: usize| {
         place(entry).iter().try_for_each(|at| write!(text, "{} ", at + 1))?;
         match (kind, parts(entry)) {
@@ -95,9 +100,9 @@ fn lines<'a>(
     while starts.peek().is_some() {
         let texts = threads::map(starts.by_ref().take(TASKS_AT_ONCE), |start| {
             let mut text = String::new();
-            (start..count.min(start + LINES_PER_TASK))
-                .try_for_each(|entry| line(&mut text, entry))
-                .map_err(std::io::Error::other)?;
+            for entry in start..count.min(start + LINES_PER_TASK) {
+                line(&mut text, entry).map_err(std::io::Error::other)?;
+            }
             Ok(text)
         })?;
         texts.iter().try_for_each(|text| file.file().write_all(text.as_bytes()))?;
@@ -108,7 +113,9 @@ fn lines<'a>(
 pub fn npz(file: &AtomicFile, tensor: &SparseTensor, labels: Option<&Labels>) -> Result<()> {
     let mut npz = NpzWriter::new(file.file(), "")?;
     npz.add_sparse(tensor)?;
-    labels.map_or(Ok(()), |labels| npz.add_labels(file, labels))?;
+    if let Some(labels) = labels {
+        npz.add_labels(file, labels)?;
+    }
     npz.finish()
 }
 
@@ -119,10 +126,8 @@ impl NpzWriter<'_> {
         self.push(format)?;
         self.start("_is_array", &NpyType::scalar("|b1"), 0)?;
         self.push(&[1])?;
-        self.add_tensor(
-            "shape",
-            &Tensor::from_slice(bytemuck::cast_slice::<usize, i64>(shape), &[shape.len()])?,
-        )
+        let sizes: &[i64] = bytemuck::cast_slice(shape);
+        self.add_tensor("shape", &Tensor::from_slice(sizes, &[sizes.len()])?)
     }
 
     fn add_sparse(&mut self, tensor: &SparseTensor) -> Result<()> {
@@ -139,10 +144,8 @@ impl NpzWriter<'_> {
             return self.add_tensor("coords", &coords.permute(&[1, 0])?.to_tensor()?);
         }
         for (axis, key) in ["row", "col"].into_iter().enumerate() {
-            self.add_tensor(
-                key,
-                &coords.slice(1, axis..axis + 1).to_tensor()?.reshape(&[tensor.nnz()])?,
-            )?;
+            let indices = coords.slice(1, axis..axis + 1).to_tensor()?;
+            self.add_tensor(key, &indices.reshape(&[tensor.nnz()])?)?;
         }
         Ok(())
     }

@@ -3,7 +3,6 @@
 mod pickle;
 mod tensor;
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use ketflow_runtime::{Error, Result};
@@ -69,43 +68,45 @@ pub(super) fn open(source: &Source) -> Result<Box<dyn Container>> {
 impl Torch {
     /// A key is the path through dicts, lists and tuples, joined by `/`.
     fn find_keys(&mut self) -> Result<()> {
-        let (pickle, mut seen) = (&self.pickle, HashSet::new());
-        let mut open = vec![(String::new(), pickle.root)];
+        let pickle = &self.pickle;
+        let mut seen = HashSet::new();
+        let mut pending = vec![(String::new(), pickle.root)];
         let (mut count, mut bytes) = (0, 0);
-        while let Some((key, id)) = open.pop() {
+        while let Some((key, id)) = pending.pop() {
             let mut enter = |step: &str, id| {
                 let (Object::Sequence(_) | Object::Dict(_) | Object::Call(..)) = pickle.get(id)
                 else {
                     return Ok(());
                 };
                 let inner = if key.is_empty() { step.into() } else { format!("{key}/{step}") };
-                (count, bytes) = (count + 1, bytes + inner.len());
+                count += 1;
+                bytes += inner.len();
                 if inner.len() > MAX_KEY_BYTES {
-                    return Err(Error::format(
-                        "its dicts and lists are nested too deeply: a key is over 1024 bytes",
-                    ));
+                    let cause =
+                        "its dicts and lists are nested too deeply: a key is over 1024 bytes";
+                    return Err(Error::format(cause));
                 }
                 if count > MAX_KEYS || bytes > MAX_BYTES_OF_KEYS {
                     return Err(Error::format(
                         "its keys are over the limit of 2^21, or of 64 MiB in all; stack its items into tensors",
                     ));
                 }
-                open.push((inner, id));
+                pending.push((inner, id));
                 Ok(())
             };
             match pickle.get(id) {
                 Object::Sequence(items) if seen.insert(id) => {
-                    items
-                        .iter()
-                        .enumerate()
-                        .rev()
-                        .try_for_each(|(at, &item)| enter(&at.to_string(), item))?;
+                    for (at, &item) in items.iter().enumerate().rev() {
+                        enter(&at.to_string(), item)?;
+                    }
                 }
                 Object::Dict(items) if seen.insert(id) => {
                     for (at, &[name, item]) in items.as_chunks().0.iter().enumerate().rev() {
-                        let number =
-                            || pickle.int(name).map_or(format!("#{at}"), |int| int.to_string());
-                        enter(&pickle.text(name).map_or_else(|| number().into(), Cow::from), item)?;
+                        match pickle.get(name) {
+                            Object::Text(text) => enter(text, item)?,
+                            Object::Int(int) => enter(&int.to_string(), item)?,
+                            _ => enter(&format!("#{at}"), item)?,
+                        }
                     }
                 }
                 _ if tensor::rebuilder(pickle, id).is_some() => self.keys.push(key.clone()),
@@ -126,28 +127,20 @@ impl Torch {
             self.strided(id)?;
         let storage =
             self.archive.member(&format!("{}/data/{storage}", self.folder))?.open(false)?;
-        let strides: Vec<_> = strides
-            .iter()
-            .map(|&stride| (stride as isize).saturating_mul(dtype.size() as isize))
-            .collect();
+        let size = dtype.size() as isize;
+        let strides =
+            Vec::from_iter(strides.iter().map(|&step| (step as isize).saturating_mul(size)));
         let reach = TensorView::reach(dtype, &shape, &strides).map_err(Error::format)?;
-        let start =
-            if reach.is_empty() { 0 } else { (offset as u64).saturating_mul(dtype.size() as u64) };
-        let (values, big_endian) = (storage.slice(start, reach.len() as u64)?, self.big_endian);
-        let step = |inner: isize, (&size, &stride): (&usize, &isize)| {
-            (size == 1 || stride == inner).then_some(inner * size as isize)
-        };
-        let axes = || shape.iter().zip(&strides);
-        let row_major = axes().rev().try_fold(dtype.size() as isize, step).is_some();
-        if !conjugate
-            && !negative
-            && (row_major || axes().try_fold(dtype.size() as isize, step).is_some())
-        {
-            let packing = Packing { big_endian, column_major: !row_major };
+        let start = if reach.is_empty() { 0 } else { (offset as u64).saturating_mul(size as u64) };
+        let values = storage.slice(start, reach.len() as u64)?;
+        let axes = shape.iter().zip(&strides);
+        let row_major = is_contiguous(size, axes.clone().rev());
+        if !conjugate && !negative && (row_major || is_contiguous(size, axes)) {
+            let packing = Packing { big_endian: self.big_endian, column_major: !row_major };
             return Ok(Box::new(RawArray::new(&values, 0, Header::new(dtype, shape), packing)?));
         }
         let mut bytes = values.read(0, values.len())?;
-        if big_endian {
+        if self.big_endian {
             swap_bytes(dtype, &mut bytes);
         }
         flip_signs(dtype, &mut bytes, negative, negative != conjugate)?;
@@ -160,13 +153,10 @@ impl Torch {
         let views: Vec<_> = arrays.iter().map(Tensor::view).collect();
         match (&views[..], &shape[..]) {
             ([indices, values], _) => SparseTensor::from_coo(indices, values, shape),
-            ([pointers, indices, values], &[rows, columns]) => SparseTensor::from_compressed(
-                pointers,
-                indices,
-                values,
-                [rows, columns],
-                layout.ends_with('r'),
-            ),
+            ([pointers, indices, values], &[rows, columns]) => {
+                let by_rows = layout.ends_with('r');
+                SparseTensor::from_compressed(pointers, indices, values, [rows, columns], by_rows)
+            }
             _ => Err(Error::format(
                 "it is compressed, with batch or dense axes; save tensor.to_sparse_coo()",
             )),
@@ -194,12 +184,8 @@ impl Container for Torch {
     }
 
     fn other_labels(&self, key: &str) -> Result<Option<Labels>> {
-        let items = self
-            .objects
-            .get(key)
-            .and_then(|&id| self.pickle.sequence(id))
-            .filter(|items| !items.is_empty());
-        let Some(items) = items else { return Ok(None) };
+        let items = self.objects.get(key).and_then(|&id| self.pickle.sequence(id));
+        let Some(items @ [_, ..]) = items else { return Ok(None) };
         if let Some(ints) = items.iter().map(|&id| self.pickle.int(id)).collect::<Option<Vec<_>>>()
         {
             return Ok(Some(Labels::from_view(&TensorView::from_slice(&ints, &[ints.len()])?)));
@@ -220,6 +206,17 @@ impl Container for Torch {
         element_count(&shape).map_err(Error::format)?;
         Ok(Header::new(dtype, shape).describe())
     }
+}
+
+/// Whether values of `step` bytes leave no gap along these sizes and strides, innermost first.
+fn is_contiguous<'a>(mut step: isize, axes: impl Iterator<Item = (&'a usize, &'a isize)>) -> bool {
+    for (&size, &stride) in axes {
+        if size != 1 && stride != step {
+            return false;
+        }
+        step *= size as isize;
+    }
+    true
 }
 
 /// Negates the real parts, the imaginary parts or both.

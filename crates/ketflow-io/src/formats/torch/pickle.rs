@@ -7,6 +7,8 @@ use std::collections::HashMap;
 
 use ketflow_runtime::{Error, Result, excerpt, memory};
 
+use self::Fault::{Damaged, Forbidden};
+
 /// What an opcode of one byte may come to, with the spare room of the vectors that hold it.
 const STEP_BYTES: u128 = 128;
 
@@ -35,6 +37,7 @@ pub struct Pickle {
     pub root: Id,
 }
 
+#[derive(Default)]
 struct Machine<'a> {
     bytes: &'a [u8],
     objects: Vec<Object>,
@@ -43,19 +46,16 @@ struct Machine<'a> {
     memo: HashMap<u64, Id>,
 }
 
-/// Why a step failed. None stands for damage of any kind.
-type Fault = Option<String>;
+/// Why a step failed.
+enum Fault {
+    Damaged,
+    Forbidden(String),
+}
 
 impl Pickle {
     /// Fails at the first name that is not `allowed`.
     pub fn parse(bytes: &[u8], allowed: fn(&str) -> bool) -> Result<Self> {
-        let mut machine = Machine {
-            bytes,
-            objects: Vec::new(),
-            stack: Vec::new(),
-            marks: Vec::new(),
-            memo: HashMap::new(),
-        };
+        let mut machine = Machine { bytes, ..Machine::default() };
         let mut steps = 0u128;
         loop {
             steps += 1;
@@ -66,10 +66,10 @@ impl Pickle {
             match machine.step(allowed) {
                 Ok(None) => {}
                 Ok(Some(root)) => return Ok(Self { objects: machine.objects, root }),
-                Err(None) => {
+                Err(Damaged) => {
                     return Err(Error::format(format!("its pickle is damaged at byte {at}")));
                 }
-                Err(Some(name)) => {
+                Err(Forbidden(name)) => {
                     return Err(Error::format(format!(
                         "its pickle names {}, which ketflow never calls; save plain tensors, or a dict, list or tuple of them",
                         excerpt(&name)
@@ -123,7 +123,7 @@ impl<'a> Machine<'a> {
     fn step(&mut self, allowed: fn(&str) -> bool) -> Result<Option<Id>, Fault> {
         let name = |module: &str, name: &str| match format!("{module}.{name}") {
             name if allowed(&name) => Ok(Object::Name(name)),
-            name => Err(Some(name)),
+            name => Err(Forbidden(name)),
         };
         let object = match self.take(1)?[0] {
             b'.' => return self.pop().map(Some),
@@ -146,12 +146,13 @@ impl<'a> Machine<'a> {
             b't' | b'l' | 0x91 => Object::Sequence(self.pop_to_mark()?),
             b'}' => Object::Dict(Vec::new()),
             b'c' => name(self.line()?, self.line()?)?,
-            0x93 => match self.pop_many(2)?.iter().map(|&id| &self.objects[id]).collect::<Vec<_>>()
-                [..]
-            {
-                [Object::Text(module), Object::Text(inner)] => name(module, inner)?,
-                _ => return Err(None),
-            },
+            0x93 => {
+                let (inner, module) = (self.pop()?, self.pop()?);
+                match (&self.objects[module], &self.objects[inner]) {
+                    (Object::Text(module), Object::Text(inner)) => name(module, inner)?,
+                    _ => return Err(Damaged),
+                }
+            }
             b'Q' => Object::Persistent(self.pop()?),
             b'R' | 0x81 => {
                 let (arguments, callee) = (self.pop()?, self.pop()?);
@@ -179,16 +180,16 @@ impl<'a> Machine<'a> {
             b'0' | b'b' => self.pop().map(drop)?,
             b'1' => self.pop_to_mark().map(drop)?,
             b'q' | b'r' | 0x94 => {
-                let slot = if code == 0x94 {
-                    self.memo.len() as u64
-                } else {
-                    self.unsigned(if code == b'q' { 1 } else { 4 })?
+                let slot = match code {
+                    b'q' => self.unsigned(1)?,
+                    b'r' => self.unsigned(4)?,
+                    _ => self.memo.len() as u64,
                 };
                 self.memo.insert(slot, self.top()?);
             }
             b'h' | b'j' => {
                 let slot = self.unsigned(if code == b'h' { 1 } else { 4 })?;
-                self.stack.push(*self.memo.get(&slot).ok_or(None)?);
+                self.stack.push(*self.memo.get(&slot).ok_or(Damaged)?);
             }
             b'a' | b's' | b'e' | b'u' | 0x90 => {
                 let added = match code {
@@ -199,16 +200,16 @@ impl<'a> Machine<'a> {
                 let target = self.top()?;
                 match &mut self.objects[target] {
                     Object::Sequence(items) | Object::Dict(items) => items.extend(added),
-                    _ => return Err(None),
+                    _ => return Err(Damaged),
                 }
             }
-            _ => return Err(None),
+            _ => return Err(Damaged),
         }
         Ok(())
     }
 
     fn take(&mut self, len: usize) -> Result<&'a [u8], Fault> {
-        self.bytes.split_off(..len).ok_or(None)
+        self.bytes.split_off(..len).ok_or(Damaged)
     }
 
     fn unsigned(&mut self, len: usize) -> Result<u64, Fault> {
@@ -217,29 +218,30 @@ impl<'a> Machine<'a> {
 
     /// Bytes whose count stands before them, in `len` bytes.
     fn counted(&mut self, len: usize) -> Result<&'a [u8], Fault> {
-        self.unsigned(len).and_then(|count| self.take(count as usize))
+        let count = self.unsigned(len)?;
+        self.take(count as usize)
     }
 
     fn line(&mut self) -> Result<&'a str, Fault> {
-        let line = self.take(memchr::memchr(b'\n', self.bytes).ok_or(None)? + 1)?;
-        str::from_utf8(line.trim_ascii_end()).map_err(|_| None)
+        let line = self.take(memchr::memchr(b'\n', self.bytes).ok_or(Damaged)? + 1)?;
+        str::from_utf8(line.trim_ascii_end()).map_err(|_| Damaged)
     }
 
     fn top(&self) -> Result<Id, Fault> {
-        self.stack.last().copied().ok_or(None)
+        self.stack.last().copied().ok_or(Damaged)
     }
 
     fn pop(&mut self) -> Result<Id, Fault> {
-        self.stack.pop().ok_or(None)
+        self.stack.pop().ok_or(Damaged)
     }
 
     fn pop_many(&mut self, count: usize) -> Result<Vec<Id>, Fault> {
-        Ok(self.stack.split_off(self.stack.len().checked_sub(count).ok_or(None)?))
+        Ok(self.stack.split_off(self.stack.len().checked_sub(count).ok_or(Damaged)?))
     }
 
     fn pop_to_mark(&mut self) -> Result<Vec<Id>, Fault> {
-        let count = self.marks.pop().and_then(|mark| self.stack.len().checked_sub(mark));
-        self.pop_many(count.ok_or(None)?)
+        let mark = self.marks.pop().ok_or(Damaged)?;
+        self.pop_many(self.stack.len().checked_sub(mark).ok_or(Damaged)?)
     }
 }
 

@@ -53,11 +53,9 @@ fn element_type(name: &str) -> Option<DType> {
 }
 
 pub fn is_allowed(name: &str) -> bool {
-    [PLAIN, WITH_DTYPE, SPARSE, WITH_ATTRIBUTES]
-        .iter()
-        .chain(&PARAMETERS)
-        .chain(&PLAIN_DATA)
-        .any(|known| *known == name)
+    matches!(name, PLAIN | WITH_DTYPE | SPARSE | WITH_ATTRIBUTES)
+        || PARAMETERS.contains(&name)
+        || PLAIN_DATA.contains(&name)
         || element_type(name).is_some()
 }
 
@@ -101,17 +99,15 @@ pub struct SparseParts<'a> {
 pub fn sparse(pickle: &Pickle, id: Id) -> Option<SparseParts<'_>> {
     let (SPARSE, &[layout, parts]) = rebuilder(pickle, id)? else { return None };
     let argument = |id| pickle.call(id)?.1.first().copied();
-    let (layout, parts) = (pickle.text(argument(layout)?)?, pickle.sequence(parts)?);
+    let layout = pickle.text(argument(layout)?)?;
+    let parts = pickle.sequence(parts)?;
     let arrays = match layout.strip_prefix("torch.sparse_")? {
         "coo" => 2,
         "csr" | "csc" | "bsr" | "bsc" => 3,
         _ => return None,
     };
-    Some(SparseParts {
-        layout,
-        shape: counts(pickle, argument(*parts.get(arrays)?)?)?,
-        arrays: &parts[..arrays],
-    })
+    let shape = counts(pickle, argument(*parts.get(arrays)?)?)?;
+    Some(SparseParts { layout, arrays: &parts[..arrays], shape })
 }
 
 fn count(pickle: &Pickle, id: Id) -> Option<usize> {
@@ -124,10 +120,8 @@ fn counts(pickle: &Pickle, id: Id) -> Option<Vec<usize>> {
 }
 
 pub fn strided(pickle: &Pickle, id: Id) -> Option<Strided<'_>> {
-    let (name, &[storage, offset, shape, strides, _, _, ref rest @ ..]) = rebuilder(pickle, id)?
-    else {
-        return None;
-    };
+    let (name, arguments) = rebuilder(pickle, id)?;
+    let &[storage, offset, shape, strides, _, _, ref rest @ ..] = arguments else { return None };
     let Object::Persistent(storage) = pickle.get(storage) else { return None };
     let &[_, class, key, _, _] = pickle.sequence(*storage)? else { return None };
     let (&dtype, rest) = if name == WITH_DTYPE { rest.split_first()? } else { (&class, rest) };

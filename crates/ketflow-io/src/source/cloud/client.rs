@@ -1,15 +1,15 @@
 //! A connection to a store: blocking, interruptible, and silent about secrets.
 
-use std::env;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{env, iter};
 
 use ketflow_runtime::{Error, Result, excerpt, interrupt};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::http::HttpBuilder;
-use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
+use object_store::{ClientConfigKey, ObjectStore, RetryConfig, RetryError};
 use tokio::runtime::Runtime;
 use url::{Position, Url};
 
@@ -44,21 +44,18 @@ impl Client {
         let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
         let invalid = |cause: &str| Error::Argument(format!("the URL is not valid: {cause}"));
         let (service, key) = match scheme.to_lowercase().as_str() {
-            "http" | "https" => (
-                Service::Web(
-                    url.parse().map_err(|error: url::ParseError| invalid(&error.to_string()))?,
-                ),
-                "",
-            ),
+            "http" | "https" => {
+                (Service::Web(Url::parse(url).map_err(|error| invalid(&error.to_string()))?), "")
+            }
             _ if bucket.contains([':', '@']) => {
                 return Err(invalid("credentials belong in environment variables"));
             }
             "s3" | "s3a" => (Service::S3(bucket.into()), key),
             "gs" | "gcs" => (Service::Gcs(bucket.into()), key),
             _ => {
+                let scheme = excerpt(scheme);
                 return Err(invalid(&format!(
-                    "ketflow reads s3, gs, https and http, not {}",
-                    excerpt(scheme)
+                    "ketflow reads s3, gs, https and http, not {scheme}"
                 )));
             }
         };
@@ -112,12 +109,10 @@ impl Client {
                 let builder = AmazonS3Builder::from_env().with_config(plain, allowed);
                 Box::new(builder.with_bucket_name(bucket).with_retry(retry).build()?)
             }
-            Service::Gcs(bucket) => Box::new(
-                GoogleCloudStorageBuilder::from_env()
-                    .with_bucket_name(bucket)
-                    .with_retry(retry)
-                    .build()?,
-            ),
+            Service::Gcs(bucket) => {
+                let builder = GoogleCloudStorageBuilder::from_env();
+                Box::new(builder.with_bucket_name(bucket).with_retry(retry).build()?)
+            }
             Service::Web(url) => {
                 let connector = web::Connector { https_only: url.scheme() == "https" };
                 let builder = HttpBuilder::new().with_url(url.as_str());
@@ -139,10 +134,10 @@ impl Client {
                 (ErrorKind::PermissionDenied, format!("access is denied (status {code}); {advice}"))
             }
             Some(code) => (ErrorKind::Other, format!("the server answers with status {code}")),
-            None => (
-                ErrorKind::Other,
-                format!("the request failed: {}; {advice}", self.redact(root_cause(error))),
-            ),
+            None => {
+                let cause = self.redact(root_cause(error));
+                (ErrorKind::Other, format!("the request failed: {cause}; {advice}"))
+            }
         };
         Error::Io { file: None, error: io::Error::new(kind, text) }
     }
@@ -156,34 +151,30 @@ impl Client {
         let mut secrets: Vec<String> =
             variables.filter_map(|(_, value)| value.into_string().ok()).collect();
         if let Service::Web(url) = &self.service {
-            secrets.extend(
-                [url.query(), url.password(), Some(url.username())]
-                    .into_iter()
-                    .flatten()
-                    .map(String::from),
-            );
+            let parts = [url.query(), url.password(), Some(url.username())];
+            secrets.extend(parts.into_iter().flatten().map(String::from));
         }
-        secrets
-            .iter()
-            .filter(|secret| !secret.is_empty())
-            .fold(text, |text, secret| text.replace(secret, "***"))
+        secrets.retain(|secret| !secret.is_empty());
+        secrets.iter().fold(text, |text, secret| text.replace(secret, "***"))
     }
 }
 
-fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(cause) = error.source() {
-        error = cause;
-    }
-    error.to_string()
+fn causes(error: &object_store::Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
+}
+
+fn root_cause(error: &object_store::Error) -> String {
+    causes(error).last().unwrap_or(error).to_string()
 }
 
 /// Whether the whole object came in answer to a range, as GCS does with one that it gunzips.
 pub fn ignored_range(error: &object_store::Error) -> bool {
+    // For S3 and GCS, the store keeps the type of this error private.
     matches!(error, object_store::Error::NotSupported { .. })
         || root_cause(error).starts_with("Received non-partial response")
 }
 
-/// The HTTP status, which the store gives only as text.
+/// The HTTP status of the last answer.
 pub fn status(error: &object_store::Error) -> Option<u16> {
-    root_cause(error).split_once("status code: ")?.1.get(..3)?.parse().ok()
+    Some(causes(error).find_map(|cause| cause.downcast_ref::<RetryError>())?.status()?.as_u16())
 }

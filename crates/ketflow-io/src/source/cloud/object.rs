@@ -24,34 +24,41 @@ const RANGE_NOT_SATISFIABLE: u16 = 416;
 
 /// The latest answers for all of a client's objects, oldest first.
 #[derive(Default)]
-pub struct Cache(PerProcess<VecDeque<(Path, u64, Bytes)>>);
+pub struct Cache(PerProcess<VecDeque<Answer>>);
+
+struct Answer {
+    key: Path,
+    start: u64,
+    bytes: Bytes,
+}
 
 impl Cache {
     /// The cached bytes from `at` on, or else how many to fetch there.
     fn find(&self, key: &Path, at: u64) -> Result<Bytes, usize> {
         let mut fetch = FIRST_FETCH;
-        for (_, start, bytes) in self.0.lock().iter().filter(|entry| entry.0 == *key) {
-            match at.checked_sub(*start).map(|offset| offset as usize) {
-                Some(offset) if offset < bytes.len() => return Ok(bytes.slice(offset..)),
-                Some(offset) if offset == bytes.len() => fetch = fetch.max(2 * offset),
-                _ => {}
+        for answer in self.0.lock().iter().filter(|answer| answer.key == *key && answer.start <= at)
+        {
+            let offset = (at - answer.start) as usize;
+            if offset < answer.bytes.len() {
+                return Ok(answer.bytes.slice(offset..));
+            } else if offset == answer.bytes.len() {
+                fetch = fetch.max(2 * offset);
             }
         }
         Err(fetch)
     }
 
     fn keep(&self, key: &Path, start: u64, bytes: Bytes) {
-        let mut entries = self.0.lock();
-        entries.push_back((key.clone(), start, bytes));
-        while entries.iter().map(|entry| entry.2.len()).sum::<usize>() > CACHE_BYTES {
-            entries.pop_front();
+        let mut answers = self.0.lock();
+        answers.push_back(Answer { key: key.clone(), start, bytes });
+        while answers.iter().map(|answer| answer.bytes.len()).sum::<usize>() > CACHE_BYTES {
+            answers.pop_front();
         }
     }
 }
 
 struct Object {
     client: Arc<Client>,
-    key: Path,
     meta: ObjectMeta,
     /// Held during a request, since threads on neighbouring parts mostly want the same bytes.
     fetching: PerProcess<()>,
@@ -75,12 +82,7 @@ pub fn open(client: &Arc<Client>, key: &Path, spool: &Spool) -> Result<Source> {
         Ok((meta, bytes)) => {
             client.cache.keep(key, 0, bytes);
             let range = 0..meta.size;
-            let object = Object {
-                client: client.clone(),
-                key: key.clone(),
-                meta,
-                fetching: PerProcess::default(),
-            };
+            let object = Object { client: client.clone(), meta, fetching: PerProcess::default() };
             Ok(Source::new(Arc::new(object), range, spool))
         }
         Err(error) if ignored_range(&error) => download(client, key, spool),
@@ -150,25 +152,26 @@ impl Read for Body<'_> {
 impl Object {
     /// At least one byte from `at` on.
     fn bytes_from(&self, at: u64, wanted: usize) -> Result<Bytes> {
-        let (_turn, ahead) = loop {
-            let turn = self.fetching.try_lock();
-            match (self.client.cache.find(&self.key, at), turn) {
+        let key = &self.meta.location;
+        let (_guard, ahead) = loop {
+            let guard = self.fetching.try_lock();
+            match (self.client.cache.find(key, at), guard) {
                 (Ok(bytes), _) => return Ok(bytes),
-                (Err(ahead), Some(turn)) => break (turn, ahead),
+                (Err(ahead), Some(guard)) => break (guard, ahead),
                 (Err(_), None) => std::thread::sleep(Duration::from_millis(1)),
             }
             interrupt::poll()?;
         };
         let len = wanted.max(ahead).min(LARGEST_FETCH).min((self.meta.size - at) as usize);
         let (meta, bytes) =
-            fetch(&self.client, &self.key, at, len)?.map_err(|error| match status(&error) {
+            fetch(&self.client, key, at, len)?.map_err(|error| match status(&error) {
                 Some(RANGE_NOT_SATISFIABLE) => changed(),
                 _ => self.client.explain(&error),
             })?;
         if meta != self.meta || bytes.len() != len {
             return Err(changed());
         }
-        self.client.cache.keep(&self.key, at, bytes.clone());
+        self.client.cache.keep(key, at, bytes.clone());
         Ok(bytes)
     }
 }
@@ -178,10 +181,10 @@ impl Storage for Object {
         for (mut at, mut run) in requests {
             while !run.is_empty() {
                 let bytes = self.bytes_from(at, run.len())?;
-                let filled;
-                (filled, run) = run.split_at_mut(bytes.len().min(run.len()));
-                filled.copy_from_slice(&bytes[..filled.len()]);
-                at += filled.len() as u64;
+                let len = bytes.len().min(run.len());
+                run[..len].copy_from_slice(&bytes[..len]);
+                run = &mut run[len..];
+                at += len as u64;
             }
         }
         Ok(())
