@@ -236,6 +236,7 @@ def test_a_counting_row_above_integers_needs_the_option(written):
         ("s1,0\ns2,0.5\n", {"columns": 1}, [[0], [0.5]]),
         ("1,,2\n0,1,2\n0.5,1,2\n", {"nulls": "zero", "columns": 0}, [[1], [0], [0.5]]),
         ("a,b\n", {}, []),
+        ("GDP\nland,2020\nA,1.5\nB,2.5\n", {"header": True, "columns": -1}, [[1.5], [2.5]]),
         ('"x"\n"1" 0.3\n"2" 0.6\n', {}, [[0.3], [0.6]]),
         ("x\n1 0.3\n2 0.6\n", {"header": True}, [[0.3], [0.6]]),
         ("x\n1 0.3\n2 0.6\n", {"header": False}, [[1, 0.3], [2, 0.6]]),

@@ -248,7 +248,8 @@ impl<'a> Sample<'a> {
         if is_quoted(record) && body.iter().all(is_quoted) && !quotes_all {
             return Ok(Some(row));
         }
-        if has_number(&self.rows[row]) {
+        // Numbers that stand out are the header themselves, under a title.
+        if has_number(&self.rows[row]) || self.series(first).stands_out() {
             return Ok(None);
         }
         let counts = |start| row_names().zip(start..).all(|(cell, n)| cell == Cell::Integer(n));
