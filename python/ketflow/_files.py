@@ -31,7 +31,10 @@ class ReadOptions(TypedDict, total=False):
 
 
 def read(
-    source: Any, *, label: str | int | list[str] | None = None, **options: Unpack[ReadOptions]
+    source: Any,
+    *,
+    label: str | int | list[str] | list[int] | None = None,
+    **options: Unpack[ReadOptions],
 ) -> NDArray | SparseTensor:
     """Read a file's tensor, in its stored shape and type. A table gives rows x features.
 

@@ -94,6 +94,18 @@ def test_several_columns_of_labels(table):
         assert kf.encode(data, label=labels).labels.tolist() == labels
 
 
+def test_a_list_of_integers_is_columns_only_if_too_short_for_labels(table):
+    columns = {"a": [3, 6, 5], "b": [4, 8, 12], "y": [0, 1, 2], "z": [7, 8, 9]}
+    for data in (table(columns), pd.DataFrame(columns).to_numpy()):
+        states = kf.encode(data, label=[-1, 2])
+        assert states.norms.tolist() == [5, 10, 13]
+        assert states.labels.tolist() == [[7, 0], [8, 1], [9, 2]]
+        assert kf.encode(data, label=[0, 2, 1]).labels.tolist() == [0, 2, 1]
+        for labels in ([0, 0], [0, 4], np.array([2, 3])):
+            with pytest.raises(kf.FormatError, match=r"3 rows, but .* has 2 labels"):
+                kf.encode(data, label=labels)
+
+
 def test_several_keys_of_labels(tmp_path):
     np.savez(tmp_path / "a.npz", x=ROWS, y=[0, 1], z=[[2, 3], [4, 5]])
     assert kf.encode(tmp_path / "a.npz", label=["y", "z"]).labels.tolist() == [[0, 2, 3], [1, 4, 5]]

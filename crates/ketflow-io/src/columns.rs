@@ -1,16 +1,17 @@
 //! Choosing the features and the label among columns.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use ketflow_runtime::{Error, Result, excerpt, listing, memory};
-use ketflow_tensor::{SparseTensor, Tensor};
+use ketflow_tensor::{DType, SparseTensor, Tensor};
 
 use crate::labelled::Labelled;
 use crate::reader::{Batch, Batches, Header, Reader};
 use crate::sparse::SparseReader;
-use crate::{Column, Labels, ReadOptions, Sparse};
+use crate::{Column, Label, Labels, ReadOptions, Sparse};
 
 /// Positions of columns.
 pub(crate) struct Selection {
@@ -19,20 +20,18 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    /// Applies the options to `count` columns, which have `names` unless that is empty.
-    fn new(count: usize, names: &[String], options: &ReadOptions) -> Result<Self> {
-        let finder = Finder::new(count, names);
+    fn new(finder: &Finder, options: &ReadOptions) -> Result<Self> {
         let labels = finder.distinct("label", options.label_columns())?;
         let mut features = match &options.columns {
             Some(columns) => finder.distinct("columns", columns)?,
-            None => (0..count).collect(),
+            None => (0..finder.count).collect(),
         };
         let left_out = finder.left_out(&labels, options)?;
         features.retain(|column| left_out.binary_search(column).is_err());
         Ok(Self { features, labels })
     }
 
-    /// The same for a table. Unless `columns` lists the features, a saved index is none of them,
+    /// For `count` columns, which have `names` unless that is empty. Unless `columns` lists the features, a saved index is none of them,
     /// and what may be an index or an identifier is refused.
     ///
     /// `index` names the columns that were set aside already. `is_whole` tells whether a column
@@ -44,12 +43,7 @@ impl Selection {
         options: &ReadOptions,
         is_whole: impl Fn(usize) -> Result<bool>,
     ) -> Result<Self> {
-        let mut options = options.clone();
-        options.exclude.retain(|column| match column {
-            Column::Name(name) => names.contains(name) || !index.contains(name),
-            Column::Position(_) => true,
-        });
-        let mut selection = Self::new(count, names, &options)?;
+        let mut selection = Self::new(&Finder { index, ..Finder::new(count, names) }, options)?;
         if options.columns.is_some() || names.is_empty() {
             return Ok(selection);
         }
@@ -82,6 +76,31 @@ impl Selection {
         }
         Ok(selection)
     }
+}
+
+/// The options with a list of integers as `label` taken as columns, if it is too short to be the
+/// labels of `rows` rows and each item is a different one of the `count` columns.
+pub(crate) fn with_label_positions<'a>(
+    options: &'a ReadOptions,
+    [rows, count]: [usize; 2],
+    names: &[String],
+) -> Cow<'a, ReadOptions> {
+    if let Some(Label::Values(list @ Labels::Numbers { dtype: DType::I64, bytes, .. })) =
+        &options.label
+        && options.label_is_list
+        && (1..rows).contains(&list.len())
+        && list.len() <= count
+    {
+        let positions = bytes.chunks_exact(8).map(bytemuck::pod_read_unaligned);
+        let columns: Vec<_> = positions.map(Column::Position).collect();
+        if Finder::new(count, names).distinct("label", &columns).is_ok() {
+            return Cow::Owned(ReadOptions {
+                label: Some(Label::Columns(columns)),
+                ..options.clone()
+            });
+        }
+    }
+    Cow::Borrowed(options)
 }
 
 /// How many of the first columns are an index that was saved without names.
@@ -131,6 +150,8 @@ fn is_identifier(name: &str) -> bool {
 struct Finder<'a> {
     count: usize,
     names: &'a [String],
+    /// The names of an index, which needs no excluding.
+    index: &'a [String],
     exact: Positions,
     lowercase: OnceCell<Positions>,
 }
@@ -148,7 +169,13 @@ fn positions(names: impl Iterator<Item = String>) -> Positions {
 
 impl<'a> Finder<'a> {
     fn new(count: usize, names: &'a [String]) -> Self {
-        Self { count, names, exact: positions(names.iter().cloned()), lowercase: OnceCell::new() }
+        Self {
+            count,
+            names,
+            index: &[],
+            exact: positions(names.iter().cloned()),
+            lowercase: OnceCell::new(),
+        }
     }
 
     fn find(&self, column: &Column) -> Result<usize> {
@@ -199,7 +226,10 @@ impl<'a> Finder<'a> {
     fn left_out(&self, labels: &[usize], options: &ReadOptions) -> Result<Vec<usize>> {
         let mut columns = labels.to_vec();
         for column in &options.exclude {
-            columns.push(self.find(column)?);
+            match self.find(column) {
+                Err(_) if self.index.contains(&column.to_string()) => {}
+                found => columns.push(found?),
+            }
         }
         columns.sort_unstable();
         columns.dedup();
@@ -213,7 +243,7 @@ fn select_sparse(matrix: SparseTensor, options: &ReadOptions) -> Result<Box<dyn 
     let finder = Finder::new(count, &[]);
     let labels = finder.distinct("label", options.label_columns())?;
     let features = match options.columns {
-        Some(_) => matrix.take(1, &Selection::new(count, &[], options)?.features)?,
+        Some(_) => matrix.take(1, &Selection::new(&finder, options)?.features)?,
         None => without_columns(&matrix, &finder.left_out(&labels, options)?)?,
     };
     let features = SparseReader::open(Sparse::Tensor(features));
@@ -270,6 +300,10 @@ pub(crate) struct MatrixColumns {
 impl MatrixColumns {
     /// `matrix` itself, unless the options name columns.
     pub fn select(matrix: Box<dyn Reader>, options: &ReadOptions) -> Result<Box<dyn Reader>> {
+        let options = &*match matrix.header().shape[..] {
+            [rows, count] => with_label_positions(options, [rows, count], &[]),
+            _ => Cow::Borrowed(options),
+        };
         if options.columns.is_none()
             && options.exclude.is_empty()
             && options.label_column().is_none()
@@ -286,7 +320,7 @@ impl MatrixColumns {
             return select_sparse(sparse.values.to_tensor()?, options);
         }
         memory::require(count as u128 * 8, "the matrix is too wide to select from")?;
-        let selection = Selection::new(count, &[], options)?;
+        let selection = Selection::new(&Finder::new(count, &[]), options)?;
         let mut header = Header::new(*dtype, vec![rows, selection.features.len()]);
         let stacks_labels = options.stacks_labels();
         let no_labels = vec![Labels::no_numbers(*dtype); selection.labels.len()];

@@ -32,6 +32,8 @@ impl Labelled {
     /// `features` with the labels that `label` gives, unless that is one of their own columns.
     pub fn attach(features: Box<dyn Reader>, label: Option<&Label>) -> Opened {
         match label {
+            // It took a list of integers as the positions of columns.
+            Some(Label::Values(_)) if features.header().labels.is_some() => Ok(features),
             Some(Label::Values(labels)) => {
                 Self::wrap(features, labels.clone(), "`label`, which is no list of columns,")
             }

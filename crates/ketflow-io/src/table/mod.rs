@@ -14,7 +14,7 @@ use ketflow_tensor::{DType, Tensor, element_count};
 
 use self::column::Column;
 pub(crate) use self::leaves::SHARED_TYPES;
-use crate::columns::{Selection, is_stored_index};
+use crate::columns::{Selection, is_stored_index, with_label_positions};
 use crate::reader::{BATCH_BYTES, Batch, Batches, Entry, Header, Reader};
 use crate::{Labels, Nulls, ReadOptions};
 
@@ -122,6 +122,8 @@ impl<R: Records> Table<R> {
             .filter(|column| visible.binary_search(column).is_err())
             .map(|column| schema.field(column).name().clone())
             .collect();
+        let rows = records.group_ends().last().copied().unwrap_or(0);
+        let options = &*with_label_positions(options, [rows, names.len()], &names);
         let is_whole = |column: usize| starts_with_whole_numbers(&records, visible[column]);
         let Selection { features, labels } =
             Selection::of_table(names.len(), &names, &index, options, is_whole)?;

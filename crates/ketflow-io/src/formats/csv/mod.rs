@@ -20,7 +20,7 @@ use self::records::Record;
 use self::survey::{Chunk, Types};
 use self::table::Table;
 use super::Opened;
-use crate::columns::{Selection, describe};
+use crate::columns::{Selection, describe, with_label_positions};
 use crate::reader::{BATCH_BYTES, Batch, Batches, Entry, Header, Reader, single};
 use crate::source::{Source, changed};
 use crate::{Labels, Nulls, ReadOptions};
@@ -81,6 +81,9 @@ impl Csv {
     fn open(source: &Source, options: &ReadOptions, chunk_bytes: usize) -> Result<Self> {
         let table = Table::sniff(source, options)?;
         let Heading { width, index, index_cells, columns, names, .. } = &table.heading;
+        let chunks = survey::chunks(source, &table, chunk_bytes)?;
+        let rows = chunks.last().map_or(0, |chunk| chunk.rows.end);
+        let options = &*with_label_positions(options, [rows, columns.len()], names);
         let Selection { features, labels: label_columns } =
             Selection::of_table(columns.len(), names, index, options, |column| {
                 Ok(table.starts_with_whole_numbers(column))
@@ -95,7 +98,6 @@ impl Csv {
         for (place, &column) in label_columns.iter().enumerate() {
             roles[columns[column]] = Role::Label(place);
         }
-        let chunks = survey::chunks(source, &table, chunk_bytes)?;
         let types = Types::of(source, &table, &roles, &chunks)?;
         let mut labels = Vec::new();
         for (seen, &column) in types.labels.iter().zip(&label_columns) {
@@ -106,7 +108,7 @@ impl Csv {
             label_columns.iter().filter_map(|&column| names.get(column).cloned()).collect();
         let header = Header {
             dtype: types.features(),
-            shape: vec![chunks.last().map_or(0, |chunk| chunk.rows.end), features.len()],
+            shape: vec![rows, features.len()],
             columns: features
                 .iter()
                 .filter_map(|&column| Some((names.get(column)?.clone(), 1)))
