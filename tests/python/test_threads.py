@@ -46,6 +46,53 @@ def test_a_short_call_does_not_wait_for_a_long_one(python):
     assert printed == "(0.5+0j) True"
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "kf.encode([[3.0, 4.0]])",
+        "kf.encode(path)",
+        "kf.write(path, kf.read(path))",
+        "kf.kernel(np.ones((9, 2)), progress=True)",
+        "list(kf.Loader(np.ones((99, 2)), batch_size=9))",
+        "next(iter(kf.Loader(np.ones((64, 20)), 'qiskit-zz:reps=1000')))",
+        ENDLESS.format(4096, 15),
+    ],
+)
+def test_exit_while_daemon_threads_are_in_a_call(python, tmp_path, call):
+    np.save(tmp_path / "a.npy", np.ones((9, 2)))
+    script = f"""
+        import pathlib, threading, time
+        path = pathlib.Path({str(tmp_path)!r}, "a.npy")
+
+        def work():
+            while True:
+                {call}
+
+        for _ in range(2):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.1)
+        print("done")
+    """
+    for _ in range(3):
+        assert python(script) == "done"
+
+
+def test_an_exit_handler_can_still_wait_for_a_daemon_thread(python):
+    printed = python("""
+        import atexit, threading
+        go = threading.Event()
+
+        def work():
+            print(sum(len(batch) for batch in batches if go.wait()))
+
+        thread = threading.Thread(target=work, daemon=True)
+        atexit.register(lambda: (go.set(), thread.join(60)))
+        batches = kf.Loader(np.ones((9, 2)), batch_size=1)
+        thread.start()
+    """)
+    assert printed == "9"
+
+
 def test_several_python_threads():
     inputs = [random_rows("qiskit-zz", 300, 9, seed) for seed in range(6)]
     want = [kf.encode(rows, "qiskit-zz") for rows in inputs]

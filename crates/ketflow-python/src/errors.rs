@@ -1,5 +1,7 @@
 //! Rust errors as Python exceptions, and Ctrl-C as a Rust error.
 
+mod exit;
+
 use std::cell::Cell;
 use std::io::ErrorKind;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -47,16 +49,19 @@ fn exception(error: Error) -> PyErr {
     }
 }
 
-/// Runs `job` without the GIL, until it ends or a signal handler raises.
+/// Runs `job` without the GIL, until it ends, a signal handler raises or the process exits.
 pub fn detached<T: Send>(
     py: Python<'_>,
     job: impl FnOnce() -> ketflow::Result<T> + Send,
 ) -> PyResult<T> {
     let raised = Arc::new(OnceLock::new());
     let seen = raised.clone();
-    let outcome = py.detach(|| {
+    let outcome = exit::detach(py, || {
         let checked = Cell::new(Instant::now());
         let check = move || {
+            if exit::is_exiting() {
+                return Err(Error::Interrupted);
+            }
             if seen.get().is_none() && checked.get().elapsed() >= SIGNAL_INTERVAL {
                 if let Some(Err(exception)) = Python::try_attach(|py| py.check_signals()) {
                     seen.get_or_init(|| exception);
@@ -66,7 +71,7 @@ pub fn detached<T: Send>(
             seen.get().map_or(Ok(()), |_| Err(Error::Interrupted))
         };
         catch_unwind(AssertUnwindSafe(|| interrupt::watching(check, || ketflow_cli::timed(job))))
-    });
+    })?;
     if let Some(exception) = raised.get() {
         return Err(exception.clone_ref(py));
     }

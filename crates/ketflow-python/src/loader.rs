@@ -100,8 +100,11 @@ impl Epoch {
         batch.transpose().raise()
     }
 
-    fn close(&mut self, py: Python<'_>) {
+    fn close(&mut self, py: Python<'_>) -> PyResult<()> {
         let epoch = std::mem::take(&mut self.0);
-        py.detach(|| drop(epoch));
+        detached(py, || {
+            drop(epoch);
+            Ok(())
+        })
     }
 }
