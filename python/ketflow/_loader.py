@@ -4,6 +4,7 @@ import atexit
 import operator
 import os
 import sys
+import threading
 import time
 import weakref
 from collections.abc import Generator, Iterator, Mapping
@@ -17,10 +18,11 @@ from ketflow._encode import native_keywords
 from ketflow._encodings import Encoding
 from ketflow._files import ReadOptions
 from ketflow._states import States
-from ketflow._workers import WorkersStart, torch_worker
+from ketflow._workers import NextLoop, Place, Worker, refuse_unsharded, torch_worker
 
 _CHECKPOINT_VERSION = 1
 _PROGRESS_SECONDS = 0.2
+_WORKERS_LOOP = "workers"
 _running: weakref.WeakSet[Generator[States, None, None]] = weakref.WeakSet()
 
 
@@ -85,10 +87,9 @@ class Loader:
             label,
             reading,
         )
-        self._progress, self._epoch, self._step = progress, 0, 0
-        # The loop that moves the place. With None, the next loop starts at it.
-        self._loop: object | None = None
-        self._workers = WorkersStart()
+        self._progress = progress
+        self._next_loop = NextLoop()
+        self._go_to(0, 0)
         self._native = self._open()
         if (torch := sys.modules.get("torch")) is not None:
             torch.utils.data.IterableDataset.register(Loader)
@@ -105,49 +106,93 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The number of the epoch that is running or was last run, set or restored."""
+        self._catch_up()
         return self._epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next loop this epoch. One that has just been restored keeps its place."""
-        is_fresh = self._loop is None and not self._workers.is_used()
-        self._go_to(_count("epoch", epoch), self._step if is_fresh and epoch == self._epoch else 0)
+        keeps_place = epoch == self.epoch and self._loop is None
+        self._go_to(_count("epoch", epoch), self._step if keeps_place else 0)
 
     def _go_to(self, epoch: int, step: int) -> None:
-        self._epoch, self._step, self._loop = epoch, step, None
-        self._workers.set(epoch, step)
+        self._epoch = epoch
+        self._step = step
+        # The loop that moves the place. With None, the next loop starts at it.
+        self._loop: object | None = None
+        self._placed_in = os.getpid()
+        if self._worker() is None:
+            self._announce(epoch, step)
+
+    def _announce(self, epoch: int, step: int) -> None:
+        """Tell any DataLoader's workers where their next loop starts."""
+        if not self._next_loop.is_from_this_process():
+            self._next_loop = NextLoop()
+        self._next_loop.set(Place(self._loading["seed"], epoch, step))
+
+    def _catch_up(self) -> None:
+        """Take note of the loops that a DataLoader's workers have run."""
+        if self._worker() is None and self._next_loop.follows_workers():
+            self._loading["seed"], next_epoch, _ = self._next_loop.place()
+            self._epoch = next_epoch - 1
+            self._loop = _WORKERS_LOOP
+
+    def _worker(self) -> Worker | None:
+        """This process, if it takes turns with other workers on copies of this loader."""
+        return None if self._next_loop.is_from_this_process() else torch_worker()
 
     def __iter__(self) -> Iterator[States]:
-        if (among := torch_worker()) is None:
-            batches = self._next_epoch()
+        if (worker := self._worker()) is None:
+            refuse_unsharded(self._loading["rank"], self._loading["world_size"])
+            batches = self._whole_epoch()
         else:
-            epoch, step = self._workers.claim(among[0])
-            batches = self._batches(epoch, step + among[0], among[1], loop=object())
-        _running.add(batches)
+            start = self._join(worker)
+            self._loop = object()
+            batches = self._share_of_epoch(start, worker, self._loop)
+        if not threading.current_thread().daemon:
+            _running.add(batches)
         return batches
 
-    def _next_epoch(self) -> Generator[States, None, None]:
+    def _whole_epoch(self) -> Generator[States, None, None]:
         """A generator, so that an iterator that is never used spends no epoch."""
+        self._catch_up()
         if self._loop is not None:
             self._go_to(self._epoch + 1, 0)
         self._loop = object()
-        yield from self._batches(self._epoch, self._step, 1, self._loop)
+        self._announce(self._epoch + 1, 0)
+        yield from self._batches(self._place(), Worker(0, 1), self._loop)
 
-    def _batches(
-        self, epoch: int, step: int, stride: int, loop: object
+    def _share_of_epoch(
+        self, start: Place, worker: Worker, loop: object
     ) -> Generator[States, None, None]:
+        yield from self._batches(start, worker, loop)
+        self._next_loop.finish(start, worker)
+
+    def _join(self, worker: Worker) -> Place:
+        """Go to the start of the workers' next loop, which a place set in this worker decides."""
+        is_set_here = self._loop is None and self._placed_in == os.getpid()
+        start = self._next_loop.join(worker, self._place() if is_set_here else None)
+        self._loading["seed"] = start.seed
+        self._go_to(start.epoch, start.step)
+        return start
+
+    def _place(self) -> Place:
+        return Place(self._loading["seed"], self._epoch, self._step)
+
+    def _batches(self, start: Place, worker: Worker, loop: object) -> Generator[States, None, None]:
         shown = 0.0
-        with closing(self._native.epoch(self._loading["seed"], epoch, step, stride)) as batches:
+        step = start.step + worker.number
+        with closing(self._native.epoch(start.seed, start.epoch, step, worker.total)) as batches:
             for batch in batches:
                 states = States(*batch)
                 if self._loop is loop:
-                    self._step = step + 1
+                    self._step += worker.total
                 if self._progress and (
                     step + 1 == len(self) or time.monotonic() > shown + _PROGRESS_SECONDS
                 ):
-                    shown, end = time.monotonic(), "\n" * (step + 1 == len(self))
-                    line = f"\repoch {epoch}: batch {step + 1} of {len(self)}"
-                    print(line, end=end, file=sys.stderr, flush=True)
-                step += stride
+                    shown = time.monotonic()
+                    line = f"\repoch {start.epoch}: batch {step + 1} of {len(self)}"
+                    print(line, end="\n" * (step + 1 == len(self)), file=sys.stderr, flush=True)
+                step += worker.total
                 yield states
 
     @cached_property
@@ -160,13 +205,20 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was received, for JSON. It suits every rank."""
-        if self._workers.is_used():
+        self._catch_up()
+        if self._loop == _WORKERS_LOOP and self._worker() is None:
             raise RuntimeError(
                 "a DataLoader's workers made the batches, so the loader cannot know which were "
-                "received; call set_epoch with the next epoch first, or loop over the loader itself"
+                "received; use torchdata's StatefulDataLoader and its state_dict, or call "
+                "set_epoch with the next epoch first"
             )
-        place = {"seed": self._loading["seed"], "epoch": self._epoch, "step": self._step}
-        return {"version": _CHECKPOINT_VERSION} | self._identity | place
+        state = {"version": _CHECKPOINT_VERSION} | self._identity
+        if (worker := self._worker()) is not None:
+            # StatefulDataLoader asks each worker, perhaps before its loop has begun.
+            if self._placed_in != os.getpid():
+                self._join(worker)
+            state["worker"] = str(worker)
+        return state | self._place()._asdict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop start at a `state_dict`'s place, and take its seed."""
@@ -184,11 +236,21 @@ class Loader:
                 raise ValueError(
                     f"the checkpoint is of a loader with {cause}; start afresh with set_epoch"
                 )
-        seed, epoch, step = (_count(name, state[name]) for name in ("seed", "epoch", "step"))
+        if "worker" in state and state["worker"] != str(self._worker()):
+            raise ValueError(
+                f"the checkpoint is of {state['worker']} alone; load it into a StatefulDataLoader "
+                "with as many workers, or start afresh with set_epoch"
+            )
+        seed, epoch, step = (_count(name, state[name]) for name in Place._fields)
         self._loading["seed"] = seed
-        self._go_to(*((epoch, step) if step < len(self) else (epoch + 1, 0)))
+        # When one worker is through, the others may not be.
+        if step < len(self) or "worker" in state:
+            self._go_to(epoch, step)
+        else:
+            self._go_to(epoch + 1, 0)
 
     def __getstate__(self) -> dict[str, Any]:
+        self._catch_up()
         return {name: value for name, value in vars(self).items() if name != "_native"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

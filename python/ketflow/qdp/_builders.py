@@ -116,7 +116,12 @@ class QuantumDataLoader(_Builder):
 
     def as_torch_dataset(self) -> Any:
         """An `IterableDataset` of torch tensors, for a `DataLoader` with `batch_size=None`."""
-        return importlib.import_module("ketflow.qdp._dataset").Tensors(self)
+        tensors = importlib.import_module("ketflow.qdp._dataset").Tensors
+        if self._path is None or self._synthetic_asked:
+            return tensors(self)
+        # Workers can take turns only on a loader that was made before them.
+        with as_runtime_errors():
+            return tensors(self._file_loader(self._path))
 
     def __iter__(self) -> Iterator[QuantumTensor]:
         if self._synthetic_asked and self._path is not None:
@@ -126,15 +131,15 @@ class QuantumDataLoader(_Builder):
     def _tensors(self) -> Iterator[QuantumTensor]:
         with as_runtime_errors():
             if self._path is not None:
-                loader = kf.Loader(
-                    self._path, batch_size=self._size, nulls=self._nulls, **self._keywords()
-                )
-                yield from map(QuantumTensor, loader)
+                yield from map(QuantumTensor, self._file_loader(self._path))
                 return
             worker, workers = torch_worker() or (0, 1)
             for step in range(worker, self._total, workers):
                 rows = self._synthetic(np.random.default_rng([self._seed or 0, step]), self._size)
                 yield QuantumTensor(kf.encode(rows, **self._keywords()))
+
+    def _file_loader(self, path: str | os.PathLike[str]) -> kf.Loader:
+        return kf.Loader(path, batch_size=self._size, nulls=self._nulls, **self._keywords())
 
 
 @dataclass(frozen=True)

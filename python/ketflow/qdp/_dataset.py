@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Iterator
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
-from ketflow.qdp._engine import QuantumTensor
+from ketflow._states import States
+from ketflow.qdp._engine import QuantumTensor, as_runtime_errors
 
 
 class Tensors(torch.utils.data.IterableDataset[torch.Tensor]):
-    def __init__(self, loader: Iterable[QuantumTensor]) -> None:
+    def __init__(self, loader: Iterable[QuantumTensor | States]) -> None:
         self._loader = loader
 
     def __iter__(self) -> Iterator[torch.Tensor]:
-        return (batch.to_torch() for batch in self._loader)
+        batches = iter(self._loader)
+        with as_runtime_errors():
+            yield from map(from_dlpack, batches)
