@@ -22,8 +22,10 @@ def main() -> None:
     torch.manual_seed(0)
     table = torch.from_numpy(kf.read(DIGITS))
     pixels, digits = table[:, :-1] / 16, table[:, -1]
+    # StatePrep takes its first wire as the highest bit.
+    encoder = Encoder("pennylane-angle:rotation=Y", order="big")
     # The linear layer has all the weights, so whatever is learnt has come through the encoder.
-    model = torch.nn.Sequential(torch.nn.Linear(64, QUBITS), Encoder("pennylane-angle:rotation=Y"))
+    model = torch.nn.Sequential(torch.nn.Linear(64, QUBITS), encoder)
     optimiser = torch.optim.Adam(model.parameters(), lr=0.05)
 
     for _ in range(STEPS):

@@ -10,6 +10,7 @@ from ketflow._arrays import capsule_to_read
 from ketflow._encode import encode, native_keywords
 from ketflow._encodings import Encoding
 from ketflow._loader import Loader
+from ketflow._tracing import untraced
 
 __all__ = ["Encoder"]
 
@@ -20,7 +21,8 @@ class Encoder(torch.nn.Module):
     """Turns each row of a tensor into a state vector, and is differentiable in that tensor.
 
     The backward pass is analytic. It runs on the CPU in double precision, also for CUDA tensors.
-    The keywords are those of `ketflow.encode`.
+    The keywords are those of `ketflow.encode`. PennyLane's `StatePrep` takes its first wire as the
+    highest bit, so it needs `order="big"` with every encoding that is little-endian by default.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class Encoder(torch.nn.Module):
             "layout": layout,
         }
 
+    @untraced
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """The states, of shape `(rows, 2**qubits)`."""
         states: torch.Tensor = _Encode.apply(x, self.encoding, self.keywords)
@@ -62,6 +65,7 @@ class _Encode(torch.autograd.Function):
         return encode(x.detach(), encoding, **keywords).torch()
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None, None]:
         return _Gradient.apply(*ctx.saved_tensors, upstream, ctx.arguments), None, None
 

@@ -1,0 +1,44 @@
+"""Keeping ketflow's calls out of torch's traces, which would store their results as constants."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def untraced(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Make `torch.compile` break its graph at a function, and other tracers raise for tensors."""
+    uncompiled = function
+
+    @functools.wraps(function)
+    def call(*args: _P.args, **keywords: _P.kwargs) -> _T:
+        nonlocal uncompiled
+        if (torch := sys.modules.get("torch")) is not None:
+            # Not before the compiler is loaded, which takes seconds.
+            if uncompiled is function and "torch._dynamo" in sys.modules:
+                uncompiled = torch.compiler.disable(function)
+            if _is_tracing(torch) and _has_tensor(torch, [*args, *keywords.values()]):
+                raise RuntimeError(
+                    "torch cannot trace ketflow, and would keep this example's result for every "
+                    "input; encode outside the traced code, or use torch.compile without fullgraph"
+                )
+        return uncompiled(*args, **keywords)
+
+    return call
+
+
+def _is_tracing(torch: Any) -> bool:
+    if torch.compiler.is_dynamo_compiling():
+        return False
+    # torch.export traces with make_fx too.
+    make_fx = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return bool(torch.jit.is_tracing() or (make_fx and make_fx.get_proxy_mode()))
+
+
+def _has_tensor(torch: Any, data: object) -> bool:
+    if isinstance(data, list | tuple):
+        return any(_has_tensor(torch, item) for item in data)
+    return isinstance(data, torch.Tensor)
