@@ -51,12 +51,16 @@ def shim(tmp_path_factory):
     }
 
 
+def with_system_nvrtc(shim):
+    """The shim's environment, with NVRTC's wheel on the library path."""
+    nvrtc = importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib("nvrtc")
+    return shim | {"LD_LIBRARY_PATH": f"{shim['LD_LIBRARY_PATH']}:{Path(nvrtc.abs_path).parent}"}
+
+
 def test_the_kernels_and_driver_calls_on_the_host(shim):
     args = [sys.executable, "-m", "pytest", "-qxs", "-pno:cacheprovider", HERE / "on_device.py"]
-    environment = os.environ | shim | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     # The sanitizer's dlopen ignores the run path by which NVRTC finds its built-in functions.
-    nvrtc = importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib("nvrtc")
-    environment["LD_LIBRARY_PATH"] += f":{Path(nvrtc.abs_path).parent}"
+    environment = os.environ | with_system_nvrtc(shim) | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     done = subprocess.run(args, env=environment, capture_output=True, text=True)
     print(done.stdout[-5000:], done.stderr[-5000:])
     assert done.returncode == 0
@@ -89,17 +93,18 @@ def test_without_a_driver_nothing_falls_back_to_the_cpu(python, command, tmp_pat
     assert (done.returncode, os.listdir(tmp_path)) == (1, ["in.csv"])
 
 
-def test_without_nvrtc_the_error_says_what_to_install(python, shim):
-    printed = python(
-        """
-        import ctypes.util, sys
+def test_without_nvrtc_the_error_says_what_to_install(python, shim, tmp_path):
+    hider = tmp_path / "hide_nvrtc.so"
+    subprocess.run(["g++", "-shared", "-fPIC", "-o", hider, HERE / "hide_nvrtc.cpp"], check=True)
+    script = """
+        import sys
         sys.modules["cuda.pathfinder"] = None
         try:
-            kf.encode([1, 2], device="cuda")
-            print("the system has its own" if ctypes.util.find_library("nvrtc") else "encoded")
+            print(kf.encode([1, 2], device="cuda").device)
         except kf.DeviceError as error:
             print(error)
-    """,
-        **shim,
-    )
-    assert "ketflow[cu13]" in printed or printed == "the system has its own"
+    """
+    environment = with_system_nvrtc(shim)
+    assert python(script, **environment) == "cuda:0"
+    environment["LD_PRELOAD"] += f" {hider}"
+    assert "ketflow[cu13]" in python(script, **environment)
