@@ -8,7 +8,7 @@ import numpy as np
 
 MOST_ROWS = 6
 _MOST_LETTERS = 120
-_LIKELIEST = 3
+_RANKS = ["likeliest", "second", "third"]
 # Searching a longer state would make the notebook wait.
 _MOST_SEARCHED_QUBITS = 22
 
@@ -43,25 +43,20 @@ def of_states(states: Any, sparse: bool) -> str:
         columns["norm"] = [f"{norm:.4g}" for norm in first.norms]
     if sparse or states.qubits <= _MOST_SEARCHED_QUBITS:
         found = [_likeliest(first, row) for row in range(len(first))]
-        for rank, name in enumerate(["likeliest", "second", "third"]):
+        for rank, name in enumerate(_RANKS):
             columns[name] = [cells[rank] for cells in found]
     return table(repr(states)[1:-1], columns, len(states))
 
 
 def _likeliest(states: Any, row: int) -> list[str]:
-    indices, amplitudes = largest(states, row, _LIKELIEST)
-    cells = [
-        f"|{index:0{states.qubits}b}⟩ {abs(amplitude) ** 2:.1%}"
-        for index, amplitude in zip(indices, amplitudes, strict=True)
-    ]
-    return cells + [""] * (_LIKELIEST - len(cells))
-
-
-def largest(states: Any, row: int, count: int) -> tuple[Any, Any]:
-    """The indices and values of a state's largest amplitudes that are not zero, largest first."""
+    """A cell for each of a state's largest amplitudes that are not zero, the largest first."""
     indices, amplitudes = states._entries(row)
-    sizes = -abs(amplitudes)
-    chosen = np.argpartition(sizes, count)[:count] if count < len(sizes) else np.arange(len(sizes))
-    chosen = chosen[np.lexsort((chosen, sizes[chosen]))]
-    chosen = chosen[sizes[chosen] < 0]
-    return chosen if indices is None else indices[chosen], amplitudes[chosen]
+    sizes = abs(amplitudes)
+    count = len(_RANKS)
+    largest = np.argpartition(-sizes, count)[:count] if count < len(sizes) else range(len(sizes))
+    cells = [
+        f"|{at if indices is None else indices[at]:0{states.qubits}b}⟩ {sizes[at] ** 2:.1%}"
+        for at in sorted(largest, key=lambda at: (-sizes[at], at))
+        if sizes[at] > 0
+    ]
+    return cells + [""] * (count - len(cells))

@@ -106,7 +106,8 @@ class SparseTensor:
         """`(key, coords, values)` for each key, the coordinates on `axes`, in rising order."""
         axes = self._axes(axes)
         native, ends = self._native.group(axes)
-        coords, values = np.from_dlpack(native.coords), np.from_dlpack(native.values)
+        coords = np.from_dlpack(native.coords)
+        values = np.from_dlpack(native.values)
         return (
             (tuple(coords[start, axes].tolist()), coords[start:end], values[start:end])
             for start, end in pairwise([0, *ends])
@@ -135,9 +136,7 @@ class SparseTensor:
 
     def to_dense(self, fill: complex = 0) -> NDArray:
         """Every element, with `fill` where there is no entry. The type widens if `fill` needs."""
-        dtype = self.dtype if fill == 0 else np.result_type(self.dtype, fill)
-        if fill != 0 and not _is_in_range(fill, dtype):
-            dtype = np.result_type(dtype, np.asarray(fill))
+        dtype = self.dtype if fill == 0 else _type_to_hold(fill, self.dtype)
         return np.from_dlpack(self._native.to_dense(capsule_to_read(np.array(fill, dtype))))
 
     def scipy(self) -> Any:
@@ -212,10 +211,12 @@ def concat(tensors: Sequence[SparseTensor], axis: int = 0) -> SparseTensor:
     return SparseTensor._wrap(_native.Sparse.concat(natives, *tensors[0]._axes([axis])))
 
 
-def _is_in_range(value: complex, dtype: np.dtype[Any]) -> bool:
+def _type_to_hold(value: complex, dtype: np.dtype[Any]) -> np.dtype[Any]:
+    dtype = np.result_type(dtype, value)
     with np.errstate(over="ignore"):
         held = np.asarray(value).astype(dtype).item()
-    return bool(held == value if dtype.kind in "biu" else np.isinf(held) == np.isinf(value))
+    fits = held == value if dtype.kind in "biu" else np.isinf(held) == np.isinf(value)
+    return dtype if fits else np.result_type(dtype, np.asarray(value))
 
 
 def _read_only(array: _native.Array) -> NDArray:

@@ -18,7 +18,6 @@ _MOST_BARS = 4096
 _MOST_PIXELS = 1500
 _MOST_CLASSES = 30
 _MOST_LETTERS = 24
-_ARROWS = ["neither", "min", "max", "both"]
 
 
 def state(states: Any, row: int = 0, ax: Any = None) -> Any:
@@ -30,32 +29,33 @@ def state(states: Any, row: int = 0, ax: Any = None) -> Any:
         raise IndexError(f"there is no state {row} among {len(states)}")
     size = 2**states.qubits
     run = max(size // _MOST_BARS, 1)
-    indices, amplitudes = _largest_of_runs(states._entries(row), run)
+    indices, amplitudes = _largest_of_runs(states, row, run)
     ax = ax or pyplot.subplots(figsize=(7, 3), layout="constrained")[1]
     # Dimmed hues. The other cyclic colour maps go through white, where a bar would vanish.
     hues = colors.hsv_to_rgb([(hue, 0.75, 0.8) for hue in (np.linspace(0, 1, 360) + 0.1) % 1])
     wheel = cm.ScalarMappable(colors.Normalize(-np.pi, np.pi), colors.ListedColormap(hues))
-    shades, heights = wheel.to_rgba(np.angle(amplitudes)), abs(amplitudes) ** 2
+    shades = wheel.to_rgba(np.angle(amplitudes))
+    heights = abs(amplitudes) ** 2
     if size <= 2 ** (_MOST_NAMED_QUBITS + 2):
         ax.bar(indices, heights, color=shades)
     else:
         ax.vlines(indices, 0, heights, shades, linewidth=1)
     if states.qubits <= _MOST_NAMED_QUBITS:
         names = [f"{index:0{states.qubits}b}" for index in range(size)]
-        ax.set_xticks(range(size), names, rotation=90 * (states.qubits > 3))
+        ax.set_xticks(range(size), names, rotation=90 if states.qubits > 3 else 0)
     label = "" if states.labels is None else f", label {as_text(states.labels[row], _MOST_LETTERS)}"
     ax.set_title(f"Row {states.rows[row]}{label}", parse_math=False)
     margin = max(0.6, size / 100)
-    where = "Basis state" + f" (the likeliest of every {run:,})" * (run > 1)
+    where = f"Basis state (the likeliest of every {run:,})" if run > 1 else "Basis state"
     ax.set(xlabel=where, ylabel="Probability", xlim=(-margin, size - 1 + margin), ylim=0)
     bar = ax.figure.colorbar(wheel, ax=ax, label="Phase")
     bar.set_ticks([-np.pi, 0, np.pi], labels=["-π", "0", "π"])
     return ax
 
 
-def _largest_of_runs(entries: tuple[Any, Any], run: int) -> tuple[Any, Any]:
+def _largest_of_runs(states: Any, row: int, run: int) -> tuple[Any, Any]:
     """Each run's largest amplitude unless it is zero, after its index. The smallest come first."""
-    indices, amplitudes = entries
+    indices, amplitudes = states._entries(row)
     sizes = abs(amplitudes)
     if indices is None:
         chosen = sizes.reshape(-1, run).argmax(axis=1) + np.arange(0, len(sizes), run)
@@ -83,7 +83,7 @@ def gram(matrix: Any, labels: Any = None, ax: Any = None) -> Any:
             labels = labels[:, 0]
         if labels.dtype == object:
             labels = labels.astype(str)  # a missing one cannot be compared with text
-        if labels.shape * 2 != matrix.shape:
+        if not labels.shape == rows.shape == columns.shape:
             raise ValueError(f"labels of shape {labels.shape} do not suit {matrix.shape} entries")
         rows = columns = np.argsort(labels, kind="stable")
     shown = matrix[np.ix_(_spaced(rows), _spaced(columns))]
@@ -94,8 +94,9 @@ def gram(matrix: Any, labels: Any = None, ax: Any = None) -> Any:
         low, high = 0, 1
     extent = (-0.5, len(columns) - 0.5, len(rows) - 0.5, -0.5)
     image = ax.imshow(shown, vmin=low, vmax=high, extent=extent, aspect="auto")
-    beyond = (shown < low).any() + 2 * (shown > high).any()
-    ax.figure.colorbar(image, ax=ax, label="Fidelity", extend=_ARROWS[beyond])
+    below, above = (shown < low).any(), (shown > high).any()
+    arrows = "both" if below and above else "min" if below else "max" if above else "neither"
+    ax.figure.colorbar(image, ax=ax, label="Fidelity", extend=arrows)
     if labels is not None:
         _mark_classes(ax, labels)
     return ax
@@ -109,7 +110,8 @@ def _mark_classes(ax: Any, labels: Any) -> None:
     classes, counts = np.unique(labels, return_counts=True)
     if len(classes) > _MOST_CLASSES:
         return
-    ends, names = np.cumsum(counts) - 0.5, [as_text(name, _MOST_LETTERS) for name in classes]
+    ends = np.cumsum(counts) - 0.5
+    names = [as_text(name, _MOST_LETTERS) for name in classes]
     upright = max(map(len, names)) * len(names) <= 40
     ax.set_xticks(ends - counts / 2, names, parse_math=False, rotation=0 if upright else 90)
     ax.set_yticks(ends - counts / 2, names, parse_math=False)

@@ -47,7 +47,8 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Keep the training rows."""
         rows = validate_data(self, X, accept_sparse="csr", copy=True)
         self._kernel(rows[:0])  # checks the parameters against the width
-        self.X_fit_, self._n_features_out = rows, rows.shape[0]
+        self.X_fit_ = rows
+        self._n_features_out = rows.shape[0]
         return self
 
     def transform(self, X: Any) -> NDArray:
@@ -59,20 +60,15 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """The training rows' own matrix, of which only one triangle has to be worked out."""
         return self._kernel(self.fit(X).X_fit_)
 
-    def _kernel(self, *sides: Any) -> NDArray:
+    def _kernel(self, x: Any, y: Any = None) -> NDArray:
         if not np.isfinite(self.scale):
             raise ValueError(f"scale is a finite number, not {self.scale}")
         # Basis indices must not pass through a float, and angles not through a narrow one.
-        scaled = [x if self.scale == 1 else x.astype(np.float64) * self.scale for x in sides]
-        return kernel(
-            scaled[0],
-            scaled[1] if len(scaled) > 1 else None,
-            self.encoding,
-            qubits=self.qubits,
-            dtype=self.dtype,
-            device=self.device,
-            memory=self.memory,
-        )
+        if self.scale != 1:
+            x = x.astype(np.float64) * self.scale
+            y = None if y is None else y.astype(np.float64) * self.scale
+        keywords = {name: getattr(self, name) for name in ("qubits", "dtype", "device", "memory")}
+        return kernel(x, y, self.encoding, **keywords)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

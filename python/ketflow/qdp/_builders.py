@@ -29,7 +29,8 @@ def _whole(name: str, value: int, least: int) -> int:
 
 class _Builder:
     def __init__(self, device_id: int, qubits: int, encoding: str, total: int, size: int) -> None:
-        self._device_id, self._backend = _whole("device_id", device_id, 0), "auto"
+        self._device_id = _whole("device_id", device_id, 0)
+        self._backend = "auto"
         self.qubits(qubits).encoding(encoding).batches(total, size).dtype("float32")
 
     def qubits(self, n: int) -> Self:
@@ -42,7 +43,8 @@ class _Builder:
         return self
 
     def batches(self, total: int, size: int = 64) -> Self:
-        self._total, self._size = _whole("total_batches", total, 1), _whole("batch_size", size, 1)
+        self._total = _whole("total_batches", total, 1)
+        self._size = _whole("batch_size", size, 1)
         return self
 
     def dtype(self, name: str) -> Self:
@@ -55,25 +57,22 @@ class _Builder:
         return self
 
     def _keywords(self) -> dict[str, Any]:
-        device = device_of(self._backend, self._device_id)
         return {
             "encoding": self._encoding,
             "qubits": self._qubits,
             "dtype": self._dtype,
-            "device": device,
+            "device": device_of(self._backend, self._device_id),
         }
 
     def _synthetic(self, rng: np.random.Generator, count: int) -> NDArray:
-        n, name = self._qubits, self._encoding.split(":")[0]
-        if name.endswith("basis"):
-            return (
-                rng.integers(2**n, size=(count, 1))
-                if name == "basis"
-                else rng.integers(2, size=(count, n))
-            )
-        return rng.uniform(
-            0, 2 * np.pi, (count, {"amplitude": 2**n, "iqp": n * (n + 1) // 2}.get(name, n))
-        )
+        n = self._qubits
+        name = self._encoding.split(":")[0]
+        if name == "basis":
+            return rng.integers(2**n, size=(count, 1))
+        if name == "pennylane-basis":
+            return rng.integers(2, size=(count, n))
+        width = {"amplitude": 2**n, "iqp": n * (n + 1) // 2}.get(name, n)
+        return rng.uniform(0, 2 * np.pi, (count, width))
 
 
 class QuantumDataLoader(_Builder):
@@ -171,9 +170,8 @@ class QdpBenchmark(_Builder):
 
     def run_throughput(self) -> ThroughputResult:
         with as_runtime_errors():
-            rows = self._synthetic(
-                np.random.default_rng(0), min(self._total, _DISTINCT_BATCHES) * self._size
-            )
+            count = min(self._total, _DISTINCT_BATCHES) * self._size
+            rows = self._synthetic(np.random.default_rng(0), count)
             loader = kf.Loader(
                 rows, batch_size=self._size, prefetch=self._prefetch, **self._keywords()
             )

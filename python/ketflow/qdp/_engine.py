@@ -8,9 +8,8 @@ import numpy as np
 
 import ketflow as kf
 
-_DTYPES = dict.fromkeys(("float32", "f32", "float"), "complex64") | dict.fromkeys(
-    ("float64", "f64", "double"), "complex128"
-)
+_DTYPES = dict.fromkeys(("float32", "f32", "float"), "complex64")
+_DTYPES |= dict.fromkeys(("float64", "f64", "double"), "complex128")
 # Mahout's loaders name an implementation, where ketflow has one for each device.
 _AUTOMATIC = (None, "auto", "rust", "pytorch")
 
@@ -66,27 +65,23 @@ class QdpEngine:
         self, device_id: int = 0, precision: str = "float32", backend: str | None = None
     ) -> None:
         with as_runtime_errors():
-            self._dtype, self._device = dtype_of(precision), device_of(backend, device_id)
+            self._dtype = dtype_of(precision)
+            self._device = device_of(backend, device_id)
 
     def encode(
         self, data: Any, num_qubits: int, encoding_method: str = "amplitude"
     ) -> QuantumTensor:
         """The states of a file, list, array or tensor. One axis is one sample."""
         with as_runtime_errors():
-            if (
-                isinstance(data, list | tuple)
-                and data
-                and np.isscalar(data[0])
-                and not isinstance(data[0], str)
-            ):
+            first = data[0] if isinstance(data, list | tuple) and data else None
+            if np.isscalar(first) and not isinstance(first, str):
                 data = [data]
             elif getattr(data, "ndim", None) == 1 and hasattr(data, "reshape"):
                 data = data.reshape(1, -1)
-            return QuantumTensor(
-                kf.encode(
-                    data, encoding_method, qubits=num_qubits, dtype=self._dtype, device=self._device
-                )
+            states = kf.encode(
+                data, encoding_method, qubits=num_qubits, dtype=self._dtype, device=self._device
             )
+        return QuantumTensor(states)
 
     def encode_from_tensorflow(
         self, data: Any, num_qubits: int, encoding_method: str = "amplitude"
