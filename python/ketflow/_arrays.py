@@ -109,9 +109,8 @@ def as_array(data: Any, dtype: type | None = None) -> NDArray:
 
 def _has_masked_part(data: Any) -> bool:
     if is_lazy(data):
-        return isinstance(getattr(data, "_meta", None), np.ma.MaskedArray) and np.ma.is_masked(
-            data.compute()
-        )
+        is_masked_array = isinstance(getattr(data, "_meta", None), np.ma.MaskedArray)
+        return is_masked_array and np.ma.is_masked(data.compute())
     if not isinstance(data, list | tuple):
         return bool(np.ma.is_masked(data))
     # Among single numbers, NumPy makes a masked one NaN.
@@ -156,8 +155,8 @@ def _explain_rows(rows: list[Any] | tuple[Any, ...]) -> None:
     for number, row in enumerate(rows):
         if is_torch(row):
             refuse_gradients(row)
-        shape, first = as_array(row).shape, np.shape(rows[0])
-        if shape != first:
+        shape = as_array(row).shape
+        if shape != (first := np.shape(rows[0])):
             raise RowError(f"row {number} has shape {shape}, and row 0 has {first}", number)
 
 
@@ -182,9 +181,8 @@ def _common_type(objects: NDArray) -> type:
     inferred = np.array(objects.tolist()).dtype
     if inferred.kind != "O":
         return inferred.type
-    return (
-        np.complex128 if any(isinstance(value, complex) for value in objects.flat) else np.float64
-    )
+    is_complex = any(isinstance(value, complex) for value in objects.flat)
+    return np.complex128 if is_complex else np.float64
 
 
 def _describe(array: NDArray) -> str:

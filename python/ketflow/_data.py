@@ -119,12 +119,12 @@ def _without_unused_columns(frame: Any, options: Mapping[str, Any]) -> Any:
     names = list(frame.columns)
     columns = _items(options.get("columns"))
     excluded = _items(options.get("exclude"))
-    label = options.get("label")
+    labels = _items(options.get("label"))
     # A list is the labels themselves, unless it has only names.
-    is_values = isinstance(label, tuple) or (
-        isinstance(label, list) and not _names_columns(label, names)
-    )
-    labels = [] if is_values else _items(label)
+    folded = {str(name).lower() for name in names}
+    is_values = not all(isinstance(item, str) and item.lower() in folded for item in labels)
+    if is_values and isinstance(options["label"], list | tuple):
+        labels = []
     known = {name for name in names if isinstance(name, str)}
     used = columns + labels
     if columns and not excluded and all(isinstance(key, str) and key in known for key in used):
@@ -135,11 +135,6 @@ def _without_unused_columns(frame: Any, options: Mapping[str, Any]) -> Any:
         if (name := names[key] if is_position else key) in names and name not in labels:
             frame = _with_constant(frame, name, datetime.datetime(2000, 1, 1))
     return frame
-
-
-def _names_columns(label: list[Any], names: list[Any]) -> bool:
-    folded = {str(name).lower() for name in names}
-    return all(isinstance(item, str) and item.lower() in folded for item in label)
 
 
 def _items(option: Any) -> list[Any]:
@@ -165,10 +160,8 @@ def _native_column(column: Any, nulls: str) -> object:
         return _as_table(column).__arrow_c_stream__()
     # pandas needs no pyarrow for these, and NaN in them makes its row invalid.
     if hasattr(column, "iloc") and not hasattr(column.dtype, "pyarrow_dtype"):
-        if nulls == "zero":
-            return capsule_to_read(
-                column.astype(object).mask(is_null, 0) if is_null.any() else column
-            )
+        if nulls == "zero" and is_null.any():
+            return capsule_to_read(column.astype(object).mask(is_null, 0))
         if isinstance(column.dtype, np.dtype) or not is_null.any():
             return capsule_to_read(column)
     if nulls == "error" and is_null.any():

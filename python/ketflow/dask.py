@@ -163,7 +163,8 @@ def _rows(array: Any, encoding: str | Encoding, layout: str | None) -> Any:
     """The array with its rows along axis 0."""
     if layout is not None:
         array = array.transpose(_native.layout_axes(layout, array.shape))
-    is_one_row = array.ndim <= (_native.check_encoding(str(encoding)) != "basis")
+    is_basis = _native.check_encoding(str(encoding)) == "basis"
+    is_one_row = array.ndim == 0 or (array.ndim == 1 and not is_basis)
     return array[None] if is_one_row else array
 
 
@@ -216,6 +217,7 @@ def _tile(
 
 
 def _renumbered(error: RowError, first: int, named: bool) -> RowError:
-    row, side = first + error.row, r"\1" * named
+    row = first + error.row
+    side = r"\1" if named else ""
     message = re.sub(r"^([xy]: )?row \d+", f"{side}row {row}", str(error))
     return RowError(re.sub(r"set `invalid` to .*", "correct it or remove it", message), row)

@@ -34,14 +34,17 @@ pub(crate) fn shielded<T>(name: &str, step: impl FnOnce() -> Result<T>) -> Resul
             panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
         Err(Error::format(format!("damaged: {}", message.unwrap_or("its parser gave up"))))
     });
-    // A library may have turned an interruption into an error of its own.
-    outcome.or_else(|error| match error {
-        Error::Interrupted => Err(error),
-        Error::Memory(cause) if !name.is_empty() && !cause.starts_with(name) => {
+    match outcome {
+        Ok(_) | Err(Error::Interrupted) => outcome,
+        Err(Error::Memory(cause)) if !cause.starts_with(name) => {
             Err(Error::Memory(format!("{name}: {cause}")))
         }
-        _ => interrupt::poll().and(Err(if name.is_empty() { error } else { error.in_file(name) })),
-    })
+        Err(error) => {
+            // A library may have turned an interruption into an error of its own.
+            interrupt::poll()?;
+            Err(if name.is_empty() { error } else { error.in_file(name) })
+        }
+    }
 }
 
 impl Dataset {
@@ -83,12 +86,8 @@ impl Dataset {
     ) -> Result<Self> {
         options.refuse_unused(None)?;
         let reader = shielded(name, || Labelled::attach(open(options)?, options.label.as_ref()))?;
-        Ok(Self {
-            name: name.into(),
-            paths: options.label.iter().flat_map(Label::paths).collect(),
-            files: 0,
-            reader,
-        })
+        let paths = options.label.iter().flat_map(Label::paths).collect();
+        Ok(Self { name: name.into(), paths, files: 0, reader })
     }
 
     pub(crate) fn from_reader(reader: Box<dyn Reader>) -> Self {
@@ -123,13 +122,9 @@ impl Dataset {
 
     /// Runs of rows, in order, that can be decoded at the same time.
     pub fn parts(&self) -> impl Iterator<Item = Range<usize>> + Send {
-        let mut start = 0;
-        std::iter::from_fn(move || {
-            let part =
-                (start < self.header().rows()).then(|| start..self.reader.part_end(start))?;
-            start = part.end;
-            Some(part)
-        })
+        let rows = self.header().rows();
+        let part_at = move |start| (start < rows).then(|| start..self.reader.part_end(start));
+        std::iter::successors(part_at(0), move |part| part_at(part.end))
     }
 
     /// The batches of one of the [parts](Self::parts), each with the number of its first row.
@@ -137,23 +132,23 @@ impl Dataset {
         &self,
         part: Range<usize>,
     ) -> impl Iterator<Item = Result<(usize, Batch)>> + Send {
-        let (mut batches, mut left) = (None, part);
-        let name = self.reader.file_of(left.start).unwrap_or(&self.name);
+        let name = self.reader.file_of(part.start).unwrap_or(&self.name);
+        let mut batches = None;
+        let mut left = part;
         std::iter::from_fn(move || {
-            let first = (!left.is_empty()).then_some(left.start)?;
+            if left.is_empty() {
+                return None;
+            }
             let _stage = tracing::debug_span!("read").entered();
             let batch = shielded(name, || {
                 interrupt::poll()?;
-                let batch = batches
-                    .get_or_insert_with(|| self.reader.batches(left.clone()))
-                    .next()
-                    .transpose()?;
-                let batch =
-                    batch.filter(|batch| (1..=left.len()).contains(&batch.values.shape()[0]));
-                batch.ok_or_else(|| {
-                    Error::format("it does not hold the number of rows that it declares")
-                })
+                let batches = batches.get_or_insert_with(|| self.reader.batches(left.clone()));
+                match batches.next().transpose()? {
+                    Some(batch) if (1..=left.len()).contains(&batch.values.shape()[0]) => Ok(batch),
+                    _ => Err(Error::format("it does not hold the number of rows that it declares")),
+                }
             });
+            let first = left.start;
             left.start = batch.as_ref().map_or(left.end, |batch| first + batch.values.shape()[0]);
             if left.is_empty() {
                 batches = None;
@@ -164,7 +159,8 @@ impl Dataset {
 
     /// Gives `take` every batch in order, with the number of its first row, in bounded memory.
     pub fn stream(&self, mut take: impl FnMut(usize, Batch) -> Result<()>) -> Result<()> {
-        let (mut parts, most) = (self.parts().peekable(), 2 * threads::count()?);
+        let most = 2 * threads::count()?;
+        let mut parts = self.parts().peekable();
         while let Some(first) = parts.next() {
             let end = self.header().run_end(first.start, PARALLEL_BYTES);
             let further = std::iter::from_fn(|| parts.next_if(|part| part.end <= end));
@@ -192,30 +188,32 @@ impl Dataset {
         let mut values = shielded(&self.name, || {
             element_count(&header.shape).map_err(Error::format)?;
             // Each thread holds at least a row, and the labels are there twice while they are joined.
-            let (rows, held) = (header.rows() as u128, header.rows().min(threads::count()?));
+            let rows = header.rows() as u128;
+            let held = rows.min(threads::count()? as u128);
             let labels = header.labels.as_ref().map_or(0, Labels::row_bytes) as u128;
-            let bytes = (rows + held as u128) * header.row_bytes() as u128 + 2 * rows * labels;
+            let bytes = (rows + held) * header.row_bytes() as u128 + 2 * rows * labels;
             memory::require(bytes, "stream it with the command or a loader")?;
             Tensor::for_overwrite(header.dtype, &header.shape)
         })?;
-        let (mut rest, row_bytes) = (values.bytes_mut(), header.row_bytes());
+        let row_bytes = header.row_bytes();
+        let mut rest = values.bytes_mut();
         let tasks = self
             .parts()
             .map(|part| (rest.split_off_mut(..part.len() * row_bytes).unwrap_or_default(), part));
         let labels = threads::map(tasks, |(out, part)| {
-            let start = part.start;
-            let labels = self.batches(part).map(|batch| {
-                let (first, Batch { values, labels }) = batch?;
-                let bytes = values.bytes();
-                out[(first - start) * row_bytes..][..bytes.len()].copy_from_slice(bytes);
-                Ok(labels)
-            });
-            labels.collect::<Result<Vec<_>>>()
+            let mut labels = Vec::new();
+            for batch in self.batches(part.clone()) {
+                let (first, batch) = batch?;
+                let bytes = batch.values.bytes();
+                out[(first - part.start) * row_bytes..][..bytes.len()].copy_from_slice(bytes);
+                labels.extend(batch.labels);
+            }
+            Ok(labels)
         })?;
-        let labels = header.labels.clone().map(|mut all| {
-            labels.into_iter().flatten().flatten().for_each(|more| all.append(more));
-            all
-        });
-        Ok(Batch { values, labels })
+        let mut all = header.labels.clone();
+        if let Some(all) = &mut all {
+            labels.into_iter().flatten().for_each(|more| all.append(more));
+        }
+        Ok(Batch { values, labels: all })
     }
 }

@@ -37,22 +37,19 @@ impl Input {
         if let Ok(rows) = data.cast::<SparseRows>() {
             return Ok(Self::Sparse(ketflow::Sparse::Rows(rows.get().0.clone()), options));
         }
-        match arrow::take_stream(data) {
-            Some(stream) => arrow::read(data.py(), stream, &options).map(Self::Table),
-            None => match (Foreign::new(data)?, options.label.clone()) {
-                (Foreign::Host(tensor), _) => {
-                    Ok(Self::Tensor(tensor, (!reading.is_empty()).then_some(options)))
-                }
-                (Foreign::Cuda(tensor, _), None) if reading.is_empty() => {
-                    Ok(Self::Cuda(tensor, None))
-                }
-                (Foreign::Cuda(tensor, _), Some(Label::Values(labels))) if reading.len() == 1 => {
-                    Ok(Self::Cuda(tensor, Some(labels)))
-                }
-                _ => Err(PyValueError::new_err(
-                    "a tensor on a GPU takes no reading options; slice it, and give `label` as an array",
-                )),
-            },
+        if let Some(stream) = arrow::take_stream(data) {
+            return arrow::read(data.py(), stream, &options).map(Self::Table);
+        }
+        match (Foreign::new(data)?, options.label.clone(), reading.len()) {
+            (Foreign::Host(tensor), _, 0) => Ok(Self::Tensor(tensor, None)),
+            (Foreign::Host(tensor), ..) => Ok(Self::Tensor(tensor, Some(options))),
+            (Foreign::Cuda(tensor, _), _, 0) => Ok(Self::Cuda(tensor, None)),
+            (Foreign::Cuda(tensor, _), Some(Label::Values(labels)), 1) => {
+                Ok(Self::Cuda(tensor, Some(labels)))
+            }
+            _ => Err(PyValueError::new_err(
+                "a tensor on a GPU takes no reading options; slice it, and give `label` as an array",
+            )),
         }
     }
 

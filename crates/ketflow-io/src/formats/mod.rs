@@ -215,14 +215,10 @@ impl Format {
                 Kind::Set(open) => open(files, options),
             })
         };
-        match files.len() == 1 || matches!(self.kind, Kind::Set(_)) {
-            true => open(0, options),
-            false => Joined::open(
-                files.iter().map(|(name, _)| name.to_string()).collect(),
-                options,
-                open,
-            ),
+        if files.len() == 1 || matches!(self.kind, Kind::Set(_)) {
+            return open(0, options);
         }
+        Joined::open(&names, options, open)
     }
 
     pub(crate) fn sparse_header(self, source: &Source) -> Result<SparseHeader> {

@@ -1,9 +1,10 @@
 //! svmlight and LIBSVM: `label index:value ...`. A set of files shares one width and index base.
 
 use std::ops::Range;
+use std::str::FromStr;
 
 use ketflow_runtime::{Error, Result, memory, threads};
-use ketflow_tensor::{DType, SparseTensor, Tensor, TensorView};
+use ketflow_tensor::{DType, Element, SparseTensor, Tensor};
 
 use super::Opened;
 use crate::columns::MatrixColumns;
@@ -45,7 +46,8 @@ pub(super) fn recognise(start: &[u8]) -> bool {
 }
 
 /// What a chunk's lines say beside their features.
-struct Notes {
+#[derive(Default)]
+struct Summary {
     file: usize,
     lines: Vec<u64>,
     labels: Vec<String>,
@@ -53,6 +55,15 @@ struct Notes {
     zero: Option<u64>,
     /// The largest index, and its line.
     largest: Option<(usize, u64)>,
+}
+
+/// A chunk, the number of its first row, and its share of the coordinates and values.
+struct Task<'a> {
+    file: usize,
+    chunk: &'a Chunk,
+    first: usize,
+    coords: &'a mut [[i64; 2]],
+    values: &'a mut [f64],
 }
 
 pub(super) fn open(files: &[(&str, &Source)], options: &ReadOptions) -> Opened {
@@ -67,87 +78,73 @@ pub(super) fn open(files: &[(&str, &Source)], options: &ReadOptions) -> Opened {
     let texts = threads::map(files.iter(), |(name, source)| {
         shielded(name, || Text::survey(source, SYNTAX, Head::new(source)?.next, CHUNK_BYTES))
     })?;
-    let chunks = || {
-        texts
-            .iter()
-            .enumerate()
-            .flat_map(|(file, text)| text.chunks.iter().map(move |chunk| (file, chunk)))
-    };
-    let nnz = chunks().map(|(_, chunk)| chunk.items).sum();
-    let lines = chunks().map(|(_, chunk)| chunk.records as u128).sum::<u128>();
-    memory::require(nnz as u128 * ENTRY_BYTES + lines * LINE_BYTES, "read fewer rows at a time")?;
-    let (mut coords, mut values) =
-        (Tensor::for_overwrite(DType::I64, &[nnz, 2])?, Tensor::for_overwrite(DType::F64, &[nnz])?);
-    let (mut places, mut numbers, mut rows) = (
-        bytemuck::cast_slice_mut(coords.bytes_mut()),
-        bytemuck::cast_slice_mut(values.bytes_mut()),
-        0,
-    );
-    let tasks = chunks().map(|(file, chunk)| {
-        rows += chunk.records;
-        let out = (
-            places.split_off_mut(..chunk.items).unwrap_or_default(),
-            numbers.split_off_mut(..chunk.items).unwrap_or_default(),
-        );
-        (file, chunk, rows - chunk.records, out)
-    });
-    let notes = threads::map(tasks, |(file, chunk, first, out)| {
-        shielded(files[file].0, || parse(&texts[file], file, chunk, first, out))
+    let chunks = || texts.iter().flat_map(|text| &text.chunks);
+    let nnz = chunks().map(|chunk| chunk.items).sum();
+    let rows: usize = chunks().map(|chunk| chunk.records).sum();
+    let bytes = nnz as u128 * ENTRY_BYTES + rows as u128 * LINE_BYTES;
+    memory::require(bytes, "read fewer rows at a time")?;
+    let mut coords = Tensor::for_overwrite(DType::I64, &[nnz, 2])?;
+    let mut values = Tensor::for_overwrite(DType::F64, &[nnz])?;
+    let mut free_coords = bytemuck::cast_slice_mut(coords.bytes_mut());
+    let mut free_values = bytemuck::cast_slice_mut(values.bytes_mut());
+    let mut tasks = Vec::new();
+    let mut first = 0;
+    for (file, text) in texts.iter().enumerate() {
+        for chunk in &text.chunks {
+            let coords = free_coords.split_off_mut(..chunk.items).unwrap_or_default();
+            let values = free_values.split_off_mut(..chunk.items).unwrap_or_default();
+            tasks.push(Task { file, chunk, first, coords, values });
+            first += chunk.records;
+        }
+    }
+    let names: Vec<_> = files.iter().map(|(name, _)| name.to_string()).collect();
+    let summaries = threads::map(tasks.into_iter(), |task| {
+        shielded(&names[task.file], || parse(&texts[task.file], task))
     })?;
 
     let base = if options.index_base.is_some() { options.index_base } else { stated_base(files)? };
-    let (base, width) = base_and_width(&notes, base, options.features)
-        .map_err(|(file, error)| error.in_file(files[file].0))?;
-    bytemuck::cast_slice_mut::<u8, [i64; 2]>(coords.bytes_mut())
-        .iter_mut()
-        .for_each(|place| place[1] -= base as i64);
-    let mut rows = MatrixColumns::select(
-        SparseReader::of_file(SparseTensor::new(coords, values, &[rows, width]))?,
-        options,
-    )?;
-    let places =
-        notes.iter().flat_map(|notes| notes.lines.iter().map(|&line| (notes.file, line))).collect();
-    if options.label.is_none() {
-        rows = Labelled::wrap(
-            rows,
-            typed(notes.into_iter().flat_map(|notes| notes.labels).collect())?,
-            "it",
-        )?;
+    let (base, width) = base_and_width(&summaries, &names, base, options.features)?;
+    for [_, index] in bytemuck::cast_slice_mut::<u8, [i64; 2]>(coords.bytes_mut()) {
+        *index -= base as i64;
     }
-    Ok(Box::new(Located {
-        header: Header { index_base: Some(base), ..rows.header().clone() },
-        rows,
-        places,
-        names: files.iter().map(|(name, _)| name.to_string()).collect(),
-    }))
+    let matrix = SparseReader::of_file(SparseTensor::new(coords, values, &[rows, width]))?;
+    let mut rows = MatrixColumns::select(matrix, options)?;
+    let mut places = Vec::new();
+    let mut labels = Vec::new();
+    for summary in summaries {
+        places.extend(summary.lines.iter().map(|&line| (summary.file, line)));
+        labels.extend(summary.labels);
+    }
+    if options.label.is_none() {
+        rows = Labelled::wrap(rows, typed(labels), "it")?;
+    }
+    let header = Header { index_base: Some(base), ..rows.header().clone() };
+    Ok(Box::new(Located { header, rows, places, names }))
 }
 
-fn parse(
-    text: &Text,
-    file: usize,
-    chunk: &Chunk,
-    first: usize,
-    (places, numbers): (&mut [[i64; 2]], &mut [f64]),
-) -> Result<Notes> {
-    let mut notes =
-        Notes { file, lines: Vec::new(), labels: Vec::new(), zero: None, largest: None };
-    let mut out = places.iter_mut().zip(numbers);
-    text.parse(chunk, |record, line, fields| -> Result<(), Fault> {
-        let label = take_label(fields);
-        notes
-            .labels
-            .push(String::from_utf8(label.to_vec()).map_err(|_| "the label is not UTF-8 text")?);
-        notes.lines.push(line);
+fn parse(text: &Text, task: Task) -> Result<Summary> {
+    let mut summary = Summary { file: task.file, ..Summary::default() };
+    let mut entries = task.coords.iter_mut().zip(task.values);
+    text.parse(task.chunk, |record, line, fields| -> Result<(), Fault> {
+        let label =
+            str::from_utf8(take_label(fields)).map_err(|_| "the label is not UTF-8 text")?;
+        summary.labels.push(label.to_owned());
+        summary.lines.push(line);
         while !fields.is_done() {
-            let (index, value) = (fields.pair_index()?, f64::take(fields)?);
-            let (place, number) = out.next().ok_or("the file changed while it was being read")?;
-            (*place, *number) = ([(first + record) as i64, index as i64], value);
-            notes.zero = notes.zero.or((index == 0).then_some(line));
-            notes.largest = notes.largest.max(Some((index, line)));
+            let index = fields.pair_index()?;
+            let number = f64::take(fields)?;
+            let (coords, value) =
+                entries.next().ok_or("the file changed while it was being read")?;
+            *coords = [(task.first + record) as i64, index as i64];
+            *value = number;
+            if index == 0 {
+                summary.zero.get_or_insert(line);
+            }
+            summary.largest = summary.largest.max(Some((index, line)));
         }
         Ok(())
     })?;
-    Ok(notes)
+    Ok(summary)
 }
 
 /// The index base that scikit-learn notes in the comment at the top, if any file has that.
@@ -173,52 +170,42 @@ fn stated_base(files: &[(&str, &Source)]) -> Result<Option<usize>> {
     Ok(first.map(|(base, _)| base))
 }
 
-/// Fails with the number of the file at fault.
 fn base_and_width(
-    notes: &[Notes],
+    summaries: &[Summary],
+    names: &[String],
     base: Option<usize>,
     features: Option<usize>,
-) -> Result<(usize, usize), (usize, Error)> {
-    let zero = notes.iter().find_map(|notes| Some((notes.file, notes.zero?)));
+) -> Result<(usize, usize)> {
+    let zero = summaries.iter().find_map(|summary| Some((summary.file, summary.zero?)));
     let base = base.unwrap_or(usize::from(zero.is_none()));
     if let (1, Some((file, line))) = (base, zero) {
-        return Err((
-            file,
-            at_line(line, "an index is 0, and `index_base` is 1 or a comment says so"),
-        ));
+        let cause = "an index is 0, and `index_base` is 1 or a comment says so";
+        return Err(at_line(line, cause).in_file(&names[file]));
     }
-    let largest = notes.iter().filter_map(|notes| Some((notes.largest?, notes.file))).max();
-    match (largest, features) {
-        (Some(((index, line), file)), Some(features)) if index - base >= features => Err((
-            file,
-            at_line(
-                line,
-                format!(
-                    "the index {index} is beyond the {features} `features`, counted from {base}"
-                ),
-            ),
-        )),
-        (_, Some(features)) => Ok((base, features)),
-        (largest, None) => Ok((base, largest.map_or(0, |((index, _), _)| index + 1 - base))),
+    let largest = summaries.iter().filter_map(|summary| Some((summary.largest?, summary.file)));
+    let Some(((index, line), file)) = largest.max() else {
+        return Ok((base, features.unwrap_or(0)));
+    };
+    let width = features.unwrap_or(index + 1 - base);
+    if index - base >= width {
+        let cause =
+            format!("the index {index} is beyond the {width} `features`, counted from {base}");
+        return Err(at_line(line, cause).in_file(&names[file]));
     }
+    Ok((base, width))
 }
 
-/// Integers if all labels are, else floats if that rounds none, else text such as `1,3` for several classes.
-fn typed(labels: Vec<String>) -> Result<Labels> {
-    fn numbers<T: ketflow_tensor::Element + std::str::FromStr>(
-        labels: &[String],
-    ) -> Option<Result<Labels>> {
+/// Integers, or else floats if that rounds none, or else text, such as `1,3` for several classes.
+fn typed(labels: Vec<String>) -> Labels {
+    fn numbers<T: Element + FromStr>(labels: &[String]) -> Option<Labels> {
         let numbers: Vec<T> =
             labels.iter().map(|label| label.parse().ok()).collect::<Option<_>>()?;
-        Some(
-            TensorView::from_slice(&numbers, &[numbers.len()]).map(|view| Labels::from_view(&view)),
-        )
+        let bytes = bytemuck::cast_slice(&numbers).to_vec();
+        Some(Labels::Numbers { dtype: T::DTYPE, shape: vec![labels.len()], bytes })
     }
-    let is_long = |label: &String| {
-        label.parse::<i128>().is_ok_and(|integer| integer as f64 as i128 != integer)
-    };
+    let is_long = |label: &String| label.parse().is_ok_and(|n: i128| n as f64 as i128 != n);
     let floats = || if labels.iter().any(is_long) { None } else { numbers::<f64>(&labels) };
-    numbers::<i64>(&labels).or_else(floats).unwrap_or(Ok(Labels::Text(labels)))
+    numbers::<i64>(&labels).or_else(floats).unwrap_or(Labels::Text(labels))
 }
 
 /// Rows that know their file and line.

@@ -133,14 +133,8 @@ impl Column {
     }
 
     pub fn no_labels(&self) -> Labels {
-        match self.dtype {
-            Some(dtype) => Labels::Numbers {
-                dtype,
-                shape: [vec![0], self.shape()].concat(),
-                bytes: Vec::new(),
-            },
-            None => Labels::Text(Vec::new()),
-        }
+        let Some(dtype) = self.dtype else { return Labels::Text(Vec::new()) };
+        Labels::Numbers { dtype, shape: [vec![0], self.shape()].concat(), bytes: Vec::new() }
     }
 
     pub fn labels(&self, first: usize, array: &ArrayRef) -> Result<Labels> {
@@ -149,11 +143,8 @@ impl Column {
             return self.texts(first, &leaves).map(Labels::Text);
         }
         let shape = [vec![array.len()], self.shape()].concat();
-        self.in_logical_order(array.len(), &leaves, |dtype, bytes| Labels::Numbers {
-            dtype,
-            shape,
-            bytes: bytes.to_vec(),
-        })
+        let labels = |dtype, bytes: &[u8]| Labels::Numbers { dtype, shape, bytes: bytes.to_vec() };
+        self.in_logical_order(array.len(), &leaves, labels)
     }
 
     fn texts(&self, first: usize, array: &ArrayRef) -> Result<Vec<String>> {
@@ -194,13 +185,8 @@ impl Column {
             return Ok(take(dtype, &numbers));
         };
         let shape = [&[rows], &shape[..]].concat();
-        let stored = TensorView::new(
-            dtype,
-            &shape,
-            &TensorView::row_major_strides(dtype, &shape),
-            &numbers,
-            0,
-        )?;
+        let strides = TensorView::row_major_strides(dtype, &shape);
+        let stored = TensorView::new(dtype, &shape, &strides, &numbers, 0)?;
         let axes: Vec<_> = [0].into_iter().chain(axes.iter().map(|axis| axis + 1)).collect();
         Ok(take(dtype, stored.permute(&axes)?.to_tensor()?.bytes()))
     }
@@ -212,7 +198,8 @@ impl Column {
         array: &ArrayRef,
         refuse_nulls: Option<&str>,
     ) -> Result<ArrayRef> {
-        let (mut array, mut per_row) = (lists::plain(array)?, 1);
+        let mut array = lists::plain(array)?;
+        let mut per_row = 1;
         let mut lengths = self.lengths.iter().map(|length| length.unwrap_or(0));
         loop {
             if array.data_type().is_null() {
@@ -223,17 +210,15 @@ impl Column {
                 && let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0)
             {
                 let item = nulls.iter().position(|valid| !valid).unwrap_or(0);
-                return Err(fault(
-                    item,
-                    &format!("has a null (which is how pandas stores NaN too); {way_out}"),
-                ));
+                let cause = format!("has a null (which is how pandas stores NaN too); {way_out}");
+                return Err(fault(item, &cause));
             }
             let Some(length) = lengths.next() else { return Ok(array) };
-            let items = match spark::is_vector(array.data_type()) {
-                true => spark::densify(&array, length, &fault),
-                false => Lists::new(&array).flatten(length, &fault),
+            array = if spark::is_vector(array.data_type()) {
+                spark::densify(&array, length, &fault)?
+            } else {
+                lists::plain(&Lists::new(&array).flatten(length, &fault)?)?
             };
-            array = lists::plain(&items?)?;
             per_row *= length.max(1);
         }
     }

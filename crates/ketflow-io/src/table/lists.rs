@@ -103,11 +103,8 @@ impl<'a> Lists<'a> {
             _ => {
                 let lists = array.as_fixed_size_list();
                 let length = lists.value_length() as usize;
-                Self {
-                    array,
-                    values: lists.values(),
-                    items: Box::new(move |row| row * length..(row + 1) * length),
-                }
+                let items = Box::new(move |row| row * length..(row + 1) * length);
+                Self { array, values: lists.values(), items }
             }
         }
     }
@@ -119,7 +116,8 @@ impl<'a> Lists<'a> {
 
     /// `length` items for each list, in order. A null list gives null items, whatever lies under it.
     pub fn flatten(&self, length: usize, fault: Fault) -> Result<ArrayRef> {
-        let (rows, nulls) = (self.array.len(), self.array.nulls());
+        let rows = self.array.len();
+        let nulls = self.array.nulls();
         let start = if rows == 0 { 0 } else { self.items(0).start };
         let items = |row| nulls.is_none_or(|nulls| nulls.is_valid(row)).then(|| self.items(row));
         let mut in_place = true;

@@ -57,15 +57,15 @@ pub fn first_length(array: &ArrayRef) -> Option<usize> {
 pub fn densify(array: &ArrayRef, length: usize, fault: Fault) -> Result<ArrayRef> {
     require_room(array.len(), length)?;
     let vectors = Vectors::new(array);
-    let (indices, values) = (vectors.indices.values, vectors.values.values);
-    let (indices, values) =
-        (indices.as_primitive::<Int32Type>(), values.as_primitive::<Float64Type>());
+    let indices = vectors.indices.values.as_primitive::<Int32Type>();
+    let values = vectors.values.values.as_primitive::<Float64Type>();
     let mut dense = vec![0.0; array.len() * length];
     for row in (0..array.len()).filter(|&row| array.is_valid(row)) {
         if vectors.length(row) != length {
             return Err(fault(row, &ragged(vectors.length(row), length)));
         }
-        let (out, items) = (&mut dense[row * length..][..length], vectors.values.items(row));
+        let out = &mut dense[row * length..][..length];
+        let items = vectors.values.items(row);
         let damaged = || fault(row, "has a damaged Spark vector");
         if values.null_count() > 0 && items.clone().any(|item| values.is_null(item)) {
             return Err(damaged());

@@ -5,12 +5,11 @@ use std::path::Path;
 use ketflow_runtime::{Error, Result};
 use ketflow_tensor::{Layout, SparseTensor};
 
-use super::parquet::ParquetWriter;
-use super::{AtomicFile, NpyType, NpyWriter, NpzWriter, SpooledArray, ending, sparse};
+use super::{AtomicFile, NpyType, NpyWriter, NpzWriter, SpooledArray, ending, parquet, sparse};
 use crate::{Batch, Dataset, Header, Label, ReadOptions, Sparse, SparseBatch};
 
 /// Gives a writer every batch in order.
-type Feed<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Batch) -> Result<()>) -> Result<()>;
+pub(super) type Batches<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Batch) -> Result<()>) -> Result<()>;
 
 impl Dataset {
     /// Writes the data to a `.npy`, `.npz`, `.parquet`, `.mtx` or `.tns` file.
@@ -26,38 +25,34 @@ impl Dataset {
         let ending = ending(path, &["npy", "npz", "parquet", "mtx", "tns"])?;
         self.refuse_as_output(path)?;
         let mut header = self.header().clone();
-        let shape = layout.map(|layout| layout.shape(&header.shape)).transpose()?;
+        if let Some(layout) = layout {
+            header.shape = layout.shape(&header.shape)?;
+        }
         let layout = layout.filter(|layout| !layout.axes().is_sorted());
-        if let (Some(layout), Some(shape)) = (layout, shape) {
-            if layout.axes()[0] != 0 || header.entries.is_some() {
+        if let Some(layout) = layout {
+            if layout.axes()[0] != 0 || header.entries.is_some() || matches!(ending, "mtx" | "tns")
+            {
                 return self.permuted(layout)?.write(path, None, progress);
             }
-            (header.shape, header.columns) = (shape, Vec::new());
+            header.columns.clear();
         }
-        let feed: Feed = &mut |push| {
-            self.stream(|_, Batch { values, labels }| {
+        let batches: Batches = &mut |push| {
+            self.stream(|_, Batch { mut values, labels }| {
                 progress(values.shape()[0]);
-                let values = match layout {
-                    Some(layout) => layout.apply(&values.view())?.to_tensor()?,
-                    None => values,
-                };
+                if let Some(layout) = layout {
+                    values = layout.apply(&values.view())?.to_tensor()?;
+                }
                 push(Batch { values: values.in_numpy()?, labels })
             })
         };
-        let dense = || {
-            self.read()?.values.permute(
-                &layout
-                    .map_or(Vec::from_iter(0..header.shape.len()), |layout| layout.axes().into()),
-            )
-        };
         AtomicFile::write(path, |file| match (ending, self.sparse()?) {
-            ("npy", _) => write_npy(file, &header, feed),
-            ("parquet", _) => write_parquet(file, &header, feed),
-            ("npz", None) => write_npz(file, &header, feed),
+            ("npy", _) => write_npy(file, &header, batches),
+            ("parquet", _) => parquet::write(file.file(), &header, batches),
+            ("npz", None) => write_npz(file, &header, batches),
             ("npz", Some(all)) => sparse::npz(file, &all.values.to_tensor()?, all.labels.as_ref()),
-            ("mtx", None) => sparse::dense_mtx(file, &dense()?),
+            ("mtx", None) => sparse::dense_mtx(file, &self.read()?.values),
             ("mtx", Some(all)) => sparse::mtx(file, &all.values.to_tensor()?),
-            (_, None) => sparse::tns(file, &SparseTensor::from_dense(&dense()?.view())?),
+            (_, None) => sparse::tns(file, &SparseTensor::from_dense(&self.read()?.values.view())?),
             (_, Some(all)) => sparse::tns(file, &all.values.to_tensor()?),
         })
     }
@@ -68,40 +63,34 @@ impl Dataset {
             return Err(Error::Data("labels belong to axis 0, which the layout moves".into()));
         }
         let Some(SparseBatch { values, labels }) = self.sparse()? else {
-            return Self::from_tensor(
-                self.read()?.values.permute(layout.axes())?,
-                &ReadOptions::default(),
-            );
+            let values = self.read()?.values.permute(layout.axes())?;
+            return Self::from_tensor(values, &ReadOptions::default());
         };
         let options = ReadOptions { label: labels.map(Label::Values), ..ReadOptions::default() };
         Self::from_sparse(Sparse::Tensor(values.to_tensor()?.transpose(layout.axes())?), &options)
     }
 }
 
-fn write_npy(file: &AtomicFile, header: &Header, feed: Feed) -> Result<()> {
-    let mut npy =
-        NpyWriter::new(file.file(), NpyType::like(header.dtype.in_numpy(), &header.shape))?;
-    feed(&mut |batch| npy.push(batch.values.shape()[0], batch.values.bytes()))?;
+fn write_npy(file: &AtomicFile, header: &Header, batches: Batches) -> Result<()> {
+    let array = NpyType::like(header.dtype.in_numpy(), &header.shape);
+    let mut npy = NpyWriter::new(file.file(), array)?;
+    batches(&mut |batch| npy.push(batch.values.shape()[0], batch.values.bytes()))?;
     npy.finish()
 }
 
-fn write_npz(file: &AtomicFile, header: &Header, feed: Feed) -> Result<()> {
+fn write_npz(file: &AtomicFile, header: &Header, batches: Batches) -> Result<()> {
     let mut npz = NpzWriter::new(file.file(), "")?;
     let mut labels =
         header.labels.as_ref().map(|like| SpooledArray::for_labels(file, like)).transpose()?;
     npz.start("values", &NpyType::like(header.dtype.in_numpy(), &header.shape), header.rows())?;
-    feed(&mut |batch| {
+    batches(&mut |batch| {
         if let (Some(spool), Some(more)) = (&mut labels, &batch.labels) {
             spool.push_labels(more)?;
         }
         npz.push(batch.values.bytes())
     })?;
-    labels.map_or(Ok(()), |labels| npz.add("labels", labels))?;
+    if let Some(labels) = labels {
+        npz.add("labels", labels)?;
+    }
     npz.finish()
-}
-
-fn write_parquet(file: &AtomicFile, header: &Header, feed: Feed) -> Result<()> {
-    let mut parquet = ParquetWriter::new(file.file(), header)?;
-    feed(&mut |batch| parquet.push(batch))?;
-    parquet.finish()
 }

@@ -8,7 +8,7 @@ mod stored;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, make_array};
 use arrow_ipc::{DictionaryBatch, Message, MetadataVersion, root_as_message};
 use arrow_schema::Schema;
 use ketflow_runtime::{Error, Result, interrupt, memory, steps};
@@ -36,6 +36,7 @@ struct Ipc {
 
 struct StoredBatch {
     offset: u64,
+    rows: i64,
     compressed: bool,
     dictionary_set: usize,
 }
@@ -52,7 +53,15 @@ pub(super) fn recognise(start: &[u8]) -> bool {
 }
 
 pub(super) fn open(source: &Source) -> Result<Box<dyn Records>> {
-    Ok(Box::new(Ipc::new(source)?))
+    let start = source.read_at_most(0, FILE_MAGIC.len())?;
+    if start.starts_with(b"FEA1") {
+        return Err(Error::format(
+            "it is in Feather version 1; save it again with a current pyarrow",
+        ));
+    }
+    let mut ipc = if *start == *FILE_MAGIC { Ipc::file(source)? } else { Ipc::stream(source)? };
+    ipc.ends = table::running_totals(ipc.batches.iter().map(|batch| batch.rows))?;
+    Ok(Box::new(ipc))
 }
 
 impl Frame {
@@ -68,7 +77,8 @@ impl Frame {
             at += 4;
             source.read_into(at, &mut len)?;
         }
-        let (start, len) = (at + 4, u64::from(u32::from_le_bytes(len)));
+        let start = at + 4;
+        let len = u64::from(u32::from_le_bytes(len));
         if len == 0 {
             return Ok(None);
         }
@@ -87,59 +97,21 @@ fn no_batch(offset: u64) -> Error {
     Error::format(format!("the message at byte {offset} is no record batch"))
 }
 
-fn schema(stored: Option<arrow_ipc::Schema>) -> Result<Schema> {
-    match stored {
-        Some(schema) if schema.endianness().equals_to_target_endianness() => {
-            arrow_ipc::convert::try_fb_to_schema(schema).map_err(damaged)
-        }
-        _ => Err(Error::format("it has no Arrow schema, or a big-endian one")),
-    }
-}
-
 impl Ipc {
-    fn new(source: &Source) -> Result<Self> {
-        let start = source.read_at_most(0, FILE_MAGIC.len())?;
-        if start.starts_with(b"FEA1") {
-            return Err(Error::format(
-                "it is in Feather version 1; save it again with a current pyarrow",
-            ));
-        }
-        let mut lengths = Vec::new();
-        let empty = |schema| Self {
+    fn new(source: &Source, schema: Option<arrow_ipc::Schema>) -> Result<Self> {
+        let schema = schema
+            .filter(|schema| schema.endianness().equals_to_target_endianness())
+            .ok_or_else(|| Error::format("it has no Arrow schema, or a big-endian one"))?;
+        Ok(Self {
             source: source.clone(),
-            schema,
+            schema: arrow_ipc::convert::try_fb_to_schema(schema).map_err(damaged)?,
             batches: Vec::new(),
             dictionaries: vec![Dictionaries::new()],
             ends: Vec::new(),
-        };
-        let mut ipc;
-        if *start == *FILE_MAGIC {
-            let (schema, offsets) = Self::footer(source)?;
-            ipc = empty(schema);
-            for offset in offsets {
-                ipc.index(offset, &mut lengths)?.ok_or_else(|| no_batch(offset))?;
-            }
-        } else {
-            let first =
-                Frame::read(source, 0)?.ok_or_else(|| Error::format("not an Arrow file"))?;
-            ipc = empty(schema(message(&first.metadata)?.header_as_schema())?);
-            let mut end = first.end;
-            while let Some(next) = ipc.index(end, &mut lengths)? {
-                end = next;
-            }
-            // The end marker may be followed by padding.
-            let rest = source.read_at_most(end, 64)?;
-            if rest.iter().skip(CONTINUATION.len()).any(|&byte| byte != 0) {
-                return Err(Error::format(format!(
-                    "its stream ends at byte {end}, and more follows; save one stream to a file, so that no row is lost"
-                )));
-            }
-        }
-        Ok(Self { ends: table::running_totals(lengths.into_iter())?, ..ipc })
+        })
     }
 
-    /// The schema, and where the dictionaries and then the record batches are.
-    fn footer(source: &Source) -> Result<(Schema, Vec<u64>)> {
+    fn file(source: &Source) -> Result<Self> {
         let cut = || Error::format("cut short or damaged: its Arrow footer is missing");
         let end = source.len().checked_sub(10).ok_or_else(cut)?;
         let mut tail = [0; 10];
@@ -147,41 +119,52 @@ impl Ipc {
         let len = arrow_ipc::reader::read_footer_length(tail).map_err(|_| cut())? as u64;
         let bytes = source.read(end.checked_sub(len).ok_or_else(cut)?, len)?;
         let footer = arrow_ipc::root_as_footer(&bytes).map_err(|_| cut())?;
-        let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
-        Ok((schema(footer.schema())?, blocks.map(|block| block.offset() as u64).collect()))
+        let mut ipc = Self::new(source, footer.schema())?;
+        for block in footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten() {
+            let offset = block.offset() as u64;
+            ipc.index(offset)?.ok_or_else(|| no_batch(offset))?;
+        }
+        Ok(ipc)
     }
 
-    /// Notes the message at `offset`, and gives the offset after it.
-    fn index(&mut self, offset: u64, lengths: &mut Vec<i64>) -> Result<Option<u64>> {
+    fn stream(source: &Source) -> Result<Self> {
+        let first = Frame::read(source, 0)?.ok_or_else(|| Error::format("not an Arrow file"))?;
+        let mut ipc = Self::new(source, message(&first.metadata)?.header_as_schema())?;
+        let mut end = first.end;
+        while let Some(next) = ipc.index(end)? {
+            end = next;
+        }
+        // The end marker may be followed by padding.
+        if source.read_at_most(end, 64)?.iter().skip(CONTINUATION.len()).any(|&byte| byte != 0) {
+            return Err(Error::format(format!(
+                "its stream ends at byte {end}, and more follows; save one stream to a file, so that no row is lost"
+            )));
+        }
+        Ok(ipc)
+    }
+
+    /// Records the message at `offset`, and gives the offset after it.
+    fn index(&mut self, offset: u64) -> Result<Option<u64>> {
         interrupt::poll()?;
         let Some(frame) = Frame::read(&self.source, offset)? else { return Ok(None) };
         let message = message(&frame.metadata)?;
-        if let Some(batch) = message.header_as_record_batch() {
-            let compressed = batch.compression().is_some();
-            if !compressed && batch.length() as u64 / 8 > frame.body.len() && !self.may_be_empty() {
-                return Err(Error::format(
-                    "a record batch declares more rows than it has bytes for",
-                ));
-            }
-            if batch
-                .nodes()
-                .into_iter()
-                .flatten()
-                .next()
-                .is_some_and(|first| first.length() != batch.length())
-            {
-                return Err(Error::format(
-                    "a record batch and its first column differ in their number of rows",
-                ));
-            }
-            lengths.push(batch.length());
-            let dictionary_set = self.dictionaries.len() - 1;
-            self.batches.push(StoredBatch { offset, compressed, dictionary_set });
-        } else if let Some(batch) = message.header_as_dictionary_batch() {
+        if let Some(batch) = message.header_as_dictionary_batch() {
             self.add_dictionary(batch, &frame.body, message.version())?;
-        } else {
-            return Err(no_batch(offset));
+            return Ok(Some(frame.end));
         }
+        let batch = message.header_as_record_batch().ok_or_else(|| no_batch(offset))?;
+        let rows = batch.length();
+        let compressed = batch.compression().is_some();
+        if !compressed && rows as u64 / 8 > frame.body.len() && !self.may_be_empty() {
+            return Err(Error::format("a record batch declares more rows than it has bytes for"));
+        }
+        let first_column = batch.nodes().and_then(|nodes| nodes.iter().next());
+        if first_column.is_some_and(|column| column.length() != rows) {
+            let cause = "a record batch and its first column differ in their number of rows";
+            return Err(Error::format(cause));
+        }
+        let dictionary_set = self.dictionaries.len() - 1;
+        self.batches.push(StoredBatch { offset, rows, compressed, dictionary_set });
         Ok(Some(frame.end))
     }
 
@@ -242,10 +225,7 @@ impl Records for Ipc {
         let body = Body::new(batch, message.version(), frame.body, dictionaries);
         let stored = body.columns(&self.schema, columns)?;
         Ok(Box::new(steps(rows, step).map(move |rows| {
-            stored
-                .iter()
-                .map(|column| column.load(rows.clone()).map(arrow_array::make_array))
-                .collect()
+            stored.iter().map(|column| Ok(make_array(column.load(rows.clone())?))).collect()
         })))
     }
 }

@@ -73,42 +73,43 @@ impl<'a> Body<'a> {
         for (position, field) in schema.fields().iter().enumerate() {
             let is_wanted = wanted.get(columns.len()) == Some(&position);
             let array = self.array(field, is_wanted)?;
-            columns.extend(is_wanted.then_some(array));
+            if is_wanted {
+                columns.push(array);
+            }
         }
         Ok(columns)
     }
 
     fn array(&mut self, field: &Field, wanted: bool) -> Result<Stored> {
         use DataType::*;
-        let (node, data_type) = (self.nodes.next().ok_or_else(inconsistent)?, field.data_type());
+        let node = self.nodes.next().ok_or_else(inconsistent)?;
+        let data_type = field.data_type();
         let layout = layout(data_type);
         let has_nulls = wanted && node.null_count() > 0;
         // Before Arrow 1.0, unions had a validity buffer too.
         let has_validity = layout.can_contain_null_mask
             || (matches!(data_type, Union(..)) && self.version < MetadataVersion::V5);
-        let validity = has_validity.then(|| self.buffer(has_nulls)).transpose()?;
+        let validity = if has_validity { Some(self.buffer(has_nulls)?) } else { None };
         let buffers = layout.buffers.iter().map(|_| self.buffer(wanted)).collect::<Result<_>>()?;
         let mut shared = Vec::new();
-        for _ in 0..if layout.variadic {
-            self.variadic_counts.next().ok_or_else(inconsistent)?
-        } else {
-            0
-        } {
-            let text = self.buffer(wanted)?;
-            shared.extend(wanted.then(|| read(&text, 0..text.len() as usize, 1)).transpose()?);
+        if layout.variadic {
+            for _ in 0..self.variadic_counts.next().ok_or_else(inconsistent)? {
+                let text = self.buffer(wanted)?;
+                if wanted {
+                    shared.push(read(&text, 0..text.len() as usize, 1)?);
+                }
+            }
         }
         let children: Vec<&Field> = match data_type {
-            List(item)
-            | LargeList(item)
-            | ListView(item)
-            | LargeListView(item)
-            | FixedSizeList(item, _)
-            | Map(item, _) => vec![item],
+            List(item) | LargeList(item) | ListView(item) | LargeListView(item) => vec![item],
+            FixedSizeList(item, _) | Map(item, _) => vec![item],
             Struct(fields) => fields.iter().map(AsRef::as_ref).collect(),
             Union(fields, _) => fields.iter().map(|(_, field)| field.as_ref()).collect(),
             RunEndEncoded(ends, values) => vec![ends, values],
             _ => Vec::new(),
         };
+        let children = children.into_iter().map(|child| self.array(child, wanted));
+        let children = children.collect::<Result<_>>()?;
         #[allow(deprecated, reason = "nothing else tells which dictionary a stored field uses")]
         let dictionary = match data_type {
             Dictionary(_, values) => {
@@ -123,10 +124,7 @@ impl<'a> Body<'a> {
             validity: validity.filter(|_| has_nulls),
             buffers,
             shared,
-            children: children
-                .into_iter()
-                .map(|child| self.array(child, wanted))
-                .collect::<Result<_>>()?,
+            children,
             dictionary,
         })
     }
@@ -181,11 +179,8 @@ fn read(source: &Source, items: Range<usize>, size: usize) -> Result<Buffer> {
 }
 
 fn read_bits(source: &Source, bits: Range<usize>) -> Result<BooleanBuffer> {
-    Ok(BooleanBuffer::new(
-        read(source, bits.start / 8..bits.end.div_ceil(8), 1)?,
-        bits.start % 8,
-        bits.len(),
-    ))
+    let bytes = read(source, bits.start / 8..bits.end.div_ceil(8), 1)?;
+    Ok(BooleanBuffer::new(bytes, bits.start % 8, bits.len()))
 }
 
 /// Offsets or sizes of 4 or 8 bytes.
@@ -201,9 +196,9 @@ fn read_counts(source: &Source, items: Range<usize>, size: usize) -> Result<Vec<
 /// Offsets counted from `base`, in `size` bytes each.
 fn rebased(offsets: &[usize], base: usize, size: usize) -> Buffer {
     let mut buffer = MutableBuffer::new(offsets.len() * size);
-    offsets
-        .iter()
-        .for_each(|offset| buffer.extend_from_slice(&(offset - base).to_le_bytes()[..size]));
+    for offset in offsets {
+        buffer.extend_from_slice(&(offset - base).to_le_bytes()[..size]);
+    }
     buffer.into()
 }
 
@@ -220,7 +215,8 @@ impl Stored {
             Some(BufferSpec::FixedWidth { byte_width, .. }) => *byte_width,
             _ => 0,
         };
-        let (mut buffers, mut items) = (Vec::new(), rows.clone());
+        let mut buffers = Vec::new();
+        let mut items = rows.clone();
         match &self.data_type {
             RunEndEncoded(..) => return self.load_runs(rows),
             Null | Struct(_) => {}
@@ -236,9 +232,9 @@ impl Stored {
                 }
                 items = offsets[0]..offsets[rows.len()];
                 buffers.push(rebased(&offsets, items.start, size));
-                buffers.extend(
-                    self.buffers.get(1).map(|text| read(text, items.clone(), 1)).transpose()?,
-                );
+                if let Some(text) = self.buffers.get(1) {
+                    buffers.push(read(text, items.clone(), 1)?);
+                }
             }
             ListView(_) | LargeListView(_) => {
                 let offsets = read_counts(&self.buffers[0], rows.clone(), size)?;
@@ -247,18 +243,14 @@ impl Stored {
                 items = offsets.iter().copied().min().unwrap_or(0)..ends.max().unwrap_or(0);
                 buffers = vec![rebased(&offsets, items.start, size), rebased(&sizes, 0, size)];
             }
-            _ => buffers.push(read(
-                self.buffers.first().ok_or_else(inconsistent)?,
-                rows.clone(),
-                size,
-            )?),
+            _ => {
+                let values = self.buffers.first().ok_or_else(inconsistent)?;
+                buffers.push(read(values, rows.clone(), size)?);
+            }
         }
         buffers.extend(self.shared.iter().cloned());
-        let mut children = self
-            .children
-            .iter()
-            .map(|child| child.load(items.clone()))
-            .collect::<Result<Vec<_>>>()?;
+        let children = self.children.iter().map(|child| child.load(items.clone()));
+        let mut children = children.collect::<Result<Vec<_>>>()?;
         children.extend(self.dictionary.as_ref().map(|values| values.to_data()));
         let validity =
             self.validity.as_ref().map(|bits| read_bits(bits, rows.clone())).transpose()?;

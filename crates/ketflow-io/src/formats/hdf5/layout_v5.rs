@@ -2,6 +2,9 @@
 //!
 //! It has the fields of version 4. Only the sizes in the chunk index are wider, and the index
 //! states their width itself. So an object header is shown to the library with a 4 for the 5.
+//!
+//! This is needed as of hdf5-pure 0.48, which has no setting for it either. Its checksum function
+//! is not public API, which is why the version is pinned.
 
 use hdf5_pure_format::__private::jenkins_lookup3;
 

@@ -22,6 +22,7 @@ use crate::source::Source;
 use crate::{Labels, Nulls};
 
 pub(super) const MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
+const BOOL: [(&str, &[u8]); 2] = [("FALSE", &[0]), ("TRUE", &[1])];
 /// Links can form cycles, so a listing must end somewhere.
 const MOST_LISTED: usize = 100_000;
 const DEEPEST_GROUP: usize = 32;
@@ -176,17 +177,15 @@ impl Container for Hdf5 {
 
     fn other_labels(&self, key: &str) -> Result<Option<Labels>> {
         let dataset = self.dataset(key)?;
-        match (dataset.dtype(), dataset.shape().as_deref()) {
-            (Ok(hdf5_pure::DType::String), Ok(&[count])) => self.texts(&dataset, count, false),
-            (Ok(hdf5_pure::DType::VariableLengthString), Ok(&[count])) => {
-                self.texts(&dataset, count, true)
-            }
-            // A missing label is an error, whatever `nulls` says.
-            _ => Labels::from_tensor(
-                &crate::Dataset::from_reader(self.numbers(key, Nulls::Error)?).read()?.values,
-            ),
+        let dtype = dataset.dtype();
+        let is_in_heap = matches!(dtype, Ok(hdf5_pure::DType::VariableLengthString));
+        let is_text = is_in_heap || matches!(dtype, Ok(hdf5_pure::DType::String));
+        if is_text && let Ok(&[count]) = dataset.shape().as_deref() {
+            return self.texts(&dataset, count, is_in_heap).map(Some);
         }
-        .map(Some)
+        // A missing label is an error, whatever `nulls` says.
+        let numbers = crate::Dataset::from_reader(self.numbers(key, Nulls::Error)?);
+        Labels::from_tensor(&numbers.read()?.values).map(Some)
     }
 }
 
@@ -194,13 +193,9 @@ impl Container for Hdf5 {
 fn is_from_matlab(attributes: &HashMap<String, AttrValue>) -> Result<bool> {
     let Some(class) = attributes.get("MATLAB_class") else { return Ok(false) };
     let class = class.as_str().unwrap_or_default();
-    let is_numeric =
-        matches!(class, "double" | "single" | "logical") || class.parse::<DType>().is_ok();
-    if !is_numeric {
-        return Err(Error::format(format!(
-            "it holds a MATLAB {}, not plain numbers",
-            excerpt(class)
-        )));
+    if !matches!(class, "double" | "single" | "logical") && class.parse::<DType>().is_err() {
+        let class = excerpt(class);
+        return Err(Error::format(format!("it holds a MATLAB {class}, not plain numbers")));
     }
     if attributes.contains_key("MATLAB_empty") {
         return Err(Error::format("it is an empty MATLAB array"));
@@ -211,7 +206,8 @@ fn is_from_matlab(attributes: &HashMap<String, AttrValue>) -> Result<bool> {
 fn element_type(datatype: &Datatype) -> Option<(DType, DatatypeByteOrder)> {
     match datatype {
         Datatype::FixedPoint(integer) => {
-            let (layout, size) = (integer.layout(), integer.size().get() as usize);
+            let layout = integer.layout();
+            let size = integer.size().get() as usize;
             let dtype = DType::from_kind(if layout.signed() { 'i' } else { 'u' }, size)?;
             (usize::from(layout.bit_precision()) == 8 * size)
                 .then_some((dtype, integer.byte_order()))
@@ -219,24 +215,17 @@ fn element_type(datatype: &Datatype) -> Option<(DType, DatatypeByteOrder)> {
         Datatype::FloatingPoint(float) => Some((float_type(*float)?, float.byte_order())),
         Datatype::Complex(complex) => complex_type(complex.component()),
         // h5py stores complex numbers as records, and bool as an enum.
-        Datatype::Compound { size, members } => match &members[..] {
-            [re, im]
-                if matches!((&*re.name, &*im.name), ("r", "i") | ("real", "imag"))
-                    && re.datatype == im.datatype =>
-            {
-                let Datatype::FloatingPoint(part) = re.datatype else { return None };
-                let half = u64::from(part.size().get());
-                complex_type(part).filter(|_| {
-                    (re.byte_offset, im.byte_offset, u64::from(*size)) == (0, half, 2 * half)
-                })
-            }
-            _ => None,
-        },
+        Datatype::Compound { size, members } => {
+            let [re, im] = &members[..] else { return None };
+            let Datatype::FloatingPoint(part) = re.datatype else { return None };
+            let half = u64::from(part.size().get());
+            let is_complex = matches!((&*re.name, &*im.name), ("r", "i") | ("real", "imag"))
+                && re.datatype == im.datatype
+                && (re.byte_offset, im.byte_offset, u64::from(*size)) == (0, half, 2 * half);
+            if is_complex { complex_type(part) } else { None }
+        }
         Datatype::Enumeration { size: 1, members, .. }
-            if members
-                .iter()
-                .map(|member| (&*member.name, &*member.value))
-                .eq([("FALSE", &[0][..]), ("TRUE", &[1])]) =>
+            if members.iter().map(|member| (&*member.name, &*member.value)).eq(BOOL) =>
         {
             Some((DType::Bool, DatatypeByteOrder::LittleEndian))
         }
@@ -247,12 +236,8 @@ fn element_type(datatype: &Datatype) -> Option<(DType, DatatypeByteOrder)> {
 
 fn float_type(float: FloatingPointType) -> Option<DType> {
     let layout = float.layout();
-    match (
-        float.size().get(),
-        layout.exponent_size(),
-        layout.mantissa_size(),
-        layout.exponent_bias(),
-    ) {
+    let size = float.size().get();
+    match (size, layout.exponent_size(), layout.mantissa_size(), layout.exponent_bias()) {
         (2, 5, 10, 15) => Some(DType::F16),
         (2, 8, 7, 127) => Some(DType::BF16),
         (4, 8, 23, 127) => Some(DType::F32),

@@ -1,16 +1,13 @@
 //! Text in Parquet's delta encodings starts with packed lengths. The parquet crate allocates as
 //! many as they say that they are, and aborts if that fails. So such columns get a pass of their own.
 
-use std::sync::Arc;
-
-use ketflow_runtime::{Error, Result, interrupt, memory};
+use ketflow_runtime::{Error, Result, memory};
 use parquet::basic::Encoding;
 use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::pages;
 use super::thrift::varint;
-use crate::formats::damaged;
 use crate::source::Source;
 
 /// How many runs of packed lengths a page's values start with.
@@ -33,10 +30,8 @@ pub fn check(source: &Source, column: &ColumnChunkMetaData, rows: usize) -> Resu
         let share = bytes.max(0) as u128 * values.min(rows as u128) / values;
         memory::require(2 * share, "use numbers as labels")?;
     }
-    let pages = SerializedPageReader::new(Arc::new(source.clone()), column, 0, None);
-    for page in pages.map_err(damaged)? {
-        interrupt::poll()?;
-        let page = page.map_err(damaged)?;
+    for page in pages::of(source, column)? {
+        let page = page?;
         let Some(mut rest) = values(&page, column) else { continue };
         for _ in 0..runs(page.encoding()) {
             // A run that is cut short is the crate's to report.
@@ -70,16 +65,15 @@ fn values<'a>(page: &'a Page, column: &ColumnChunkMetaData) -> Option<&'a [u8]> 
 
 /// How many numbers a run says that it has. If it is broken, nothing is left after it.
 fn take_run(rest: &mut &[u8]) -> Option<usize> {
-    let (block, miniblocks, count) = (varint(rest)?, varint(rest)?, varint(rest)?);
+    let [block, miniblocks, count] = [varint(rest)?, varint(rest)?, varint(rest)?];
     let mut skip_blocks = || {
         let each = block.checked_div(miniblocks).filter(|each| *each > 0)?;
-        let mut left = varint(rest).map(|_first| count.saturating_sub(1))?;
-        while left > 0 {
-            let bit_widths = varint(rest).and_then(|_least| rest.split_off(..miniblocks))?;
-            for &bits in bit_widths.iter().take(left.div_ceil(each)) {
+        let _first = varint(rest)?;
+        for left in (1..count).rev().step_by(block) {
+            let _least = varint(rest)?;
+            for &bits in rest.split_off(..miniblocks)?.iter().take(left.div_ceil(each)) {
                 rest.split_off(..each.checked_mul(bits.into())? / 8)?;
             }
-            left = left.saturating_sub(block);
         }
         Some(())
     };

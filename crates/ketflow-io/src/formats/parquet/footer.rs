@@ -11,12 +11,15 @@ const CLAIMED_FIELD: [u8; 4] = [4, 1, 3, 15];
 /// How deeply the schema's groups nest. The crate recurses through them until the stack ends.
 pub fn schema_depth(footer: &[u8]) -> usize {
     // The elements are listed depth first. Each open group has a count of children to come.
-    let (mut open, mut deepest) = (Vec::new(), 0);
+    let mut open = Vec::new();
+    let mut deepest = 0;
     thrift::walk(footer, |field| {
         match *field.path {
             [SCHEMA, ELEMENT_NAME] => {
                 while open.pop_if(|left| *left == 0).is_some() {}
-                open.last_mut().into_iter().for_each(|left| *left -= 1);
+                if let Some(left) = open.last_mut() {
+                    *left -= 1;
+                }
             }
             [SCHEMA, ELEMENT_CHILDREN] => open.extend(field.count().filter(|count| *count > 0)),
             _ => {}

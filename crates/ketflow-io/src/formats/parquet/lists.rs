@@ -1,14 +1,11 @@
 //! The parquet crate decodes a batch of lists whole, and aborts if it has no room for them.
 
-use std::sync::Arc;
-
-use ketflow_runtime::{Result, interrupt, memory};
+use ketflow_runtime::{Result, memory};
 use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::pages;
 use super::thrift::varint;
-use crate::formats::damaged;
 use crate::source::Source;
 
 /// A value and its two levels in vectors that grow by doubling, and the value's copy in an array.
@@ -35,10 +32,8 @@ fn longest_row(source: &Source, chunk: &ColumnChunkMetaData) -> Result<usize> {
     let bits = chunk.column_descr().max_rep_level().ilog2() as usize + 1;
     let mut longest = 0;
     let mut length = 0;
-    let pages = SerializedPageReader::new(Arc::new(source.clone()), chunk, 0, None);
-    for page in pages.map_err(damaged)? {
-        interrupt::poll()?;
-        let page = page.map_err(damaged)?;
+    for page in pages::of(source, chunk)? {
+        let page = page?;
         let levels = match &page {
             Page::DataPage { buf, .. } => buf.get(4..).unwrap_or_default(),
             Page::DataPageV2 { buf, .. } => buf,

@@ -6,7 +6,6 @@ mod lists;
 mod pages;
 mod thrift;
 
-use std::cmp::Ordering;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 use std::ops::Range;
@@ -49,7 +48,22 @@ struct Parquet {
 }
 
 pub(super) fn open(source: &Source) -> Result<Box<dyn Records>> {
-    Ok(Box::new(Parquet::new(source)?))
+    let start = source.read_at_most(0, MAGIC.len())?;
+    if start.starts_with(b"PARE") {
+        return Err(Error::format("it is encrypted; decrypt it with the tool that wrote it"));
+    }
+    if !start.starts_with(MAGIC) {
+        return Err(Error::format("not a Parquet file: it does not start with PAR1"));
+    }
+    let metadata = metadata(source)?;
+    let groups = metadata.metadata().row_groups();
+    for group in groups {
+        for column in group.columns() {
+            check_column(source, column, group.num_rows())?;
+        }
+    }
+    let ends = table::running_totals(groups.iter().map(|group| group.num_rows()))?;
+    Ok(Box::new(Parquet { source: source.clone(), metadata, ends }))
 }
 
 fn metadata(source: &Source) -> Result<ArrowReaderMetadata> {
@@ -94,35 +108,13 @@ fn check_column(source: &Source, column: &ColumnChunkMetaData, rows: i64) -> Res
     // `byte_range` would panic on a negative number, which here is only far out of range.
     let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset());
     source.slice(start as u64, column.compressed_size() as u64)?;
-    let is_list = column.column_descr().max_rep_level() > 0;
-    match column.num_values().cmp(&rows) {
-        Ordering::Less => Err(Error::format("it declares more rows than its columns have values")),
-        Ordering::Greater if !is_list => {
-            Err(Error::format("it declares fewer rows than its columns have values"))
-        }
-        _ => Ok(()),
+    if column.num_values() < rows {
+        return Err(Error::format("it declares more rows than its columns have values"));
     }
-}
-
-impl Parquet {
-    fn new(source: &Source) -> Result<Self> {
-        let start = source.read_at_most(0, MAGIC.len())?;
-        if start.starts_with(b"PARE") {
-            return Err(Error::format("it is encrypted; decrypt it with the tool that wrote it"));
-        }
-        if !start.starts_with(MAGIC) {
-            return Err(Error::format("not a Parquet file: it does not start with PAR1"));
-        }
-        let metadata = metadata(source)?;
-        let groups = metadata.metadata().row_groups();
-        for group in groups {
-            for column in group.columns() {
-                check_column(source, column, group.num_rows())?;
-            }
-        }
-        let ends = table::running_totals(groups.iter().map(|group| group.num_rows()))?;
-        Ok(Self { source: source.clone(), metadata, ends })
+    if column.num_values() > rows && column.column_descr().max_rep_level() == 0 {
+        return Err(Error::format("it declares fewer rows than its columns have values"));
     }
+    Ok(())
 }
 
 impl Records for Parquet {
@@ -146,25 +138,22 @@ impl Records for Parquet {
         step: usize,
     ) -> Result<Arrays<'a>> {
         let bands = self.bands(group, columns);
-        if bands.iter().map(|band| band.1).sum::<u64>() <= RESIDENT_BYTES {
+        if bands.len() <= 1 {
             let mut reader = self.record_batches(group, columns, step)?;
             let batches = std::iter::from_fn(move || pages::next_batch(&mut reader));
             return Ok(Box::new(batches.map(|batch| Ok(batch?.into_parts().1))));
         }
-        let spooled = bands
-            .iter()
-            .map(|(band, _)| spool(self.record_batches(group, &columns[band.clone()], step)?));
+        let spooled = bands.iter().map(|band| spool(self.record_batches(group, band, step)?));
         let mut spooled = spooled.collect::<Result<Vec<_>>>()?;
         Ok(Box::new(std::iter::from_fn(move || {
-            let batches: Result<Vec<_>, _> =
-                spooled.iter_mut().map(Iterator::next).collect::<Option<_>>()?;
-            Some(
-                batches
-                    .map(|batches| {
-                        batches.into_iter().flat_map(|batch| batch.into_parts().1).collect()
-                    })
-                    .map_err(damaged),
-            )
+            let mut arrays = Vec::new();
+            for band in &mut spooled {
+                match band.next()? {
+                    Ok(batch) => arrays.extend(batch.into_parts().1),
+                    Err(error) => return Some(Err(damaged(error))),
+                }
+            }
+            Some(Ok(arrays))
         })))
     }
 }
@@ -184,36 +173,37 @@ impl Parquet {
         for chunk in chunks {
             delta::check(&self.source, chunk, step)?;
         }
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+        ParquetRecordBatchReaderBuilder::new_with_metadata(
             self.source.clone(),
             self.metadata.clone(),
-        );
-        builder
-            .with_row_groups(vec![group])
-            .with_projection(mask)
-            .with_batch_size(step)
-            .build()
-            .map_err(damaged)
+        )
+        .with_row_groups(vec![group])
+        .with_projection(mask)
+        .with_batch_size(step)
+        .build()
+        .map_err(damaged)
     }
 
-    /// Runs of `columns`, each with the memory that decoding it takes, which is about [`BAND_BYTES`].
-    fn bands(&self, group: usize, columns: &[usize]) -> Vec<(Range<usize>, u64)> {
+    /// `columns` whole if they can be decoded together, or else in runs of about [`BAND_BYTES`].
+    fn bands<'a>(&self, group: usize, columns: &'a [usize]) -> Vec<&'a [usize]> {
+        let chunks = self.metadata.metadata().row_group(group).columns();
         let mut resident = vec![0; self.schema().fields().len()];
-        for (leaf, chunk) in self.metadata.metadata().row_group(group).columns().iter().enumerate()
-        {
+        for (leaf, chunk) in chunks.iter().enumerate() {
             let root = self.metadata.parquet_schema().get_column_root_idx(leaf);
             resident[root] += (chunk.uncompressed_size() as u64).min(COLUMN_BYTES);
         }
-        let mut bands: Vec<(Range<usize>, u64)> = Vec::new();
-        for (at, &column) in columns.iter().enumerate() {
-            match bands.last_mut() {
-                Some((band, bytes)) if *bytes < BAND_BYTES => {
-                    (band.end, *bytes) = (at + 1, *bytes + resident[column])
-                }
-                _ => bands.push((at..at + 1, resident[column])),
-            }
+        if columns.iter().map(|&column| resident[column]).sum::<u64>() <= RESIDENT_BYTES {
+            return vec![columns];
         }
-        bands
+        let mut bytes = 0;
+        let fills_band = |&column: &usize| {
+            if bytes >= BAND_BYTES {
+                bytes = 0;
+            }
+            bytes += resident[column];
+            bytes >= BAND_BYTES
+        };
+        columns.split_inclusive(fills_band).collect()
     }
 }
 
@@ -242,17 +232,18 @@ impl ChunkReader for Source {
     type T = BufReader<Cursor>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        let mut stream = self.stream(start, PAGE_HEADER_BYTES);
         // One batch of a wide table reads a page of every column, which takes long.
-        pages::require_room(stream.fill_buf()?)
-            .and_then(|()| interrupt::poll())
-            .map_err(|error| ParquetError::External(error.into()))?;
+        interrupt::poll().map_err(passed_on)?;
+        let mut stream = self.stream(start, PAGE_HEADER_BYTES);
+        pages::require_room(stream.fill_buf()?).map_err(passed_on)?;
         Ok(stream)
     }
 
     fn get_bytes(&self, start: u64, len: usize) -> Result<Bytes, ParquetError> {
-        self.read(start, len as u64)
-            .map(Bytes::from_owner)
-            .map_err(|error| ParquetError::External(error.into()))
+        Ok(Bytes::from_owner(self.read(start, len as u64).map_err(passed_on)?))
     }
+}
+
+fn passed_on(error: Error) -> ParquetError {
+    ParquetError::External(error.into())
 }

@@ -2,14 +2,18 @@
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
+use std::sync::{Arc, Once};
 
 use arrow_array::RecordBatch;
 use ketflow_runtime::{Error, Result, memory};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use parquet::column::page::Page;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::thrift;
 use crate::formats::damaged;
+use crate::source::Source;
 
 const UNPACKED_SIZE: &[u8] = &[2];
 const DICTIONARY_VALUES: &[u8] = &[7, 1];
@@ -35,7 +39,19 @@ pub fn require_room(header: &[u8]) -> Result<()> {
     memory::require(bytes, "if the file is sound, save it with smaller pages").map(drop)
 }
 
-/// The next batch. The crate panics on some damaged pages, which is then neither printed nor passed on.
+/// A column chunk's pages, unpacked.
+pub fn of(
+    source: &Source,
+    chunk: &ColumnChunkMetaData,
+) -> Result<impl Iterator<Item = Result<Page>>> {
+    let pages = SerializedPageReader::new(Arc::new(source.clone()), chunk, 0, None);
+    Ok(pages.map_err(damaged)?.map(|page| page.map_err(damaged)))
+}
+
+/// The next batch. Version 60 of the crate panics on several kinds of damaged page.
+///
+/// Rust prints a panic before it can be caught, and only the process's hook can prevent that.
+/// This hook passes every panic from elsewhere on to the one before it.
 pub fn next_batch(batches: &mut ParquetRecordBatchReader) -> Option<Result<RecordBatch>> {
     static QUIET_HOOK: Once = Once::new();
     QUIET_HOOK.call_once(|| {

@@ -1,4 +1,7 @@
 //! A pass over Thrift's compact protocol, to look at what the parquet crate takes on trust.
+//!
+//! As of version 60, the crate keeps its own Thrift reader private, and has no limit on a schema's
+//! depth or a page's size. Going over either aborts the process, so both are checked beforehand.
 
 pub const LIST: u8 = 9;
 const STRUCT: u8 = 12;
@@ -29,9 +32,8 @@ pub fn walk(bytes: &[u8], visit: impl FnMut(Field) -> bool) -> Option<()> {
 
 pub fn varint(rest: &mut &[u8]) -> Option<usize> {
     let len = rest.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
-    Some(
-        rest.split_off(..len)?.iter().rfold(0, |value, byte| value << 7 | usize::from(byte & 0x7F)),
-    )
+    let bytes = rest.split_off(..len)?;
+    Some(bytes.iter().rfold(0, |value, byte| value << 7 | usize::from(byte & 0x7F)))
 }
 
 struct Walk<'a, V> {
@@ -62,14 +64,16 @@ impl<V: FnMut(Field) -> bool> Walk<'_, V> {
     fn fields(&mut self) -> Option<()> {
         let mut field = 0u8;
         while let &head @ 1.. = self.rest.split_off_first()? {
-            let (step, kind, offset) = (head >> 4, head & 0x0F, self.len - self.rest.len() - 1);
-            field = match step {
+            let kind = head & 0x0F;
+            let offset = self.len - self.rest.len() - 1;
+            field = match head >> 4 {
                 0 => (varint(&mut self.rest)? / 2) as u8,
                 step => field.saturating_add(step),
             };
             self.path.push(field);
-            (self.visit)(Field { path: &self.path, kind, offset, value: self.rest })
-                .then_some(())?;
+            if !(self.visit)(Field { path: &self.path, kind, offset, value: self.rest }) {
+                return None;
+            }
             // A field's type holds its truth value, with no byte of its own.
             if kind > 2 {
                 self.value(kind)?;
