@@ -120,10 +120,11 @@ def _without_unused_columns(frame: Any, options: Mapping[str, Any]) -> Any:
     columns = _items(options.get("columns"))
     excluded = _items(options.get("exclude"))
     labels = _items(options.get("label"))
-    # A list is the labels themselves, unless it has only names.
+    # An item for each row is the labels themselves, unless all are names.
     folded = {str(name).lower() for name in names}
-    is_values = not all(isinstance(item, str) and item.lower() in folded for item in labels)
-    if is_values and isinstance(options["label"], list | tuple):
+    are_names = all(isinstance(item, str) and item.lower() in folded for item in labels)
+    is_list = isinstance(options.get("label"), list | tuple)
+    if is_list and len(labels) == len(frame) and not are_names:
         labels = []
     known = {name for name in names if isinstance(name, str)}
     used = columns + labels
