@@ -43,7 +43,8 @@ pub fn run(args: InfoArgs) -> Result<()> {
     let reading = args.reading.options();
     let mut report = Report::default();
     let files = Files::open(Locations::from_iter(&args.inputs), reading.format)?;
-    let (names, entries) = (Vec::from_iter(files.names()), files.entries(&reading)?);
+    let names = Vec::from_iter(files.names());
+    let entries = files.entries(&reading)?;
     report.text("format", files.format());
     report.list("files", names.clone(), names.iter().map(|name| name.to_string()));
     if !entries.is_empty() {
@@ -52,12 +53,11 @@ pub fn run(args: InfoArgs) -> Result<()> {
             "" => entry.holds.clone(),
             name => format!("{name}: {}", entry.holds),
         });
-        report.list(
-            if files.format().has_keys() { "keys" } else { "columns" },
-            Vec::from_iter(listed),
-            shown,
-        );
+        let key = if files.format().has_keys() { "keys" } else { "columns" };
+        report.list(key, Vec::from_iter(listed), shown);
     }
+    let names_columns = reading.columns.is_some() || !reading.exclude.is_empty();
+    let has_chosen = names_columns || reading.key.is_some() || reading.label.is_some();
     match files.dataset(&reading) {
         Ok(dataset) => {
             describe_rows(&mut report, &dataset);
@@ -68,20 +68,15 @@ pub fn run(args: InfoArgs) -> Result<()> {
             }
         }
         // The list of columns or keys is what the user needs in order to choose.
-        Err(open @ Error::Format { .. })
-            if !entries.is_empty()
-                && reading.key.is_none()
-                && reading.label.is_none()
-                && reading.columns.is_none()
-                && reading.exclude.is_empty() =>
-        {
-            report.text("note", open)
+        Err(choice @ Error::Format { .. }) if !entries.is_empty() && !has_chosen => {
+            report.text("note", choice)
         }
         Err(error) => return Err(error),
     }
-    match args.json {
-        true => terminal::print_json(&report.json.into()),
-        false => terminal::print(report.lines),
+    if args.json {
+        terminal::print_json(&report.json.into())
+    } else {
+        terminal::print(report.lines)
     }
 }
 
@@ -100,12 +95,10 @@ fn describe_rows(report: &mut Report, dataset: &Dataset) {
 }
 
 fn describe_states(report: &mut Report, encoder: &Encoder) {
-    let (qubits, bytes) = (encoder.plan().qubits, encoder.bytes());
+    let qubits = encoder.plan().qubits;
+    let bytes = encoder.bytes();
     report.add("qubits", qubits, qubits);
     let exact = u64::try_from(bytes).map_or(Value::from(bytes as f64), Value::from);
-    report.add(
-        "memory",
-        exact,
-        format!("{} as {}", memory::readable(bytes), encoder.options().dtype),
-    );
+    let shown = format!("{} as {}", memory::readable(bytes), encoder.options().dtype);
+    report.add("memory", exact, shown);
 }

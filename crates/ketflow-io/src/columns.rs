@@ -17,6 +17,7 @@ use crate::{Column, Label, Labels, ReadOptions, Sparse};
 pub(crate) struct Selection {
     pub features: Vec<usize>,
     pub labels: Vec<usize>,
+    stacks_labels: bool,
 }
 
 impl Selection {
@@ -28,7 +29,17 @@ impl Selection {
         };
         let left_out = finder.left_out(&labels, options)?;
         features.retain(|column| left_out.binary_search(column).is_err());
-        Ok(Self { features, labels })
+        Ok(Self { features, labels, stacks_labels: options.stacks_labels() })
+    }
+
+    /// One label for each row, given those in each of the label's columns.
+    pub fn join_labels(&self, columns: Vec<Labels>) -> Result<Option<Labels>> {
+        Labels::of_columns(columns, self.stacks_labels)
+    }
+
+    pub fn label_name(&self, names: &[String]) -> Option<String> {
+        let names = self.labels.iter().map(|&column| names[column].clone());
+        names.reduce(|all, name| all + "," + &name)
     }
 
     /// For `count` columns, which have `names` unless that is empty. Unless `columns` lists the features, a saved index is none of them,
@@ -37,12 +48,13 @@ impl Selection {
     /// `index` names the columns that were set aside already. `is_whole` tells whether a column
     /// starts with whole numbers.
     pub fn of_table(
-        count: usize,
+        [rows, count]: [usize; 2],
         names: &[String],
         index: &[String],
         options: &ReadOptions,
         is_whole: impl Fn(usize) -> Result<bool>,
     ) -> Result<Self> {
+        let options = &*with_label_positions(options, [rows, count], names);
         let mut selection = Self::new(&Finder { index, ..Finder::new(count, names) }, options)?;
         if options.columns.is_some() || names.is_empty() {
             return Ok(selection);
@@ -80,7 +92,7 @@ impl Selection {
 
 /// The options with a list of integers as `label` taken as columns, if it is too short to be the
 /// labels of `rows` rows and each item is a different one of the `count` columns.
-pub(crate) fn with_label_positions<'a>(
+fn with_label_positions<'a>(
     options: &'a ReadOptions,
     [rows, count]: [usize; 2],
     names: &[String],
@@ -127,21 +139,11 @@ pub(crate) fn is_stored_index(name: &str) -> bool {
 
 /// Whether this is a usual name for row numbers, or its last word is `id`.
 fn is_identifier(name: &str) -> bool {
-    const ROW_NUMBERS: [&str; 10] = [
-        "index",
-        "idx",
-        "level_0",
-        "rowid",
-        "row_nr",
-        "row_number",
-        "rowname",
-        "rownames",
-        "row.names",
-        "...1",
-    ];
+    const ROW_NUMBERS: &str =
+        "index idx level_0 rowid row_nr row_number rowname rownames row.names ...1";
     let lower = name.to_lowercase();
     let camel_stem = name.strip_suffix("Id").or(name.strip_suffix("ID"));
-    ROW_NUMBERS.contains(&&*lower)
+    ROW_NUMBERS.split(' ').any(|usual| usual == lower)
         || lower.rsplit([' ', '_', '.', '-']).next() == Some("id")
         || camel_stem.is_some_and(|stem| stem.ends_with(char::is_lowercase))
 }
@@ -293,7 +295,6 @@ fn at_position(position: i64, count: usize) -> Result<usize> {
 pub(crate) struct MatrixColumns {
     matrix: Box<dyn Reader>,
     selection: Selection,
-    stacks_labels: bool,
     header: Header,
 }
 
@@ -304,17 +305,14 @@ impl MatrixColumns {
             [rows, count] => with_label_positions(options, [rows, count], &[]),
             _ => Cow::Borrowed(options),
         };
-        if options.columns.is_none()
-            && options.exclude.is_empty()
-            && options.label_column().is_none()
-        {
+        let drops_columns = !options.exclude.is_empty() || options.label_column().is_some();
+        if options.columns.is_none() && !drops_columns {
             return Ok(matrix);
         }
         let Header { dtype, shape, .. } = matrix.header();
         let &[rows, count] = &shape[..] else {
-            return Err(Error::format(format!(
-                "only a matrix has columns, and the shape is {shape:?}"
-            )));
+            let cause = format!("only a matrix has columns, and the shape is {shape:?}");
+            return Err(Error::format(cause));
         };
         if let Some(sparse) = matrix.sparse()? {
             return select_sparse(sparse.values.to_tensor()?, options);
@@ -322,15 +320,15 @@ impl MatrixColumns {
         memory::require(count as u128 * 8, "the matrix is too wide to select from")?;
         let selection = Selection::new(&Finder::new(count, &[]), options)?;
         let mut header = Header::new(*dtype, vec![rows, selection.features.len()]);
-        let stacks_labels = options.stacks_labels();
         let no_labels = vec![Labels::no_numbers(*dtype); selection.labels.len()];
-        header.labels = Labels::of_columns(no_labels, stacks_labels)?;
-        Ok(Box::new(Self { matrix, selection, stacks_labels, header }))
+        header.labels = selection.join_labels(no_labels)?;
+        Ok(Box::new(Self { matrix, selection, header }))
     }
 
     /// `first` is the number of the first row, for messages.
     fn narrow(&self, first: usize, matrix: &Tensor) -> Result<Batch> {
-        let (rows, size) = (matrix.shape()[0], self.header.dtype.size());
+        let rows = matrix.shape()[0];
+        let size = self.header.dtype.size();
         let mut values = Tensor::for_overwrite(self.header.dtype, &self.header.batch_shape(rows))?;
         let runs: Vec<_> =
             self.selection.features.chunk_by(|left, right| left + 1 == *right).collect();
@@ -349,7 +347,7 @@ impl MatrixColumns {
             column.refuse_nan(first)?;
             labels.push(column);
         }
-        Ok(Batch { values, labels: Labels::of_columns(labels, self.stacks_labels)? })
+        Ok(Batch { values, labels: self.selection.join_labels(labels)? })
     }
 }
 

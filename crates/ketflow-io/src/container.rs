@@ -42,8 +42,8 @@ pub(crate) fn list(container: &dyn Container) -> Result<Vec<Entry>> {
 
 pub(crate) fn open(container: &dyn Container, options: &ReadOptions) -> Opened {
     let no_such = |key: &str| -> Result<Error> {
-        let (key, keys) = (excerpt(key), listing(container.keys()?));
-        Ok(Error::format(format!("it has no array {key}; its keys are {keys}")))
+        let keys = listing(container.keys()?);
+        Ok(Error::format(format!("it has no array {}; its keys are {keys}", excerpt(key))))
     };
     let mut label_keys = Vec::new();
     for column in options.label_columns() {
@@ -67,10 +67,8 @@ pub(crate) fn open(container: &dyn Container, options: &ReadOptions) -> Opened {
                 [only] => only.clone(),
                 [] => return Err(Error::format("it holds no array of features")),
                 _ => {
-                    return Err(Error::format(format!(
-                        "it holds several arrays; set `key` to one of {}",
-                        listing(keys)
-                    )));
+                    let cause = "it holds several arrays; set `key` to one of";
+                    return Err(Error::format(format!("{cause} {}", listing(keys))));
                 }
             }
         }

@@ -8,7 +8,7 @@ use ketflow_tensor::DType;
 
 use crate::formats::Opened;
 use crate::reader::{Batch, Batches, Header, Reader};
-use crate::{Column, Files, Label, Labels, Locations, ReadOptions, SparseBatch};
+use crate::{Files, Label, Labels, Locations, ReadOptions, SparseBatch};
 
 pub(crate) struct Labelled {
     features: Box<dyn Reader>,
@@ -18,11 +18,10 @@ pub(crate) struct Labelled {
 
 impl Labelled {
     pub fn wrap(features: Box<dyn Reader>, labels: Labels, origin: &str) -> Opened {
-        let (rows, count) = (features.header().rows(), labels.len());
-        if rows != count {
-            return Err(Error::format(format!(
-                "it has {rows} rows, but {origin} has {count} labels"
-            )));
+        let rows = features.header().rows();
+        if rows != labels.len() {
+            let cause = format!("it has {rows} rows, but {origin} has {} labels", labels.len());
+            return Err(Error::format(cause));
         }
         labels.refuse_nan(0)?;
         let header = Header { labels: Some(labels.slice(0..0)), ..features.header().clone() };
@@ -50,19 +49,11 @@ impl Labelled {
 fn read_labels(locations: &Locations, rows: usize) -> Result<(Labels, String)> {
     let files = Files::open(locations.clone(), None)?;
     let read = |header| -> Result<Labels> {
-        let options = ReadOptions {
-            header,
-            label: Some(Column::Position(0).into()),
-            ..ReadOptions::default()
-        };
+        let options = ReadOptions { header, label: Some(0.into()), ..ReadOptions::default() };
         match &files.entries(&options)?[..] {
             [] => files.array_of_labels(""),
             [only] if files.format().has_keys() => files.array_of_labels(&only.name),
-            [_] => Ok(files
-                .dataset(&options)?
-                .read()?
-                .labels
-                .expect("the column was named as the label")),
+            [_] => Ok(files.dataset(&options)?.read()?.labels.expect("the column is the label")),
             _ => Err(Error::format(
                 "a file of labels holds one column or array, and this has several",
             )),
@@ -124,10 +115,8 @@ impl Reader for Labelled {
     }
 
     fn sparse(&self) -> Result<Option<SparseBatch>> {
-        Ok(self
-            .features
-            .sparse()?
-            .map(|all| SparseBatch { labels: Some(self.labels.clone()), ..all }))
+        let sparse = self.features.sparse()?;
+        Ok(sparse.map(|all| SparseBatch { labels: Some(self.labels.clone()), ..all }))
     }
 
     fn file_of(&self, row: usize) -> Option<&str> {

@@ -28,11 +28,11 @@ impl Labels {
     }
 
     pub(crate) fn from_tensor(tensor: &Tensor) -> Result<Self> {
-        match tensor.shape() {
-            [] => Err(Error::format("it is a single number, not a label for each row")),
-            _ => memory::require(tensor.bytes().len() as u128, "use smaller labels")
-                .map(|_| Self::from_view(&tensor.view())),
+        if tensor.shape().is_empty() {
+            return Err(Error::format("it is a single number, not a label for each row"));
         }
+        memory::require(tensor.bytes().len() as u128, "use smaller labels")?;
+        Ok(Self::from_view(&tensor.view()))
     }
 
     /// Fails unless `count` strings with `bytes` in all fit. Each has a handle and a heap block.
@@ -153,7 +153,8 @@ impl Labels {
             Self::Text(texts) => Self::Text(rows.map(|row| texts[row].clone()).collect()),
             Self::Numbers { dtype, shape, bytes } => {
                 let size = self.row_bytes();
-                let (mut picked, mut shape) = (Vec::new(), [&[0], &shape[1..]].concat());
+                let mut shape = [&[0], &shape[1..]].concat();
+                let mut picked = Vec::new();
                 for row in rows {
                     picked.extend_from_slice(&bytes[row * size..][..size]);
                     shape[0] += 1;
@@ -169,12 +170,10 @@ impl Labels {
     /// If they are of another type.
     pub fn append(&mut self, more: Self) {
         assert_eq!(self.slice(0..0), more.slice(0..0));
+        let added = more.len();
         match (self, more) {
-            (
-                Self::Numbers { shape, bytes, .. },
-                Self::Numbers { shape: added, bytes: more, .. },
-            ) => {
-                shape[0] += added[0];
+            (Self::Numbers { shape, bytes, .. }, Self::Numbers { bytes: more, .. }) => {
+                shape[0] += added;
                 bytes.extend(more);
             }
             (Self::Text(texts), Self::Text(more)) => texts.extend(more),

@@ -59,7 +59,7 @@ impl ReadOptions {
     }
 
     /// The texts that `label` lists, if they could be the names of columns.
-    pub(crate) fn listed_names(&self) -> &[String] {
+    fn listed_names(&self) -> &[String] {
         let Some(Label::Values(Labels::Text(texts))) = &self.label else { return &[] };
         let mut seen = HashSet::new();
         let is_name = |text: &String| text.parse::<i64>().is_err();
@@ -69,34 +69,36 @@ impl ReadOptions {
         &[]
     }
 
+    /// The names that the options give to columns, without those that could be positions.
+    pub(crate) fn lowercase_names(&self) -> HashSet<String> {
+        let columns =
+            self.columns.iter().flatten().chain(&self.exclude).chain(self.label_columns());
+        let names = columns.map(Column::to_string).chain(self.listed_names().iter().cloned());
+        let names = names.filter(|name| !name.is_empty() && name.parse::<i64>().is_err());
+        names.map(|name| name.to_lowercase()).collect()
+    }
+
     /// The options with a `label` that could mean several things taken as the first that fits:
     /// a column or key, a file, several columns or keys, or the labels themselves.
     pub(crate) fn with_label_file(&self, is_entry: impl Fn(&str) -> Result<bool>) -> Result<Self> {
-        let with_label = |label| Ok(Self { label, label_is_list: false, ..self.clone() });
-        let names: Vec<&str> = match &self.label {
-            Some(Label::Column(Column::Name(name))) if name.parse::<i64>().is_err() => {
-                let is_file = names_a_source(name);
-                if !(is_file || name.contains(',')) || is_entry(name)? {
-                    return Ok(self.clone());
-                }
-                if is_file {
-                    return with_label(Some(Label::Files(name.into())));
-                }
-                name.split(',').collect()
+        let mut options = self.clone();
+        if let Some(Label::Column(Column::Name(name))) = &self.label {
+            let is_file = name.parse::<i64>().is_err() && names_a_source(name);
+            if is_file && !is_entry(name)? {
+                options.label = Some(Label::Files(name.into()));
+            } else if name.contains(',') && !is_entry(name)? {
+                options.label = Some(Label::Columns(name.split(',').map(Column::from).collect()));
             }
-            _ => {
-                for name in self.listed_names() {
-                    if !is_entry(name)? {
-                        return with_label(self.label.clone());
-                    }
+        } else if let names @ [_, ..] = self.listed_names() {
+            options.label_is_list = false;
+            for name in names {
+                if !is_entry(name)? {
+                    return Ok(options);
                 }
-                self.listed_names().iter().map(String::as_str).collect()
             }
-        };
-        if names.is_empty() {
-            return Ok(self.clone());
+            options.label = Some(Label::Columns(names.iter().cloned().map(Column::Name).collect()));
         }
-        with_label(Some(Label::Columns(names.into_iter().map(Column::from).collect())))
+        Ok(options)
     }
 
     /// Refuses an option that would have no effect on files of `format`, or else on data in memory.

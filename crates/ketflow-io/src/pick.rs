@@ -57,17 +57,17 @@ impl Dataset {
             let mut left = run[0]..run[0] + run.len();
             while !left.is_empty() {
                 let end = left.end.min(self.reader.part_end(left.start));
-                for batch in self.batches(std::mem::replace(&mut left.start, end)..end) {
+                for batch in self.batches(left.start..end) {
                     let (_, batch) = batch?;
-                    let (count, gathered) = match (batch.values.shape()[0], &mut gathered) {
-                        (count, None) if count == rows.len() => return Ok(batch),
-                        (count, Some(gathered)) => (count, gathered),
-                        (count, none) => {
-                            (count, none.insert(Gathered::new(self.header(), rows.len())?))
-                        }
+                    let count = batch.values.shape()[0];
+                    let gathered = match &mut gathered {
+                        None if count == rows.len() => return Ok(batch),
+                        None => gathered.insert(Gathered::new(self.header(), rows.len())?),
+                        Some(gathered) => gathered,
                     };
                     gathered.push(&batch, 0..count);
                 }
+                left.start = end;
             }
         }
         gathered.map_or_else(|| Gathered::new(self.header(), 0), Ok).map(Gathered::finish)
@@ -94,10 +94,10 @@ impl<'a> RowCursor<'a> {
     pub fn read(&mut self, mut rows: Range<usize>, out: &mut Gathered) -> Result<()> {
         while !rows.is_empty() {
             if !self.ahead.contains(&rows.start) {
-                self.ahead =
-                    self.parts[self.parts.partition_point(|part| part.end <= rows.start)].clone();
-                (self.batches, self.current) =
-                    (Box::new(self.dataset.batches(self.ahead.clone())), None);
+                let part = self.parts.partition_point(|part| part.end <= rows.start);
+                self.ahead = self.parts[part].clone();
+                self.batches = Box::new(self.dataset.batches(self.ahead.clone()));
+                self.current = None;
             }
             let first = self.ahead.start;
             let end = first + self.current.as_ref().map_or(0, |batch| batch.values.shape()[0]);
@@ -111,7 +111,8 @@ impl<'a> RowCursor<'a> {
                     let left = end..std::mem::take(&mut self.ahead).end;
                     let (_, batch) =
                         self.batches.next().expect("a part gives its rows or an error")?;
-                    (self.ahead, self.current) = (left, Some(batch));
+                    self.ahead = left;
+                    self.current = Some(batch);
                 }
             }
         }

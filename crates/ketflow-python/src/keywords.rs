@@ -28,40 +28,33 @@ pub fn read_options(keywords: &Bound<'_, PyDict>) -> PyResult<ReadOptions> {
         let keyword: &str = keyword.extract()?;
         let wrong = |takes| PyTypeError::new_err(format!("{keyword} is {takes}, not {value:?}"));
         let text = || value.extract::<&str>().map_err(|_| wrong("a string"));
-        let given = (!value.is_none()).then_some(());
+        let is_set = value.is_instance_of::<PySet>() || value.is_instance_of::<PyFrozenSet>();
         match keyword {
-            "format" => options.format = given.map(|()| parse(text()?)).transpose()?,
-            "key" => {
-                options.key = given.map(|()| value.str().map(|key| key.to_string())).transpose()?
-            }
-            "columns"
-                if value.is_instance_of::<PySet>() || value.is_instance_of::<PyFrozenSet>() =>
-            {
-                return Err(wrong("a list, since the features have an order"));
-            }
-            "columns" => options.columns = given.map(|()| columns(&value)).transpose()?,
+            "format" | "key" | "columns" | "exclude" | "label" | "separator" | "features"
+            | "index_base"
+                if value.is_none() => {}
+            "format" => options.format = Some(parse(text()?)?),
+            "key" => options.key = Some(value.str()?.to_string()),
+            "columns" if is_set => return Err(wrong("a list, since the features have an order")),
+            "columns" => options.columns = Some(columns(&value)?),
             // It may be read twice, and an iterator would then exclude nothing.
             "exclude" if value.hasattr("__next__")? => return Err(wrong("a list")),
-            "exclude" if value.is_none() => {}
             "exclude" => options.exclude = columns(&value)?,
             "label" => {
-                options.label = given.map(|()| label(&value)).transpose()?;
+                options.label = Some(label(&value)?);
                 options.label_is_list = value.is_instance_of::<PyList>();
             }
             "nulls" => options.nulls = parse(text()?)?,
             // pandas' `header=0` and `header=None` mean the opposite of what they would here.
             "header" => options.header = value.extract().map_err(|_| wrong("True or False"))?,
-            "separator" => options.separator = given.map(|()| parse(text()?)).transpose()?,
+            "separator" => options.separator = Some(parse(text()?)?),
             "decimal" => options.decimal = value.extract().map_err(|_| wrong("\".\" or \",\""))?,
             "skip_rows" => options.skip_rows = count(keyword, &value)?,
-            "features" => options.features = given.map(|()| count(keyword, &value)).transpose()?,
-            "index_base" => {
-                options.index_base = given.map(|()| count(keyword, &value)).transpose()?
-            }
+            "features" => options.features = Some(count(keyword, &value)?),
+            "index_base" => options.index_base = Some(count(keyword, &value)?),
             _ => {
-                return Err(PyTypeError::new_err(format!(
-                    "there is no keyword argument {keyword:?}"
-                )));
+                let message = format!("there is no keyword argument {keyword:?}");
+                return Err(PyTypeError::new_err(message));
             }
         }
     }
@@ -72,14 +65,13 @@ pub fn read_options(keywords: &Bound<'_, PyDict>) -> PyResult<ReadOptions> {
 /// tuple, and texts or integers that could also name columns as a list.
 fn label(value: &Bound<'_, PyAny>) -> PyResult<Label> {
     if value.is_instance_of::<PyCapsule>() {
-        return Ok(Label::Values(Labels::from_view(&Imported::new(value)?.view())));
-    }
-    if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
-        return listed_labels(value).map(Label::Values);
-    }
-    match value.hasattr("__fspath__")? {
-        true => Ok(Label::Files(value.extract::<PathBuf>()?.into())),
-        false => column(value).map(Label::Column),
+        Ok(Label::Values(Labels::from_view(&Imported::new(value)?.view())))
+    } else if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
+        listed_labels(value).map(Label::Values)
+    } else if value.hasattr("__fspath__")? {
+        Ok(Label::Files(value.extract::<PathBuf>()?.into()))
+    } else {
+        column(value).map(Label::Column)
     }
 }
 
@@ -97,19 +89,20 @@ fn listed_labels(items: &Bound<'_, PyAny>) -> PyResult<Labels> {
 }
 
 fn column(value: &Bound<'_, PyAny>) -> PyResult<Column> {
-    let name = value.extract().map(Column::Name).ok();
-    let position =
-        || value.extract().map(Column::Position).ok().filter(|_| !value.is_instance_of::<PyBool>());
-    name.or_else(position).ok_or_else(|| {
-        PyTypeError::new_err(format!("a column is a name or a position, not {}", value.get_type()))
-    })
+    match (value.extract(), value.extract()) {
+        (Ok(name), _) => Ok(Column::Name(name)),
+        (_, Ok(position)) if !value.is_instance_of::<PyBool>() => Ok(Column::Position(position)),
+        _ => {
+            let message = format!("a column is a name or a position, not {}", value.get_type());
+            Err(PyTypeError::new_err(message))
+        }
+    }
 }
 
 fn columns(value: &Bound<'_, PyAny>) -> PyResult<Vec<Column>> {
+    let is_text = value.is_instance_of::<PyString>() || value.is_instance_of::<PyBytes>();
     match value.try_iter() {
-        Ok(items) if !value.is_instance_of::<PyString>() && !value.is_instance_of::<PyBytes>() => {
-            items.map(|item| column(&item?)).collect()
-        }
+        Ok(items) if !is_text => items.map(|item| column(&item?)).collect(),
         _ => Ok(vec![column(value)?]),
     }
 }

@@ -9,12 +9,12 @@ use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
-use ketflow_runtime::{Error, Result, excerpt, steps};
+use ketflow_runtime::{Error, Result, excerpt, interrupt, steps};
 use ketflow_tensor::{DType, Tensor, element_count};
 
 use self::column::Column;
 pub(crate) use self::leaves::SHARED_TYPES;
-use crate::columns::{Selection, is_stored_index, with_label_positions};
+use crate::columns::{Selection, is_stored_index};
 use crate::reader::{BATCH_BYTES, Batch, Batches, Entry, Header, Reader};
 use crate::{Labels, Nulls, ReadOptions};
 
@@ -33,6 +33,12 @@ pub(crate) trait Records: Send + Sync + 'static {
 
     /// Where each group of rows ends, the last being the number of rows.
     fn group_ends(&self) -> &[usize];
+
+    /// The rows of a group.
+    fn group(&self, group: usize) -> Range<usize> {
+        let ends = self.group_ends();
+        if group == 0 { 0..ends[0] } else { ends[group - 1]..ends[group] }
+    }
 
     /// Whether a group can be read from its middle as cheaply as from its start.
     fn can_split(&self, group: usize) -> bool;
@@ -101,13 +107,48 @@ fn starts_with_whole_numbers(records: &impl Records, position: usize) -> Result<
     })
 }
 
+/// A list's type does not give its length, so the first row that is not null does.
+fn measure_lists(records: &impl Records, read: &[usize], columns: &mut [Column]) -> Result<()> {
+    let mut open: Vec<_> = columns.iter_mut().filter(|column| !column.is_measured()).collect();
+    if open.is_empty() {
+        return Ok(());
+    }
+    open.sort_by_key(|column| column.slot);
+    let read: Vec<_> = open.iter().map(|column| read[column.slot]).collect();
+    for group in (0..records.group_ends().len()).filter(|&group| !records.group(group).is_empty()) {
+        for arrays in records.arrays(group, 0..records.group(group).len(), &read, 1)? {
+            interrupt::poll()?;
+            open.iter_mut().zip(arrays?).try_for_each(|(column, array)| column.measure(array))?;
+            if open.iter().all(|column| column.is_measured()) {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Fails unless every column's width is known, and all their values can be counted.
+fn check_size(rows: usize, columns: &[Column]) -> Result<()> {
+    let mut width = 0usize;
+    for column in columns {
+        if rows > 0 && !column.is_measured() {
+            let name = excerpt(&column.name);
+            return Err(Error::format(format!(
+                "column {name} has only nulls, so its length is unknown"
+            )));
+        }
+        width = width.saturating_add(element_count(&column.shape()).map_err(Error::format)?);
+    }
+    element_count(&[rows, width]).map(drop).map_err(Error::format)
+}
+
 pub(crate) struct Table<R> {
     records: R,
     /// The positions in the schema of the columns that are read, rising.
     read: Vec<usize>,
     features: Vec<Column>,
     labels: Vec<Column>,
-    stacks_labels: bool,
+    selection: Selection,
     nulls: Nulls,
     header: Header,
 }
@@ -116,114 +157,43 @@ impl<R: Records> Table<R> {
     pub fn open(records: R, options: &ReadOptions) -> Result<Box<dyn Reader>> {
         let schema = records.schema();
         let visible = data_columns(schema);
-        let names: Vec<_> =
-            visible.iter().map(|&column| schema.field(column).name().clone()).collect();
-        let index: Vec<_> = (0..schema.fields().len())
-            .filter(|column| visible.binary_search(column).is_err())
-            .map(|column| schema.field(column).name().clone())
-            .collect();
+        let name = |column: usize| schema.field(column).name().clone();
+        let names: Vec<_> = visible.iter().copied().map(name).collect();
+        let hidden = (0..schema.fields().len()).filter(|at| visible.binary_search(at).is_err());
+        let index: Vec<_> = hidden.map(name).collect();
         let rows = records.group_ends().last().copied().unwrap_or(0);
-        let options = &*with_label_positions(options, [rows, names.len()], &names);
         let is_whole = |column: usize| starts_with_whole_numbers(&records, visible[column]);
-        let Selection { features, labels } =
-            Selection::of_table(names.len(), &names, &index, options, is_whole)?;
-        let mut read: Vec<_> =
-            features.iter().chain(&labels).map(|&column| visible[column]).collect();
+        let selection =
+            Selection::of_table([rows, names.len()], &names, &index, options, is_whole)?;
+        let chosen = selection.features.iter().chain(&selection.labels);
+        let mut read: Vec<_> = chosen.clone().map(|&column| visible[column]).collect();
         read.sort_unstable();
-        let column = |chosen: usize, is_label| {
+        let mut features = Vec::new();
+        for (place, &chosen) in chosen.enumerate() {
             let slot = read.partition_point(|&column| column < visible[chosen]);
-            Column::new(schema.field(visible[chosen]), slot, is_label)
+            let is_label = place >= selection.features.len();
+            features.push(Column::new(schema.field(visible[chosen]), slot, is_label)?);
+        }
+        measure_lists(&records, &read, &mut features)?;
+        check_size(rows, &features)?;
+        let labels = features.split_off(selection.features.len());
+        let shape = match &features[..] {
+            [only] if !only.shape().is_empty() => [vec![rows], only.shape()].concat(),
+            columns => vec![rows, columns.iter().map(Column::width).sum()],
         };
-        let features =
-            features.iter().map(|&chosen| column(chosen, false)).collect::<Result<_>>()?;
-        let labels = labels.iter().map(|&chosen| column(chosen, true)).collect::<Result<_>>()?;
-        let header = Header::new(DType::Bool, Vec::new());
-        let mut table = Self {
-            records,
-            read,
-            features,
-            labels,
-            stacks_labels: options.stacks_labels(),
-            nulls: options.nulls,
-            header,
+        let types: Vec<_> = features.iter().filter_map(|column| column.dtype).collect();
+        let header = Header {
+            columns: features.iter().map(|column| (column.name.clone(), column.width())).collect(),
+            label_column: selection.label_name(&names),
+            labels: selection.join_labels(labels.iter().map(Column::no_labels).collect())?,
+            ..Header::new(DType::common(&types), shape)
         };
-        table.measure_lists()?;
-        table.header = table.describe()?;
-        Ok(Box::new(table))
-    }
-
-    fn group(&self, group: usize) -> Range<usize> {
-        let ends = self.records.group_ends();
-        group.checked_sub(1).map_or(0, |before| ends[before])..ends[group]
+        let nulls = options.nulls;
+        Ok(Box::new(Self { records, read, features, labels, selection, nulls, header }))
     }
 
     fn group_of(&self, row: usize) -> usize {
         self.records.group_ends().partition_point(|&end| end <= row)
-    }
-
-    /// A list's type does not give its length, so the first row that is not null does.
-    fn measure_lists(&mut self) -> Result<()> {
-        let groups: Vec<_> =
-            (0..self.records.group_ends().len()).map(|group| self.group(group).len()).collect();
-        let mut open: Vec<_> = self
-            .features
-            .iter_mut()
-            .chain(&mut self.labels)
-            .filter(|column| !column.is_measured())
-            .collect();
-        open.sort_by_key(|column| column.slot);
-        let read: Vec<_> = open.iter().map(|column| self.read[column.slot]).collect();
-        for (group, rows) in groups.into_iter().enumerate().filter(|(_, rows)| *rows > 0) {
-            if open.iter().all(|column| column.is_measured()) {
-                break;
-            }
-            for arrays in self.records.arrays(group, 0..rows, &read, 1)? {
-                ketflow_runtime::interrupt::poll()?;
-                open.iter_mut()
-                    .zip(arrays?)
-                    .try_for_each(|(column, array)| column.measure(array))?;
-                if open.iter().all(|column| column.is_measured()) {
-                    break;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn describe(&self) -> Result<Header> {
-        let rows = self.records.group_ends().last().copied().unwrap_or(0);
-        let mut widths = 0usize;
-        for column in self.features.iter().chain(&self.labels) {
-            if rows > 0 && !column.is_measured() {
-                return Err(Error::format(format!(
-                    "column {} has only nulls, so its length is unknown",
-                    excerpt(&column.name)
-                )));
-            }
-            widths = widths.saturating_add(element_count(&column.shape()).map_err(Error::format)?);
-        }
-        element_count(&[rows, widths]).map_err(Error::format)?;
-        let shape = match &self.features[..] {
-            [only] if !only.shape().is_empty() => [vec![rows], only.shape()].concat(),
-            columns => vec![rows, columns.iter().map(Column::width).sum()],
-        };
-        let types: Vec<_> = self.features.iter().filter_map(|column| column.dtype).collect();
-        let label_names: Vec<_> = self.labels.iter().map(|column| column.name.as_str()).collect();
-        let no_labels = self.labels.iter().map(Column::no_labels).collect();
-        Ok(Header {
-            dtype: DType::common(&types),
-            shape,
-            columns: self
-                .features
-                .iter()
-                .map(|column| (column.name.clone(), column.width()))
-                .collect(),
-            margin: 0,
-            index_base: None,
-            entries: None,
-            label_column: (!label_names.is_empty()).then(|| label_names.join(",")),
-            labels: Labels::of_columns(no_labels, self.stacks_labels)?,
-        })
     }
 
     fn batch_bytes(&self) -> usize {
@@ -240,15 +210,14 @@ impl<R: Records> Table<R> {
         let mut at = 0;
         for column in &self.features {
             let out = &mut values.bytes_mut()[at * dtype.size()..];
-            column.with_numbers(first, &arrays[column.slot], self.nulls, |own, numbers| {
-                own.widen_runs(numbers, dtype, out, column.width(), width);
+            column.with_numbers(first, &arrays[column.slot], self.nulls, |stored, numbers| {
+                stored.widen_runs(numbers, dtype, out, column.width(), width);
             })?;
             at += column.width();
         }
         let labels =
             self.labels.iter().map(|column| complete_labels(column, first, &arrays[column.slot]));
-        let labels = Labels::of_columns(labels.collect::<Result<_>>()?, self.stacks_labels)?;
-        Ok(Batch { values, labels })
+        Ok(Batch { values, labels: self.selection.join_labels(labels.collect::<Result<_>>()?)? })
     }
 }
 
@@ -278,7 +247,7 @@ impl<R: Records> Reader for Table<R> {
 
     fn part_end(&self, start: usize) -> usize {
         let group = self.group_of(start);
-        let end = self.group(group).end;
+        let end = self.records.group(group).end;
         if self.records.can_split(group) {
             end.min(self.header.run_end(start, self.batch_bytes()))
         } else {
@@ -288,7 +257,8 @@ impl<R: Records> Reader for Table<R> {
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
         let group = self.group_of(part.start);
-        let (offset, step) = (self.group(group).start, self.header.run_end(0, self.batch_bytes()));
+        let offset = self.records.group(group).start;
+        let step = self.header.run_end(0, self.batch_bytes());
         match self.records.arrays(group, part.start - offset..part.end - offset, &self.read, step) {
             Ok(mut arrays) => Box::new(steps(part.clone(), step).map(move |rows| {
                 let found = arrays.next().transpose()?.unwrap_or_default();
@@ -342,10 +312,8 @@ impl Records for InMemory {
     ) -> Result<Arrays<'a>> {
         let batch = &self.batches[group];
         Ok(Box::new(steps(rows, step).map(move |rows| {
-            Ok(columns
-                .iter()
-                .map(|&column| batch.column(column).slice(rows.start, rows.len()))
-                .collect())
+            let slice = |&column: &usize| batch.column(column).slice(rows.start, rows.len());
+            Ok(columns.iter().map(slice).collect())
         })))
     }
 }

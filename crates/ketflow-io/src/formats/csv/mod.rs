@@ -5,6 +5,7 @@ mod dialect;
 mod heading;
 mod labels;
 mod records;
+mod sample;
 mod series;
 mod survey;
 mod table;
@@ -20,12 +21,13 @@ use self::records::Record;
 use self::survey::{Chunk, Types};
 use self::table::Table;
 use super::Opened;
-use crate::columns::{Selection, describe, with_label_positions};
+use crate::columns::{Selection, describe};
 use crate::reader::{BATCH_BYTES, Batch, Batches, Entry, Header, Reader, single};
 use crate::source::{Source, changed};
 use crate::{Labels, Nulls, ReadOptions};
 
 const MAX_ROW_BYTES: usize = 64 << 20;
+const FILLS_BLANK: &str = "it fills a column that the first rows leave empty; name it in a header";
 
 /// What becomes of a column.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +49,7 @@ struct Csv {
     chunks: Vec<Chunk>,
     /// An empty list of the right type for each column of labels.
     labels: Vec<Labels>,
-    stacks_labels: bool,
+    selection: Selection,
     header: Header,
 }
 
@@ -59,12 +61,7 @@ pub(super) fn list(source: &Source, options: &ReadOptions) -> Result<Vec<Entry>>
     let table = Table::sniff(source, options)?;
     let entry = |column: usize| Entry {
         name: table.heading.names.get(column).cloned().unwrap_or_else(|| column.to_string()),
-        holds: if table.first_cells(column).any(|cell| cell == Cell::Text) {
-            "text"
-        } else {
-            "numbers"
-        }
-        .into(),
+        holds: if table.starts_with_text(column) { "text" } else { "numbers" }.into(),
     };
     Ok((0..table.heading.columns.len()).map(entry).collect())
 }
@@ -80,53 +77,40 @@ fn too_long(line: u64) -> Error {
 impl Csv {
     fn open(source: &Source, options: &ReadOptions, chunk_bytes: usize) -> Result<Self> {
         let table = Table::sniff(source, options)?;
-        let Heading { width, index, index_cells, columns, names, .. } = &table.heading;
+        let Heading { index, columns, names, .. } = &table.heading;
         let chunks = survey::chunks(source, &table, chunk_bytes)?;
         let rows = chunks.last().map_or(0, |chunk| chunk.rows.end);
-        let options = &*with_label_positions(options, [rows, columns.len()], names);
-        let Selection { features, labels: label_columns } =
-            Selection::of_table(columns.len(), names, index, options, |column| {
-                Ok(table.starts_with_whole_numbers(column))
-            })?;
-        let mut roles = vec![Role::Blank; *width];
-        for &cell in index_cells.iter().chain(columns) {
-            roles[cell] = Role::Ignored;
-        }
+        let is_whole = |column| Ok(table.starts_with_whole_numbers(column));
+        let selection =
+            Selection::of_table([rows, columns.len()], names, index, options, is_whole)?;
+        let Selection { features, .. } = &selection;
+        let mut roles = table.heading.roles.clone();
         for (place, &column) in features.iter().enumerate() {
             roles[columns[column]] = Role::Feature(place);
         }
-        for (place, &column) in label_columns.iter().enumerate() {
+        for (place, &column) in selection.labels.iter().enumerate() {
             roles[columns[column]] = Role::Label(place);
         }
         let types = Types::of(source, &table, &roles, &chunks)?;
         let mut labels = Vec::new();
-        for (seen, &column) in types.labels.iter().zip(&label_columns) {
+        for (seen, &column) in types.labels.iter().zip(&selection.labels) {
             labels.push(seen.no_labels(source, &table, columns[column], &chunks)?);
         }
-        let stacks_labels = options.stacks_labels();
-        let label_names: Vec<_> =
-            label_columns.iter().filter_map(|&column| names.get(column).cloned()).collect();
-        let header = Header {
-            dtype: types.features(),
-            shape: vec![rows, features.len()],
-            columns: features
-                .iter()
-                .filter_map(|&column| Some((names.get(column)?.clone(), 1)))
-                .collect(),
-            margin: columns.first().copied().filter(|_| names.is_empty()).unwrap_or(0),
-            index_base: None,
-            entries: None,
-            label_column: (!label_names.is_empty()).then(|| label_names.join(",")),
-            labels: Labels::of_columns(labels.clone(), stacks_labels)?,
-        };
+        let dtype = if types.fractional_features { DType::F64 } else { DType::I64 };
+        let mut header = Header::new(dtype, vec![rows, features.len()]);
+        header.labels = selection.join_labels(labels.clone())?;
+        if names.is_empty() {
+            header.margin = columns.first().copied().unwrap_or(0);
+        } else {
+            header.columns = features.iter().map(|&column| (names[column].clone(), 1)).collect();
+            header.label_column = selection.label_name(names);
+        }
+        let has_text = features.iter().any(|&column| table.starts_with_text(column));
         let source = source.clone();
-        let nulls = options.nulls;
-        let csv = Self { source, table, roles, nulls, chunks, labels, stacks_labels, header };
+        let csv =
+            Self { source, table, roles, nulls: options.nulls, chunks, labels, selection, header };
         // A column of text should be reported before anything is planned on the wrong width.
-        if features
-            .iter()
-            .any(|&column| csv.table.first_cells(column).any(|cell| cell == Cell::Text))
-        {
+        if has_text {
             csv.decode::<f64>(&csv.chunks[0])?;
         }
         Ok(csv)
@@ -140,7 +124,8 @@ impl Csv {
         let text = self.source.read(chunk.start, chunk.len)?;
         let mut values =
             Tensor::for_overwrite(N::DTYPE, &self.header.batch_shape(chunk.rows.len()))?;
-        let (mut labels, width) = (self.labels.clone(), self.header.width());
+        let mut labels = self.labels.clone();
+        let width = self.header.width();
         let mut records = self.table.rows(&text, chunk.line);
         for row in 0..chunk.rows.len() {
             let features =
@@ -149,7 +134,7 @@ impl Csv {
             self.decode_row(&record, features, &mut labels)
                 .map_err(|cause| Error::format(format!("line {}: {cause}", record.line)))?;
         }
-        Ok(Batch { values, labels: Labels::of_columns(labels, self.stacks_labels)? })
+        Ok(Batch { values, labels: self.selection.join_labels(labels)? })
     }
 
     fn decode_row<N: Number>(
@@ -158,13 +143,9 @@ impl Csv {
         features: &mut [N],
         labels: &mut [Labels],
     ) -> Result<(), String> {
-        let ragged = || {
-            format!(
-                "it has {} cells, and the table has {}",
-                record.cells().count(),
-                self.table.heading.width
-            )
-        };
+        let width = self.roles.len();
+        let ragged =
+            || format!("it has {} cells, and the table has {width}", record.cells().count());
         let plain = self.table.decimal == b'.' || N::DTYPE == DType::I64;
         let mut cells = record.cells();
         for (column, &role) in self.roles.iter().enumerate() {
@@ -179,20 +160,13 @@ impl Csv {
             let outcome = match role {
                 Role::Feature(place) => self.feature(&cell).map(|number| features[place] = number),
                 Role::Label(place) => labels::push(&mut labels[place], &cell, record, &self.table),
-                Role::Blank if !cell.is_empty() => {
-                    return Err(
-                        "it fills a column that the first rows leave empty; name it in a header"
-                            .into(),
-                    );
-                }
-                _ => Ok(()),
+                Role::Blank if !cell.is_empty() => return Err(FILLS_BLANK.into()),
+                Role::Blank | Role::Ignored => Ok(()),
             };
-            outcome.map_err(|cause| match record.cells().count() < self.table.heading.width {
-                true => ragged(),
-                false => {
-                    format!("{} {cause}", self.describe(column))
-                }
-            })?;
+            if let Err(cause) = outcome {
+                let is_short = record.cells().count() < width;
+                return Err(if is_short { ragged() } else { self.describe(column) + " " + &cause });
+            }
         }
         if cells.all(|extra| extra.is_empty()) { Ok(()) } else { Err(ragged()) }
     }
@@ -204,11 +178,15 @@ impl Csv {
 
     fn feature<N: Number>(&self, text: &[u8]) -> Result<N, String> {
         let cell = Cell::parse(text, self.table.decimal);
-        N::from_cell(cell).map(Ok).unwrap_or_else(|| match cell {
+        if let Some(number) = N::from_cell(cell) {
+            return Ok(number);
+        }
+        match cell {
             Cell::Empty | Cell::Null if self.nulls == Nulls::Zero => Ok(N::default()),
-            Cell::Empty | Cell::Null => {
-                Err(format!("has no value ({}); set `nulls` to \"zero\" to read nulls as 0", shown(text)))
-            }
+            Cell::Empty | Cell::Null => Err(format!(
+                "has no value ({}); set `nulls` to \"zero\" to read nulls as 0",
+                shown(text)
+            )),
             _ if dialect::is_digits_and_marks(text) => Err(format!(
                 "holds {}, which is not a number with {:?} as the decimal mark; set `decimal`, save numbers without grouping, or put the column in `exclude`",
                 shown(text),
@@ -218,7 +196,7 @@ impl Csv {
                 "holds {}, which is not a number; name the column as the `label` or put it in `exclude`, or set `skip_rows` if the table starts further down",
                 shown(text)
             )),
-        })
+        }
     }
 }
 

@@ -63,11 +63,10 @@ impl<'a> Iterator for Records<'a> {
             [b'\r', b'\n', ..] => 2,
             _ => 1,
         };
-        let (text, separator) = (&rest[..end], self.separator);
-        let record = Record { text, start: self.at, line: self.line, separator, open_quote };
+        let Self { at: start, line, separator, .. } = *self;
         self.at += end + ending;
         self.line += lines;
-        Some(record)
+        Some(Record { text: &rest[..end], start, line, separator, open_quote })
     }
 }
 
@@ -94,6 +93,11 @@ impl<'a> Record<'a> {
     pub fn cells(&self) -> Cells<'a> {
         let text = if self.separator == b' ' { self.text.trim_ascii_end() } else { self.text };
         Cells { rest: Some(text), separator: self.separator }
+    }
+
+    /// Its cells as the names of columns.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.cells().map(|name| String::from_utf8_lossy(&name).trim().to_owned())
     }
 
     /// A blank line, or the bare separators that a spreadsheet writes for an empty row.

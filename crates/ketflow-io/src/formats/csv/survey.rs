@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use ketflow_runtime::{Error, Result, interrupt, threads};
-use ketflow_tensor::DType;
 
 use super::cell::Cell;
 use super::labels::Seen;
@@ -21,9 +20,9 @@ pub struct Chunk {
     pub rows: Range<usize>,
 }
 
-/// Cuts the data into chunks of about `bytes`.
-pub fn chunks(source: &Source, table: &Table, bytes: usize) -> Result<Vec<Chunk>> {
-    let ((mut start, mut line), mut window) = (table.body, bytes);
+/// Cuts the data into chunks of about `window` bytes.
+pub fn chunks(source: &Source, table: &Table, mut window: usize) -> Result<Vec<Chunk>> {
+    let Table { mut start, mut line, .. } = *table;
     let mut chunks: Vec<Chunk> = Vec::new();
     while start < source.len() {
         interrupt::poll()?;
@@ -34,10 +33,8 @@ pub fn chunks(source: &Source, table: &Table, bytes: usize) -> Result<Vec<Chunk>
         let mut rows = first..first;
         for record in records.by_ref() {
             if record.open_quote {
-                return Err(Error::format(format!(
-                    "line {}: a quote opens and never closes",
-                    record.line
-                )));
+                let line = record.line;
+                return Err(Error::format(format!("line {line}: a quote opens and never closes")));
             }
             rows.end += usize::from(table.is_row(&record));
         }
@@ -57,7 +54,7 @@ pub fn chunks(source: &Source, table: &Table, bytes: usize) -> Result<Vec<Chunk>
 /// What the cells seen so far call for.
 #[derive(Clone)]
 pub struct Types {
-    fractional_features: bool,
+    pub fractional_features: bool,
     /// For each column of labels.
     pub labels: Vec<Seen>,
 }
@@ -104,9 +101,5 @@ impl Types {
             }
         }
         Ok(all)
-    }
-
-    pub fn features(&self) -> DType {
-        if self.fractional_features { DType::F64 } else { DType::I64 }
     }
 }

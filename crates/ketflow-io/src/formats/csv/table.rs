@@ -5,6 +5,7 @@ use ketflow_runtime::{Error, Result, memory};
 use super::cell::Cell;
 use super::heading::Heading;
 use super::records::{Record, Records};
+use super::sample::Sample;
 use super::{MAX_ROW_BYTES, dialect, heading, too_long};
 use crate::ReadOptions;
 use crate::source::Source;
@@ -18,8 +19,10 @@ pub struct Table {
     pub separator: u8,
     pub decimal: u8,
     pub heading: Heading,
-    /// The offset and the line at which the data starts.
-    pub body: (u64, u64),
+    /// The offset at which the data starts.
+    pub start: u64,
+    /// The line at which the data starts.
+    pub line: u64,
     /// The cells of the first rows of data.
     pub first_rows: Vec<Vec<Cell>>,
 }
@@ -33,8 +36,9 @@ impl Table {
             }
             None => None,
         };
-        let (text, start) = sample(source, options.skip_rows)?;
-        let (mut sample, mut line) = (&text[start..], options.skip_rows as u64 + 1);
+        let (text, start) = first_lines(source, options.skip_rows)?;
+        let mut sample = &text[start..];
+        let mut line = options.skip_rows as u64 + 1;
         memory::require(parsed_bytes(sample), "save rows this long as npy or Parquet")?;
         let mut separator = options.separator.map(|separator| separator.0);
         // Excel reads, and some programs write, a first line that states the separator.
@@ -55,17 +59,24 @@ impl Table {
             )));
         }
         let decimal = decimal.map_or_else(|| dialect::decimal(&records, separator), Ok)?;
-        let heading = heading::find(&records, decimal, options)?;
+        let heading = heading::find(&Sample::new(&records, decimal), options)?;
         let data = &records[heading.records..];
         let (at, line) = data.first().map_or((all.at, all.line), |first| (first.start, first.line));
-        let body = ((text.len() - sample.len() + at) as u64, line);
-        let mut table = Self { separator, decimal, heading, body, first_rows: Vec::new() };
-        let parse =
-            |record: &Record| record.cells().map(|cell| Cell::parse(&cell, decimal)).collect();
-        let rows = data.iter().filter(|record| table.is_row(record)).map(parse);
-        // Decoding refuses a short row, and many of them would be searched once for every column.
-        table.first_rows = rows.filter(|row: &Vec<_>| row.len() >= table.heading.width).collect();
+        let start = (text.len() - sample.len() + at) as u64;
+        let mut table = Self { separator, decimal, heading, start, line, first_rows: Vec::new() };
+        for record in data {
+            let row: Vec<_> = record.cells().map(|cell| Cell::parse(&cell, decimal)).collect();
+            // Decoding refuses a short row, and many would be searched once for every column.
+            if table.is_row(record) && row.len() >= table.width() {
+                table.first_rows.push(row);
+            }
+        }
         Ok(table)
+    }
+
+    /// The cells of a row, without the empty ones at its end.
+    pub fn width(&self) -> usize {
+        self.heading.roles.len()
     }
 
     /// Whether a record below the header is data, rather than empty or a comment.
@@ -73,7 +84,7 @@ impl Table {
     /// A line with a row's cells stays a row, since its label may start as a comment does.
     pub fn is_row(&self, record: &Record) -> bool {
         let comment = (record.text == b"#" || record.text.starts_with(b"# "))
-            && (self.separator == b' ' || record.cells().count() < self.heading.width.max(2));
+            && (self.separator == b' ' || record.cells().count() < self.width().max(2));
         !comment && !record.is_empty()
     }
 
@@ -90,9 +101,12 @@ impl Table {
         !self.first_rows.is_empty() && self.first_cells(column).all(is_whole)
     }
 
-    /// The first cells of a column.
-    pub fn first_cells(&self, column: usize) -> impl Iterator<Item = Cell> {
-        self.first_rows.iter().filter_map(move |row| row.get(self.heading.columns[column]).copied())
+    pub fn starts_with_text(&self, column: usize) -> bool {
+        self.first_cells(column).any(|cell| cell == Cell::Text)
+    }
+
+    fn first_cells(&self, column: usize) -> impl Iterator<Item = Cell> {
+        self.first_rows.iter().map(move |row| row[self.heading.columns[column]])
     }
 }
 
@@ -107,7 +121,7 @@ fn parsed_bytes(sample: &[u8]) -> u128 {
 }
 
 /// The first whole lines, and the offset after the byte order mark and the lines to skip.
-fn sample(source: &Source, skip: usize) -> Result<(Vec<u8>, usize)> {
+fn first_lines(source: &Source, skip: usize) -> Result<(Vec<u8>, usize)> {
     let mut len = SAMPLE_BYTES;
     loop {
         let text = source.read_at_most(0, len)?;
@@ -118,11 +132,10 @@ fn sample(source: &Source, skip: usize) -> Result<(Vec<u8>, usize)> {
         }
         let continues = text.len() < source.len() as usize;
         let mark = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
-        let ends = memchr::memchr2_iter(b'\n', b'\r', &text)
+        let mut ends = memchr::memchr2_iter(b'\n', b'\r', &text)
             .filter(|&end| !text[end..].starts_with(b"\r\n"));
-        let start = skip
-            .checked_sub(1)
-            .map_or(mark, |last| { ends }.nth(last).map_or(text.len(), |end| end + 1));
+        let start =
+            if skip == 0 { mark } else { ends.nth(skip - 1).map_or(text.len(), |end| end + 1) };
         let mut lines = Records::new(&text[start..], b',', skip as u64 + 1, continues);
         let count = lines.by_ref().filter(|line| !line.is_empty()).count();
         if !continues || count >= SAMPLE_LINES || (count >= 4 && len >= LONG_SAMPLE_BYTES) {
