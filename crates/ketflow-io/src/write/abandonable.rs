@@ -46,6 +46,10 @@ impl<W: Write + Seek> Write for Abandonable<W> {
 
 impl<W: Seek> Seek for Abandonable<W> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.file.seek(to)
+        match to {
+            // The real end lacks the pretended bytes, and the zip writer subtracts from it.
+            SeekFrom::End(step) if self.is_abandoned() => self.file.seek(SeekFrom::Current(step)),
+            _ => self.file.seek(to),
+        }
     }
 }
