@@ -7,6 +7,8 @@ import io
 import json
 import os
 import re
+import ssl
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,6 +18,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from moto.server import ThreadedMotoServer
+from werkzeug.serving import make_ssl_devcert
 
 import ketflow as kf
 
@@ -83,12 +86,15 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving():
+def serving(tls=None):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.files, server.faults, server.requests = {"/data/a.npy": npy(ROWS)}, {}, []
     server.ranges, server.etag, server.sent, server.closing = True, True, 0, threading.Event()
     server.chunked, server.dated, server.headers, server.received = False, True, {}, []
     server.url = f"http://127.0.0.1:{server.server_port}"
+    if tls:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url = f"https://localhost:{server.server_port}"
     server.handle_error = lambda *_: None
     threading.Thread(target=server.serve_forever, args=(0.01,)).start()
     try:
@@ -251,6 +257,22 @@ def test_a_presigned_url(bucket):
         "get_object", {"Bucket": "data", "Key": "a.npy"}
     )
     assert np.array_equal(kf.read(url), ROWS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs SSL_CERT_FILE")
+def test_tls_checks_the_certificate(monkeypatch, tmp_path):
+    certificate, key = make_ssl_devcert(str(tmp_path / "server"), "localhost")
+    other, _ = make_ssl_devcert(str(tmp_path / "other"), "localhost")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with serving(tls) as server:
+        point_at(monkeypatch, server.url)
+        for url in (f"{server.url}/data/a.npy", "s3://data/a.npy"):
+            monkeypatch.setenv("SSL_CERT_FILE", certificate)
+            assert np.array_equal(kf.read(url), ROWS)
+            monkeypatch.setenv("SSL_CERT_FILE", other)
+            with pytest.raises(OSError, match="certificate"):
+                kf.read(url)
 
 
 def test_gcs(web):

@@ -159,6 +159,13 @@ def test_folders_globs_and_lists(tmp_path):
             kf.read(source)
 
 
+def test_natural_order():
+    names = ["1-1", "01", "1", "1部", "002", "9" * 30, "1" + "0" * 30, "B", "a-2", "a1", "a01b"]
+    for position, name in enumerate(names):
+        np.save(f"{name}.npy", [[position]])
+    assert kf.read("*.npy").ravel().tolist() == list(range(len(names)))
+
+
 def test_links_never_double_the_rows(tmp_path):
     for number, name in enumerate(["runs/v1", "runs/v2", "outside"], 1):
         (tmp_path / name).mkdir(parents=True)

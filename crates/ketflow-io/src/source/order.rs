@@ -1,6 +1,7 @@
 //! The order of files, and whether labels from elsewhere can be trusted to share it.
 
 use ketflow_runtime::{Error, Result};
+use natural_sort_rs::Natural;
 
 use super::Location;
 
@@ -42,18 +43,6 @@ impl Order {
 }
 
 pub(super) fn sort_naturally(files: &mut [Location]) {
-    // Runs of digits compare by value: by their length without leading zeros, then as text.
-    files.sort_by_cached_key(|file| {
-        let name = file.name();
-        let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
-        let key = runs.map(|run| match run[0] {
-            b'0'..=b'9' => {
-                let digits: Vec<u8> =
-                    run.iter().copied().skip_while(|digit| *digit == b'0').collect();
-                (b'0', digits.len(), digits)
-            }
-            other => (other, 0, Vec::new()),
-        });
-        (key.collect::<Vec<_>>(), name)
-    });
+    // The name itself decides between `01` and `1`.
+    files.sort_by_cached_key(|file| (Natural::str(file.name()), file.name()));
 }

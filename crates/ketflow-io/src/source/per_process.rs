@@ -1,15 +1,17 @@
 //! State that a forked child must not take over: locks that another thread held, sockets, and
 //! places to write at.
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::{mem, process};
+
+use once_cell::race::OnceBox;
 
 /// A mutex whose value starts from its default in each process.
 pub struct PerProcess<T: Default> {
     process: u32,
     value: Mutex<T>,
     /// The same for a child, which therefore never touches its parent's lock.
-    child: OnceLock<Box<Self>>,
+    child: OnceBox<Self>,
 }
 
 impl<T: Default> PerProcess<T> {
@@ -37,7 +39,7 @@ impl<T: Default> PerProcess<T> {
 
 impl<T: Default> Default for PerProcess<T> {
     fn default() -> Self {
-        Self { process: process::id(), value: Mutex::default(), child: OnceLock::new() }
+        Self { process: process::id(), value: Mutex::default(), child: OnceBox::new() }
     }
 }
 

@@ -100,6 +100,9 @@ impl Client {
     }
 
     fn store(&self) -> object_store::Result<Box<dyn ObjectStore>> {
+        // TLS needs a provider for the whole process. This fails only if there is one already.
+        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let retry = RetryConfig { max_retries: RETRIES, ..RetryConfig::default() };
         Ok(match &self.service {
             Service::S3(bucket) => {
