@@ -46,7 +46,10 @@ fn room_in_cgroups(read: Read, free_swap: u64) -> Option<u64> {
         let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
         let is_v1 = controllers.split(',').any(|controller| controller == "memory");
         let top = Path::new(if is_v1 { "/sys/fs/cgroup/memory" } else { "/sys/fs/cgroup" });
-        let group = (is_v1 || controllers.is_empty()).then(|| group.trim_start_matches('/'))?;
+        if !is_v1 && !controllers.is_empty() {
+            return None;
+        }
+        let group = group.trim_start_matches('/');
         // A container may have its own group at the top, and no folders for those on the way.
         let folders = Path::new(group).ancestors().map(|group| top.join(group));
         folders.filter_map(|folder| room_in_cgroup(read, &folder, is_v1, free_swap)).min()

@@ -64,12 +64,16 @@ pub fn for_each<I>(tasks: I, work: impl Fn(I::Item) -> Result<()> + Sync) -> Res
 where
     I: Iterator<Item: Send> + Send,
 {
-    let alone = count()? == 1 || tasks.size_hint().1.is_some_and(|most| most <= 1);
-    let Some(pool) = (!alone).then(Pool::current).flatten() else {
-        return { tasks }.try_for_each(|task| interrupt::poll().and_then(|()| work(task)));
+    let is_alone = count()? == 1 || tasks.size_hint().1.is_some_and(|most| most <= 1);
+    let Some(pool) = (if is_alone { None } else { Pool::current() }) else {
+        for task in tasks {
+            interrupt::poll()?;
+            work(task)?;
+        }
+        return Ok(());
     };
     let queue = Mutex::new(Queue { tasks: tasks.enumerate().peekable(), failure: None });
-    let interrupted = pool.run(&|hire| {
+    pool.run(&|hire| {
         loop {
             interrupt::poll()?;
             let Some((index, task, waiting)) = lock(&queue).take() else { return Ok(()) };
@@ -80,8 +84,7 @@ where
                 Ok(()) => {}
             }
         }
-    });
-    interrupted?;
+    })?;
     lock(&queue).failure.take().map_or(Ok(()), |(_, error)| Err(error))
 }
 
@@ -139,7 +142,8 @@ struct Pool {
 impl Pool {
     /// None if the system gives no threads, in which case the caller works alone.
     fn current() -> Option<Arc<Self>> {
-        let (helpers, process) = (COUNT.load(Relaxed) - 1, process::id());
+        let helpers = COUNT.load(Relaxed) - 1;
+        let process = process::id();
         match POOL.load_full() {
             // A forked child has the pool's memory, perhaps locked, but none of its threads.
             Some(pool) if pool.process != process => mem::forget(pool),
@@ -155,7 +159,8 @@ impl Pool {
 
     /// Runs `drain` here and on the idle threads, until all have finished.
     fn run(&self, drain: &Drain) -> Result<()> {
-        let (caller, busy) = (thread::current(), AtomicUsize::new(0));
+        let caller = thread::current();
+        let busy = AtomicUsize::new(0);
         let stop = Arc::new(AtomicBool::new(false));
         let help = || {
             let _done = Finally(|| {
@@ -164,10 +169,7 @@ impl Pool {
                 caller.unpark();
             });
             let stop = stop.clone();
-            let check = move || match stop.load(Relaxed) {
-                true => Err(Error::Interrupted),
-                false => Ok(()),
-            };
+            let check = move || if stop.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) };
             // The caller reports the interruption that it asked for.
             let _ = interrupt::watching(check, || drain(&|_| {}));
         };

@@ -27,7 +27,8 @@ pub(crate) fn copy(
     out: &mut [u8],
 ) {
     let mut axes = merged_axes(shape, strides);
-    let (origin, range) = (origin as isize, first..first + out.len() / size);
+    let origin = origin as isize;
+    let range = first..first + out.len() / size;
     match size {
         1 => copy_range::<1>(bytes, origin, &mut axes, range, out.as_chunks_mut().0),
         2 => copy_range::<2>(bytes, origin, &mut axes, range, out.as_chunks_mut().0),

@@ -41,19 +41,17 @@ impl FromStr for Layout {
 
     fn from_str(given: &str) -> Result<Self> {
         let text = given.replace(' ', "").to_ascii_uppercase();
-        let axes = text.split_once("->").and_then(|(from, to)| {
-            let axes: Vec<usize> =
-                to.chars().map(|letter| from.find(letter)).collect::<Option<_>>()?;
-            let letters = !from.is_empty() && from.bytes().all(|byte| byte.is_ascii_alphabetic());
-            let complete = axes.len() == from.len() && (0..from.len()).all(|i| axes.contains(&i));
-            (letters && complete).then_some(axes)
-        });
-        axes.map(|axes| Self { text, axes }).ok_or_else(|| {
-            Error::Argument(format!(
+        let (from, to) = text.split_once("->").unwrap_or_default();
+        let axes: Vec<usize> = to.chars().filter_map(|letter| from.find(letter)).collect();
+        let is_letters = !from.is_empty() && from.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let is_permutation = to.len() == from.len() && (0..from.len()).all(|i| axes.contains(&i));
+        if !is_letters || !is_permutation {
+            return Err(Error::Argument(format!(
                 "layout has the same distinct letters on both sides, as in \"NCHW->NHWC\", not {}",
                 excerpt(given)
-            ))
-        })
+            )));
+        }
+        Ok(Self { text, axes })
     }
 }
 

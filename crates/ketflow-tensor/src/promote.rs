@@ -55,8 +55,8 @@ fn widen_runs<E: Element, W: Element>(values: &[u8], out: &mut [W], run: usize, 
         }
     };
     if run == 1 {
-        for (value, out) in values.chunks_exact(size_of::<E>()).zip(out.iter_mut().step_by(stride))
-        {
+        let column = out.iter_mut().step_by(stride);
+        for (value, out) in values.chunks_exact(size_of::<E>()).zip(column) {
             *out = widen(value);
         }
         return;
@@ -74,7 +74,8 @@ impl Tensor {
         if wide == self.dtype() {
             return Ok(self);
         }
-        let (mut out, count) = (Self::for_overwrite(wide, self.shape())?, self.view().len());
+        let mut out = Self::for_overwrite(wide, self.shape())?;
+        let count = self.view().len();
         self.dtype().widen_runs(self.bytes(), wide, out.bytes_mut(), count, count);
         Ok(out)
     }

@@ -1,6 +1,7 @@
 use std::fmt;
 
-use ketflow_runtime::{Error, Result, memory, threads};
+use bytemuck::Pod;
+use ketflow_runtime::{Error, Result, threads};
 
 use crate::{Buffer, DType, Element, TensorView};
 
@@ -44,9 +45,7 @@ impl Tensor {
 
     /// A tensor for the caller to overwrite: its values are arbitrary.
     pub fn for_overwrite(dtype: DType, shape: &[usize]) -> Result<Self> {
-        let bytes = (element_count(shape)? * dtype.size()) as u128;
-        let bytes = memory::require(bytes, "work on fewer rows at a time")?;
-        Self::new(dtype, shape, Buffer::new(bytes)?)
+        Self::new(dtype, shape, Buffer::new(element_count(shape)? * dtype.size())?)
     }
 
     /// Copies row-major values.
@@ -72,6 +71,16 @@ impl Tensor {
     /// The values in row-major order, if they are of type `T`.
     pub fn values_mut<T: Element>(&mut self) -> Option<&mut [T]> {
         (T::DTYPE == self.dtype).then(|| self.data.as_mut_slice())
+    }
+
+    /// The bytes as values of `T`, whatever the element type.
+    #[inline]
+    pub(crate) fn cast<T: Pod>(&self) -> &[T] {
+        self.data.as_slice()
+    }
+
+    pub(crate) fn cast_mut<T: Pod>(&mut self) -> &mut [T] {
+        self.data.as_mut_slice()
     }
 
     /// The values as bytes in native order.
@@ -109,41 +118,43 @@ impl Tensor {
         /// A copy of a known size is one load and one store.
         fn take<const N: usize>(from: &[u8], rows: &[usize], out: &mut [u8]) {
             let from = from.as_chunks::<N>().0;
-            out.as_chunks_mut::<N>()
-                .0
-                .iter_mut()
-                .zip(rows)
-                .for_each(|(out, &row)| *out = from[row]);
+            for (out, &row) in out.as_chunks_mut::<N>().0.iter_mut().zip(rows) {
+                *out = from[row];
+            }
         }
         const TASK_ROWS: usize = 1 << 15;
-        let mut taken =
-            Self::for_overwrite(self.dtype, &[&[rows.len()], &self.shape[1..]].concat())?;
-        let (from, size) = (self.bytes(), self.row_bytes());
-        threads::for_each(
-            taken.data.chunks_mut(TASK_ROWS * size.max(1)).zip(rows.chunks(TASK_ROWS)),
-            |(out, rows)| {
-                match size {
-                    4 => take::<4>(from, rows, out),
-                    8 => take::<8>(from, rows, out),
-                    16 => take::<16>(from, rows, out),
-                    24 => take::<24>(from, rows, out),
-                    32 => take::<32>(from, rows, out),
-                    _ => out
-                        .chunks_mut(size)
-                        .zip(rows)
-                        .for_each(|(out, row)| out.copy_from_slice(&from[row * size..][..size])),
+        let mut taken = self.with_rows(rows.len())?;
+        let from = self.bytes();
+        let size = self.row_bytes();
+        let tasks = taken.data.chunks_mut(TASK_ROWS * size.max(1)).zip(rows.chunks(TASK_ROWS));
+        threads::for_each(tasks, |(out, rows)| {
+            match size {
+                4 => take::<4>(from, rows, out),
+                8 => take::<8>(from, rows, out),
+                16 => take::<16>(from, rows, out),
+                24 => take::<24>(from, rows, out),
+                32 => take::<32>(from, rows, out),
+                _ => {
+                    for (out, row) in out.chunks_mut(size).zip(rows) {
+                        out.copy_from_slice(&from[row * size..][..size]);
+                    }
                 }
-                Ok(())
-            },
-        )?;
+            }
+            Ok(())
+        })?;
         Ok(taken)
     }
 
     /// The same with `rows` rows, no fewer than now. The caller overwrites the new ones.
     pub fn extended(self, rows: usize) -> Result<Self> {
-        let mut longer = Self::for_overwrite(self.dtype, &[&[rows], &self.shape[1..]].concat())?;
+        let mut longer = self.with_rows(rows)?;
         longer.data[..self.data.len()].copy_from_slice(&self.data);
         Ok(longer)
+    }
+
+    /// A tensor of the same type and row shape, for the caller to overwrite.
+    fn with_rows(&self, rows: usize) -> Result<Self> {
+        Self::for_overwrite(self.dtype, &[&[rows], &self.shape[1..]].concat())
     }
 
     fn row_bytes(&self) -> usize {

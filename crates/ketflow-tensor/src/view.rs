@@ -106,7 +106,11 @@ impl<'a> TensorView<'a> {
 
     /// The values, if they are of type `T`, [contiguous](Self::contiguous) and aligned.
     pub fn values<T: Element>(&self) -> Option<&'a [T]> {
-        bytemuck::try_cast_slice(self.contiguous().filter(|_| self.dtype == T::DTYPE)?).ok()
+        if self.dtype == T::DTYPE {
+            bytemuck::try_cast_slice(self.contiguous()?).ok()
+        } else {
+            None
+        }
     }
 
     /// The view whose axis `i` is this one's axis `axes[i]`.
@@ -138,7 +142,8 @@ impl<'a> TensorView<'a> {
 
     /// The view with a new first axis of size 1.
     pub fn as_one_row(&self) -> Self {
-        let (shape, strides) = ([&[1], &*self.shape].concat(), [&[0], &*self.strides].concat());
+        let shape = [&[1], &*self.shape].concat();
+        let strides = [&[0], &*self.strides].concat();
         Self { shape, strides, ..*self }
     }
 
@@ -169,7 +174,7 @@ impl<'a> TensorView<'a> {
     }
 }
 
-/// Anything that owns a tensor's memory and can lend it to other threads.
+/// Anything that owns a tensor's memory and can give other threads a view of it.
 pub trait Lender: Send + Sync + 'static {
     /// The same tensor at every call.
     fn view(&self) -> TensorView<'_>;

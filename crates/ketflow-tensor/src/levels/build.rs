@@ -25,18 +25,15 @@ impl SparseTensor {
         &self,
         spec: &LevelSpec,
     ) -> Result<Levels<P, C>> {
-        if spec.rank() != self.shape().len() {
-            return Err(Error::Argument(format!(
-                "the levels are for rank {}, not {:?}",
-                spec.rank(),
-                self.shape()
-            )));
+        let rank = spec.rank();
+        let shape = self.shape().to_vec();
+        if rank != shape.len() {
+            return Err(Error::Argument(format!("the levels are for rank {rank}, not {shape:?}")));
         }
-        let levels = spec.levels();
         let entries = self.by_level(spec)?;
         let mut descent = Descent { slots: vec![0; entries.nnz()], count: 1, entries };
         let (mut positions, mut coordinates) = (Vec::new(), Vec::new());
-        for (depth, level) in levels.iter().enumerate() {
+        for (depth, level) in spec.levels().iter().enumerate() {
             interrupt::poll()?;
             let (ends, listed) = match level.format {
                 LevelFormat::Dense => descent.dense(depth).map(|()| (None, None))?,
@@ -51,22 +48,15 @@ impl SparseTensor {
                     (Some(ends), Some(listed))
                 }
             };
-            positions.push(ends.map(|ends| narrowed(ends, "position", depth)).transpose()?);
-            coordinates
-                .push(listed.map(|listed| narrowed(listed, "coordinate", depth)).transpose()?);
+            positions.push(narrowed(ends, "position", depth)?);
+            coordinates.push(narrowed(listed, "coordinate", depth)?);
         }
-        Ok(Levels {
-            spec: spec.clone(),
-            shape: self.shape().to_vec(),
-            positions,
-            coordinates,
-            values: descent.values()?,
-        })
+        Ok(Levels { spec: spec.clone(), shape, positions, coordinates, values: descent.values()? })
     }
 
     /// The tensor whose axes are the levels, in row-major order.
     fn by_level(&self, spec: &LevelSpec) -> Result<Self> {
-        let (levels, last) = (spec.levels(), spec.levels()[spec.levels().len() - 1]);
+        let levels = spec.levels();
         let shape = levels.iter().map(|level| level.size(self.shape())).collect();
         let moved = self.moved(shape, None, |old, new| {
             for (new, level) in new.iter_mut().zip(levels) {
@@ -78,12 +68,9 @@ impl SparseTensor {
             }
         })?;
         // A singleton has room for a duplicate only under a level that may repeat itself.
-        let keeps_duplicates = levels
-            .iter()
-            .rev()
-            .take_while(|level| !level.unique)
-            .any(|level| level.format != LevelFormat::Singleton);
-        match last.format {
+        let mut repeating = levels.iter().rev().take_while(|level| !level.unique);
+        let keeps_duplicates = repeating.any(|level| level.format != LevelFormat::Singleton);
+        match levels[levels.len() - 1].format {
             LevelFormat::Structured(_) => moved.coalesce()?.without_zeros(),
             _ if keeps_duplicates => moved.reorder(&Vec::from_iter(0..levels.len())),
             _ => moved.coalesce(),
@@ -91,14 +78,19 @@ impl SparseTensor {
     }
 }
 
-fn narrowed<T: LevelIndex>(values: Vec<usize>, what: &str, depth: usize) -> Result<Vec<T>> {
-    let too_large = |value| {
-        Error::Data(format!(
-            "the {what} {value} at level {depth} does not fit {}",
-            std::any::type_name::<T>()
-        ))
+fn narrowed<T: LevelIndex>(
+    values: Option<Vec<usize>>,
+    what: &str,
+    depth: usize,
+) -> Result<Option<Vec<T>>> {
+    let Some(values) = values else { return Ok(None) };
+    let name = std::any::type_name::<T>();
+    let narrow = |value| {
+        T::try_from(value).map_err(|_| {
+            Error::Data(format!("the {what} {value} at level {depth} does not fit {name}"))
+        })
     };
-    values.into_iter().map(|value| T::try_from(value).map_err(|_| too_large(value))).collect()
+    values.into_iter().map(narrow).collect::<Result<_>>().map(Some)
 }
 
 impl Descent {
@@ -125,13 +117,17 @@ impl Descent {
     fn compressed(&mut self, depth: usize, unique: bool) -> Result<(Vec<usize>, Vec<usize>)> {
         // Room for the positions, their doubling in a loose level, and their narrowed copy.
         memory::require(self.count as u128 * 32, WAY_OUT)?;
-        let (mut ends, mut listed, mut before) = (vec![0; self.count + 1], Vec::new(), None);
+        let mut ends = vec![0; self.count + 1];
+        let mut listed = Vec::new();
+        let mut before = None;
         for entry in 0..self.slots.len() {
-            let here = (self.slots[entry], self.coordinate(entry, depth));
-            if before.replace(here) != Some(here) || !unique {
-                ends[here.0 + 1] += 1;
-                listed.push(here.1);
+            let parent = self.slots[entry];
+            let coordinate = self.coordinate(entry, depth);
+            if !unique || before != Some((parent, coordinate)) {
+                ends[parent + 1] += 1;
+                listed.push(coordinate);
             }
+            before = Some((parent, coordinate));
             self.slots[entry] = listed.len() - 1;
         }
         (1..ends.len()).for_each(|parent| ends[parent] += ends[parent - 1]);
@@ -153,19 +149,22 @@ impl Descent {
         let blocks = self.count;
         self.multiply(kept)?;
         memory::require(self.count as u128 * 16, WAY_OUT)?;
-        let (mut listed, mut entry) = (Vec::with_capacity(self.count), 0);
+        let mut listed = Vec::with_capacity(self.count);
+        let mut entry = 0;
         for block in 0..blocks {
             let found = self.slots[entry..].iter().take_while(|&&slot| slot == block).count();
-            let (end, mut next) = (entry + found, 0);
-            let mut spare = kept.checked_sub(found).ok_or_else(|| {
-                Error::Data(format!(
-                    "the block at {:?} has {found} non-zeros, and may have {kept}",
-                    &self.entries.place(entry)[..depth]
-                ))
-            })?;
+            let Some(mut spare) = kept.checked_sub(found) else {
+                let place = &self.entries.place(entry)[..depth];
+                let cause =
+                    format!("the block at {place:?} has {found} non-zeros, and may have {kept}");
+                return Err(Error::Data(cause));
+            };
+            let end = entry + found;
+            let mut next = 0;
             while entry < end || spare > 0 {
                 if entry < end && (spare == 0 || self.coordinate(entry, depth) == next) {
-                    (next, self.slots[entry]) = (self.coordinate(entry, depth), listed.len());
+                    next = self.coordinate(entry, depth);
+                    self.slots[entry] = listed.len();
                     entry += 1;
                 } else {
                     spare -= 1;
@@ -178,14 +177,13 @@ impl Descent {
     }
 
     fn values(&self) -> Result<Tensor> {
-        let (dtype, size) = (self.entries.dtype(), self.entries.dtype().size());
+        let stored = self.entries.values();
+        let size = stored.dtype().size();
         memory::require(self.count as u128 * size as u128, WAY_OUT)?;
-        let mut values = Tensor::for_overwrite(dtype, &[self.count])?;
+        let mut values = Tensor::for_overwrite(stored.dtype(), &[self.count])?;
         let out = values.bytes_mut();
         out.fill(0);
-        for (&slot, value) in
-            self.slots.iter().zip(self.entries.values().bytes().chunks_exact(size))
-        {
+        for (&slot, value) in self.slots.iter().zip(stored.bytes().chunks_exact(size)) {
             out[slot * size..][..size].copy_from_slice(value);
         }
         Ok(values)

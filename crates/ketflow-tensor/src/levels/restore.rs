@@ -39,8 +39,8 @@ impl<P: LevelIndex, C: LevelIndex> Levels<P, C> {
 
     /// The positions at `depth` that lie under `parent`.
     fn children(&self, depth: usize, parent: usize) -> Option<Range<usize>> {
-        let (level, position) =
-            (self.spec.levels()[depth], |index| at(&self.positions, depth, index));
+        let level = self.spec.levels()[depth];
+        let position = |index| at(&self.positions, depth, index);
         let evenly = |each: usize| Some(parent.checked_mul(each)?..(parent + 1).checked_mul(each)?);
         let children = match level.format {
             LevelFormat::Dense => evenly(level.size(&self.shape))?,
@@ -56,7 +56,8 @@ impl<P: LevelIndex, C: LevelIndex> Levels<P, C> {
 
     fn walk(&self, depth: usize, parent: usize, found: &mut Found) -> Option<()> {
         let Some(level) = self.spec.levels().get(depth) else { return self.visit(parent, found) };
-        let (children, block_start) = (self.children(depth, parent)?, found.place[level.axis]);
+        let children = self.children(depth, parent)?;
+        let block_start = found.place[level.axis];
         for child in children.clone() {
             let coordinate = match level.format {
                 LevelFormat::Dense => child - children.start,
@@ -77,10 +78,8 @@ impl<P: LevelIndex, C: LevelIndex> Levels<P, C> {
     fn visit(&self, slot: usize, found: &mut Found) -> Option<()> {
         let size = self.values.dtype().size();
         let value = self.values.bytes().get(slot.checked_mul(size)?..)?.get(..size)?;
-        let pads = matches!(
-            self.spec.levels().last()?.format,
-            LevelFormat::Dense | LevelFormat::Structured(_)
-        );
+        let last = self.spec.levels().last()?.format;
+        let pads = matches!(last, LevelFormat::Dense | LevelFormat::Structured(_));
         if !pads || value.iter().any(|&byte| byte != 0) {
             found.coords.extend(found.place.iter().map(|&at| at as i64));
             found.slots.push(slot);

@@ -67,27 +67,26 @@ impl LevelSpec {
         let level =
             |axis, format| Level { axis, share: Share::Whole, format, unique: true, ordered: true };
         let lower = text.trim().to_ascii_lowercase();
+        let refuse = |cause: &str| {
+            Error::Argument(format!("the levels {} will not do: {cause}", excerpt(text)))
+        };
         let levels = match (lower.as_str(), rank) {
-            ("csr", 2) => Ok(vec![level(0, Dense), level(1, Compressed)]),
-            ("csc", 2) => Ok(vec![level(1, Dense), level(0, Compressed)]),
-            ("dcsc", 2) => Ok(vec![level(1, Compressed), level(0, Compressed)]),
-            ("dcsr", 2) | ("csf", _) => Ok((0..rank).map(|axis| level(axis, Compressed)).collect()),
+            ("csr", 2) => vec![level(0, Dense), level(1, Compressed)],
+            ("csc", 2) => vec![level(1, Dense), level(0, Compressed)],
+            ("dcsc", 2) => vec![level(1, Compressed), level(0, Compressed)],
+            ("dcsr", 2) | ("csf", _) => (0..rank).map(|axis| level(axis, Compressed)).collect(),
             ("csr" | "csc" | "dcsr" | "dcsc", _) => {
-                Err(format!("it is for matrices, not rank {rank}; try csf"))
+                return Err(refuse(&format!("it is for matrices, not rank {rank}; try csf")));
             }
             ("coo", _) => {
                 let format = |axis| if axis == 0 { Compressed } else { Singleton };
-                Ok((0..rank)
-                    .map(|axis| Level { unique: axis + 1 == rank, ..level(axis, format(axis)) })
-                    .collect())
+                let coo = |axis| Level { unique: axis + 1 == rank, ..level(axis, format(axis)) };
+                (0..rank).map(coo).collect()
             }
-            (map, _) => parse_map(map, rank),
+            (map, _) => parse_map(map, rank).map_err(|cause| refuse(&cause))?,
         };
-        let checked =
-            levels.and_then(|levels| check(&levels, rank).map(|()| levels).map_err(String::from));
-        checked.map(|levels| Self { rank, levels }).map_err(|cause| {
-            Error::Argument(format!("the levels {} will not do: {cause}", excerpt(text)))
-        })
+        check(&levels, rank).map_err(refuse)?;
+        Ok(Self { rank, levels })
     }
 
     /// The number of axes.
@@ -106,20 +105,16 @@ fn bracketed(text: &str) -> Option<impl Iterator<Item = &str>> {
 }
 
 fn parse_map(text: &str, rank: usize) -> Result<Vec<Level>, String> {
-    let (axes, levels) = text
-        .strip_prefix("map")
-        .map_or(text, |rest| rest.trim_start_matches([' ', '=']))
-        .split_once("->")
-        .and_then(|(axes, levels)| Some((Vec::from_iter(bracketed(axes)?), bracketed(levels)?)))
-        .ok_or("give coo, csr, csc, dcsr, dcsc, csf or a map such as (i, j) -> (i : dense, j : compressed)")?;
+    const HINT: &str = "give coo, csr, csc, dcsr, dcsc, csf or a map such as (i, j) -> (i : dense, j : compressed)";
+    let map = text.strip_prefix("map").map_or(text, |rest| rest.trim_start_matches([' ', '=']));
+    let (axes, levels) = map.split_once("->").ok_or(HINT)?;
+    let axes: Vec<_> = bracketed(axes).ok_or(HINT)?.collect();
+    let levels = bracketed(levels).ok_or(HINT)?;
     if axes.len() != rank {
         return Err(format!("the map has {} axes, and the tensor {rank}", axes.len()));
     }
-    levels
-        .map(|level| {
-            parse_level(level, &axes).ok_or_else(|| format!("{} is no valid level", excerpt(level)))
-        })
-        .collect()
+    let invalid = |level| format!("{} is no valid level", excerpt(level));
+    levels.map(|level| parse_level(level, &axes).ok_or_else(|| invalid(level))).collect()
 }
 
 fn parse_level(text: &str, axes: &[&str]) -> Option<Level> {
@@ -132,10 +127,8 @@ fn parse_level(text: &str, axes: &[&str]) -> Option<Level> {
         [name, "mod", block] => (name, Share::Mod(count(block)?)),
         _ => return None,
     };
-    let words: Vec<_> = format
-        .split([' ', ',', '(', ')', '[', ']', '\n'])
-        .filter(|word| !word.is_empty())
-        .collect();
+    let words = format.split([' ', ',', '(', ')', '[', ']', '\n']);
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     let (format, properties) = match words[..] {
         // Batch levels differ from dense ones only in how MLIR addresses them.
         ["dense" | "batch"] => (LevelFormat::Dense, &[][..]),
@@ -149,23 +142,24 @@ fn parse_level(text: &str, axes: &[&str]) -> Option<Level> {
         }
         _ => return None,
     };
-    let (unique, ordered) =
-        (!properties.contains(&"nonunique"), !properties.contains(&"nonordered"));
-    let known =
-        properties.iter().all(|property| ["nonunique", "nonordered", "soa"].contains(property));
-    let axis = axes.iter().position(|axis| *axis == name).filter(|_| known)?;
+    if !properties.iter().all(|property| ["nonunique", "nonordered", "soa"].contains(property)) {
+        return None;
+    }
+    let axis = axes.iter().position(|axis| *axis == name)?;
+    let unique = !properties.contains(&"nonunique");
+    let ordered = !properties.contains(&"nonordered");
     Some(Level { axis, share, format, unique, ordered })
 }
 
 fn check(levels: &[Level], rank: usize) -> Result<(), &'static str> {
     use LevelFormat::*;
-    let invertible = |axis| match Vec::from_iter(
-        levels.iter().filter(|level| level.axis == axis).map(|level| level.share),
-    )[..]
-    {
-        [Share::Whole] => true,
-        [Share::FloorDiv(block), Share::Mod(same)] => block == same,
-        _ => false,
+    let invertible = |axis| {
+        let of_axis = levels.iter().filter(|level| level.axis == axis);
+        match of_axis.map(|level| level.share).collect::<Vec<_>>()[..] {
+            [Share::Whole] => true,
+            [Share::FloorDiv(block), Share::Mod(same)] => block == same,
+            _ => false,
+        }
     };
     let formats: Vec<_> = levels.iter().map(|level| level.format).collect();
     let misplaced_singleton = formats.first() == Some(&Singleton)
@@ -173,16 +167,14 @@ fn check(levels: &[Level], rank: usize) -> Result<(), &'static str> {
             matches!(pair, [Dense | Structured(_), Singleton])
                 || (pair[0] == Singleton && pair[1] != Singleton)
         });
-    let structured = formats.iter().position(|format| matches!(format, Structured(_)));
+    let is_structured = formats.iter().any(|format| matches!(format, Structured(_)));
     if rank == 0 {
         Err("a tensor without axes has no levels")
     } else if !(0..rank).all(invertible) {
         Err("each axis must occur once, or as a floordiv and later a mod by the same number")
     } else if misplaced_singleton {
         Err("a singleton level follows a compressed one, and only singletons follow it")
-    } else if structured.is_some_and(|at| {
-        at + 1 != formats.len() || formats[..at].iter().any(|format| *format != Dense)
-    }) {
+    } else if is_structured && formats[..formats.len() - 1].iter().any(|format| *format != Dense) {
         Err("a structured level comes last, after dense ones")
     } else {
         Ok(())

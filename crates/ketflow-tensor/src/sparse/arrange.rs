@@ -23,12 +23,9 @@ impl SparseTensor {
         let shape: Vec<_> = (0..rank)
             .map(|axis| size[axis].min(self.shape[axis].saturating_sub(start[axis])))
             .collect();
+        let bounds: Vec<_> = (0..rank).map(|axis| start[axis]..start[axis] + shape[axis]).collect();
         let inside = |&entry: &usize| {
-            (0..rank).all(|axis| {
-                (self.place(entry)[axis] as usize)
-                    .checked_sub(start[axis])
-                    .is_some_and(|at| at < shape[axis])
-            })
+            self.place(entry).iter().zip(&bounds).all(|(&at, range)| range.contains(&(at as usize)))
         };
         self.part(&(0..self.nnz()).filter(inside).collect::<Vec<_>>(), start, shape)
     }
@@ -44,27 +41,20 @@ impl SparseTensor {
         self.check_axes(&[axis])?;
         let renumbered: HashMap<_, _> =
             indices.iter().zip(0..).map(|(&old, new)| (old as i64, new)).collect();
-        if renumbered.len() < indices.len()
-            || indices.iter().any(|&index| index >= self.shape[axis])
-        {
-            return Err(Error::Argument(format!(
-                "the indices must be distinct and below {}",
-                self.shape[axis]
-            )));
+        let size = self.shape[axis];
+        if renumbered.len() < indices.len() || indices.iter().any(|&index| index >= size) {
+            return Err(Error::Argument(format!("the indices must be distinct and below {size}")));
         }
         let kept: Vec<_> = (0..self.nnz())
             .filter(|&entry| renumbered.contains_key(&self.place(entry)[axis]))
             .collect();
         let mut shape = self.shape.clone();
         shape[axis] = indices.len();
-        self.pick(&kept)?.moved(
-            shape,
-            self.order.clone().filter(|_| indices.is_sorted()),
-            |old, new| {
-                new.copy_from_slice(old);
-                new[axis] = renumbered[&old[axis]];
-            },
-        )
+        let order = if indices.is_sorted() { self.order.clone() } else { None };
+        self.pick(&kept)?.moved(shape, order, |old, new| {
+            new.copy_from_slice(old);
+            new[axis] = renumbered[&old[axis]];
+        })
     }
 
     /// `pieces` tensors along `axis`. The first `size % pieces` of them are one longer.
@@ -82,12 +72,15 @@ impl SparseTensor {
         let mut entries = vec![Vec::new(); pieces];
         for entry in 0..self.nnz() {
             let at = self.place(entry)[axis] as usize;
-            entries[if at < start_of(longer) { at / (short + 1) } else { (at - longer) / short }]
-                .push(entry);
+            let piece =
+                if at < start_of(longer) { at / (short + 1) } else { (at - longer) / short };
+            entries[piece].push(entry);
         }
+        let mut start = vec![0; self.shape.len()];
         let piece = |(piece, entries): (usize, &Vec<usize>)| {
-            let (mut start, mut shape) = (vec![0; self.shape.len()], self.shape.clone());
-            (start[axis], shape[axis]) = (start_of(piece), start_of(piece + 1) - start_of(piece));
+            let mut shape = self.shape.clone();
+            start[axis] = start_of(piece);
+            shape[axis] = start_of(piece + 1) - start_of(piece);
             self.part(entries, &start, shape)
         };
         entries.iter().enumerate().map(piece).collect()
@@ -97,20 +90,19 @@ impl SparseTensor {
     ///
     /// Their other sizes must match. A single tensor comes back as it is.
     pub fn concat(tensors: &[Self], axis: usize) -> Result<Self> {
-        let first = tensors
-            .first()
-            .ok_or_else(|| Error::Argument("there is no tensor to concatenate".into()))?;
+        let Some(first) = tensors.first() else {
+            return Err(Error::Argument("there is no tensor to concatenate".into()));
+        };
         first.check_axes(&[axis])?;
         if tensors.len() == 1 {
             return Ok(first.clone());
         }
-        let (mut shape, rank) = (first.shape.clone(), first.shape.len());
+        let mut shape = first.shape.clone();
+        let rank = shape.len();
         let dtype = DType::common(&tensors.iter().map(Self::dtype).collect::<Vec<_>>());
         let nnz = tensors.iter().map(Self::nnz).sum();
-        let (mut coords, mut values) = (
-            Tensor::for_overwrite(DType::I64, &[nnz, rank])?,
-            Tensor::for_overwrite(dtype, &[nnz])?,
-        );
+        let mut coords = Tensor::for_overwrite(DType::I64, &[nnz, rank])?;
+        let mut values = Tensor::for_overwrite(dtype, &[nnz])?;
         let mut done = 0;
         shape[axis] = 0;
         for tensor in tensors {
@@ -123,20 +115,15 @@ impl SparseTensor {
                     first.shape, tensor.shape
                 )));
             }
-            let (offset, count) = (shape[axis] as i64, tensor.nnz());
+            let offset = shape[axis] as i64;
+            let count = tensor.nnz();
             shape[axis] += tensor.shape[axis];
             check_shape(&shape)?;
-            let places = &mut bytemuck::cast_slice_mut::<u8, i64>(coords.bytes_mut())
-                [done * rank..][..count * rank];
+            let places = &mut coords.cast_mut::<i64>()[done * rank..][..count * rank];
             places.copy_from_slice(tensor.coords());
             places.chunks_exact_mut(rank).for_each(|place| place[axis] += offset);
-            tensor.dtype().widen_runs(
-                tensor.values.bytes(),
-                dtype,
-                &mut values.bytes_mut()[done * dtype.size()..],
-                count,
-                count,
-            );
+            let out = &mut values.bytes_mut()[done * dtype.size()..];
+            tensor.dtype().widen_runs(tensor.values.bytes(), dtype, out, count, count);
             done += count;
         }
         Self::new(coords, values, &shape)?.reorder(&first.all_axes())
@@ -145,11 +132,9 @@ impl SparseTensor {
     /// The tensor whose axis `i` is this one's axis `axes[i]`. Entries keep their order.
     pub fn transpose(&self, axes: &[usize]) -> Result<Self> {
         self.check_axes(axes)?;
-        if axes.len() != self.shape.len() {
-            return Err(Error::Argument(format!(
-                "{axes:?} is no permutation of {} axes",
-                self.shape.len()
-            )));
+        let rank = self.shape.len();
+        if axes.len() != rank {
+            return Err(Error::Argument(format!("{axes:?} is no permutation of {rank} axes")));
         }
         let renamed = |old: &usize| axes.iter().position(|axis| axis == old);
         let order = self.order().map(|order| order.iter().filter_map(renamed).collect());
@@ -172,12 +157,14 @@ impl SparseTensor {
         let order = (self.order == Some(self.all_axes())).then(|| (0..shape.len()).collect());
         self.moved(shape.to_vec(), order, |old, new| {
             for (from, to) in &groups {
-                let mut index = from
-                    .clone()
-                    .fold(0, |index, axis| index * self.shape[axis] as u128 + old[axis] as u128);
+                let mut index = 0;
+                for axis in from.clone() {
+                    index = index * self.shape[axis] as u128 + old[axis] as u128;
+                }
                 for axis in to.clone().rev() {
                     let above = if axis == to.start { 0 } else { index / shape[axis] as u128 };
-                    (new[axis], index) = ((index - above * shape[axis] as u128) as i64, above);
+                    new[axis] = (index - above * shape[axis] as u128) as i64;
+                    index = above;
                 }
             }
         })
@@ -189,7 +176,8 @@ fn matching_axes(old: &[usize], new: &[usize]) -> Option<Vec<(Range<usize>, Rang
     if old.contains(&0) || new.contains(&0) {
         return (old.contains(&0) && new.contains(&0)).then(Vec::new);
     }
-    let (mut groups, mut from, mut to) = (Vec::new(), 0..0, 0..0);
+    let mut groups = Vec::new();
+    let (mut from, mut to) = (0..0, 0..0);
     let (mut have, mut want) = (1u128, 1u128);
     while from.end < old.len() || to.end < new.len() {
         if to.end == new.len() || (have <= want && from.end < old.len()) {
@@ -201,7 +189,8 @@ fn matching_axes(old: &[usize], new: &[usize]) -> Option<Vec<(Range<usize>, Rang
         }
         if have == want {
             groups.push((from.clone(), to.clone()));
-            (from.start, to.start, have, want) = (from.end, to.end, 1, 1);
+            (from.start, to.start) = (from.end, to.end);
+            (have, want) = (1, 1);
         }
     }
     (have == want).then_some(groups)

@@ -17,20 +17,18 @@ impl SparseTensor {
         if nnz != count || shape.get(axes..) != Some(block) {
             return Err(mismatch(indices, values, shape));
         }
-        let (mut indices, size) =
-            (Indices::all(&indices.permute(&[1, 0])?)?, element_count(block)?);
+        let mut indices = Indices::all(&indices.permute(&[1, 0])?)?;
+        let size = element_count(block)?;
         if !block.is_empty() {
             let mut coords = Tensor::for_overwrite(DType::I64, &[values.len(), shape.len()])?;
-            let (outer, places) = (
-                bytemuck::cast_slice::<u8, i64>(indices.bytes()),
-                bytemuck::cast_slice_mut::<u8, i64>(coords.bytes_mut()),
-            );
-            for (element, place) in places.chunks_exact_mut(shape.len()).enumerate() {
+            let outer = indices.cast::<i64>();
+            for (element, place) in coords.cast_mut().chunks_exact_mut(shape.len()).enumerate() {
                 place[..axes].copy_from_slice(&outer[element / size * axes..][..axes]);
-                place[axes..].iter_mut().zip(block).rfold(element % size, |rest, (at, size)| {
+                let mut rest = element % size;
+                for (at, size) in place[axes..].iter_mut().zip(block).rev() {
                     *at = (rest % size) as i64;
-                    rest / size
-                });
+                    rest /= size;
+                }
             }
             indices = coords;
         }
@@ -56,16 +54,16 @@ impl SparseTensor {
             }
             _ => return Err(mismatch(indices, values, &shape)),
         };
-        let (grid, major) = ([shape[0] / block[0], shape[1] / block[1]], usize::from(!by_rows));
-        let pointers = Indices::pointers(pointers, grid[major], indices.len())?;
-        let (pointers, minor) =
-            (bytemuck::cast_slice::<u8, usize>(pointers.bytes()), Indices::all(indices)?);
+        let grid = [shape[0] / block[0], shape[1] / block[1]];
+        let runs = if by_rows { grid[0] } else { grid[1] };
+        let pointers = Indices::pointers(pointers, runs, indices.len())?;
         let mut both = Tensor::for_overwrite(DType::I64, &[2, indices.len()])?;
-        let (rows, columns) =
-            bytemuck::cast_slice_mut::<u8, i64>(both.bytes_mut()).split_at_mut(indices.len());
+        let (rows, columns) = both.cast_mut::<i64>().split_at_mut(indices.len());
         let (outer, inner) = if by_rows { (rows, columns) } else { (columns, rows) };
-        inner.copy_from_slice(bytemuck::cast_slice(minor.bytes()));
-        pointers.windows(2).zip(0..).for_each(|(ends, at)| outer[ends[0]..ends[1]].fill(at));
+        inner.copy_from_slice(Indices::all(indices)?.cast());
+        for (ends, at) in pointers.cast::<usize>().windows(2).zip(0..) {
+            outer[ends[0]..ends[1]].fill(at);
+        }
         if values.shape().len() == 1 {
             return Self::from_coo(&both.view(), values, &shape);
         }

@@ -28,15 +28,11 @@ impl Indices {
     /// Pointers as int64, checked to rise from 0 to `nnz` in `runs` steps.
     pub(super) fn pointers(pointers: &TensorView, runs: usize, nnz: usize) -> Result<Tensor> {
         let pointers = Self::all(pointers)?;
-        let ends = bytemuck::cast_slice::<u8, usize>(pointers.bytes());
-        if ends.len().checked_sub(1) != Some(runs)
-            || ends[0] != 0
-            || ends[runs] != nnz
-            || !ends.is_sorted()
-        {
-            return Err(Error::Data(format!(
-                "the index pointers must rise from 0 to {nnz} in {runs} steps"
-            )));
+        let ends = pointers.cast::<usize>();
+        let has_every_end = ends.len().checked_sub(1) == Some(runs);
+        if !has_every_end || ends[0] != 0 || ends[runs] != nnz || !ends.is_sorted() {
+            let cause = format!("the index pointers must rise from 0 to {nnz} in {runs} steps");
+            return Err(Error::Data(cause));
         }
         Ok(pointers)
     }
@@ -79,29 +75,17 @@ impl Csr {
             values: Arc::new(values),
         };
         let tidy = threads::map(csr.tasks(), |rows| {
-            let (columns, ends) = (
-                csr.columns().slice(0, csr.entries(rows.clone())),
-                &csr.pointers()[rows.start..=rows.end],
-            );
+            let ends = &csr.pointers()[rows.start..=rows.end];
+            let columns = csr.columns().slice(0, csr.entries(rows));
             Ok(match columns.values::<i32>() {
                 Some(columns) => is_tidy(columns, ends, csr.width),
-                None => is_tidy::<i64>(
-                    bytemuck::cast_slice(Indices::all(&columns)?.bytes()),
-                    ends,
-                    csr.width,
-                ),
+                None => is_tidy::<i64>(Indices::all(&columns)?.cast(), ends, csr.width),
             })
         });
-        match csr.values().shape() == [csr.nnz()] && !tidy?.contains(&false) {
-            true => Ok(csr),
-            false => Self::from_tensor(&SparseTensor::from_compressed(
-                pointers,
-                &csr.columns(),
-                &csr.values(),
-                shape,
-                true,
-            )?),
+        if csr.values().shape() == [csr.nnz()] && !tidy?.contains(&false) {
+            return Ok(csr);
         }
+        Self::from_tensor(&csr.to_tensor()?)
     }
 
     /// Axis 0 gives the rows, and the other axes are flattened. Duplicates are summed: floats
@@ -127,26 +111,20 @@ impl Csr {
         memory::require((rows as u128 + 1) * 8, "slice it to fewer rows")?;
         let mut pointers = Tensor::for_overwrite(DType::I64, &[rows + 1])?;
         let mut entry = 0;
-        for (pointer, row) in
-            bytemuck::cast_slice_mut::<u8, usize>(pointers.bytes_mut()).iter_mut().zip(0..)
-        {
-            entry +=
-                matrix.coords()[2 * entry..].iter().step_by(2).take_while(|&&at| at < row).count();
+        for (pointer, row) in pointers.cast_mut::<usize>().iter_mut().zip(0..) {
+            let rows_ahead = matrix.coords()[2 * entry..].iter().step_by(2);
+            entry += rows_ahead.take_while(|&&at| at < row).count();
             *pointer = entry;
         }
-        let (columns, values) = (Arc::new(LastAxis(matrix.coords.clone())), matrix.values.clone());
-        Ok(Self { width, pointers: pointers.into(), columns, values })
+        let columns = Arc::new(LastAxis(matrix.coords));
+        Ok(Self { width, pointers: pointers.into(), columns, values: matrix.values })
     }
 
     /// The same entries as a list of coordinates.
     pub fn to_tensor(&self) -> Result<SparseTensor> {
-        SparseTensor::from_compressed(
-            &self.pointers.view(),
-            &self.columns(),
-            &self.values(),
-            self.shape(),
-            true,
-        )
+        let pointers = self.pointers.view();
+        let columns = self.columns();
+        SparseTensor::from_compressed(&pointers, &columns, &self.values(), self.shape(), true)
     }
 
     /// The rows and the columns.
@@ -161,7 +139,7 @@ impl Csr {
 
     /// Where each row's entries start, and then their number.
     pub fn pointers(&self) -> &[usize] {
-        bytemuck::cast_slice(self.pointers.bytes())
+        self.pointers.cast()
     }
 
     /// The entries of some rows.
@@ -181,7 +159,8 @@ impl Csr {
 
     /// All rows, in runs that each make a task's worth of work.
     pub fn tasks(&self) -> impl Iterator<Item = Range<usize>> + Send {
-        let (pointers, mut start) = (self.pointers(), 0);
+        let pointers = self.pointers();
+        let mut start = 0;
         std::iter::from_fn(move || {
             let ahead = pointers.get(start + 1..).filter(|ahead| !ahead.is_empty())?;
             let fitting = ahead[..ahead.len().min(TASK_ENTRIES)]
@@ -199,14 +178,12 @@ impl Csr {
         let mut dense = Tensor::for_overwrite(self.values().dtype(), &[rows.len(), self.width])?;
         dense.bytes_mut().fill(0);
         let entries = self.entries(rows.clone());
-        let (columns, values) = (
-            Indices::all(&self.columns().slice(0, entries.clone()))?,
-            self.values().slice(0, entries.clone()).to_tensor()?,
-        );
-        let columns = bytemuck::cast_slice::<u8, usize>(columns.bytes());
+        let columns = Indices::all(&self.columns().slice(0, entries.clone()))?;
+        let columns = columns.cast::<usize>();
+        let values = self.values().slice(0, entries.clone()).to_tensor()?;
         with_element!(values.dtype(), E => {
-            let (out, values) = (bytemuck::cast_slice_mut::<u8, E>(dense.bytes_mut()), bytemuck::cast_slice::<u8, E>(values.bytes()));
-            for (row, out) in rows.zip(out.chunks_mut(self.width.max(1))) {
+            let values = values.cast::<E>();
+            for (row, out) in rows.zip(dense.cast_mut::<E>().chunks_mut(self.width.max(1))) {
                 for entry in self.entries(row..row + 1) {
                     out[columns[entry - entries.start]] = values[entry - entries.start];
                 }

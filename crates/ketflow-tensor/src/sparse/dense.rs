@@ -10,10 +10,9 @@ impl SparseTensor {
     pub fn from_dense(dense: &TensorView) -> Result<Self> {
         let flat = dense.to_tensor()?.reshape(&[dense.len()])?;
         let kept = non_zero(&flat);
-        let coords =
-            Tensor::from_slice(bytemuck::cast_slice::<usize, i64>(&kept), &[kept.len(), 1])?;
-        Self::trusted(vec![dense.len()], coords, flat.take_rows(&kept)?, Some(vec![0]))
-            .reshape(dense.shape())
+        let coords = Tensor::from_slice::<i64>(bytemuck::cast_slice(&kept), &[kept.len(), 1])?;
+        let values = flat.take_rows(&kept)?;
+        Self::unchecked(vec![dense.len()], coords, values, Some(vec![0])).reshape(dense.shape())
     }
 
     /// The same tensor without its stored zeros.
@@ -32,18 +31,18 @@ impl SparseTensor {
             return Err(Error::Argument(format!("fill is one value, not {:?}", fill.shape())));
         }
         let dtype = DType::common(&[self.dtype(), fill.dtype()]);
-        let bytes = self
-            .shape
-            .iter()
-            .fold(dtype.size() as u128, |bytes, &size| bytes.saturating_mul(size as u128));
+        let sizes = self.shape.iter().map(|&size| size as u128);
+        let bytes = sizes.fold(dtype.size() as u128, u128::saturating_mul);
         memory::require(bytes, "keep it sparse, or slice it first")?;
-        let (summed, fill) = (self.coalesce()?.widen(dtype)?, fill.to_tensor()?.widen(dtype)?);
+        let summed = self.coalesce()?.widen(dtype)?;
+        let fill = fill.to_tensor()?.widen(dtype)?;
         let mut dense = Tensor::for_overwrite(dtype, &self.shape)?;
         with_element!(dtype, E => {
-            let out = bytemuck::cast_slice_mut::<u8, E>(dense.bytes_mut());
-            out.fill(bytemuck::pod_read_unaligned(fill.bytes()));
-            for (entry, &value) in bytemuck::cast_slice(summed.values.bytes()).iter().enumerate() {
-                out[summed.place(entry).iter().zip(&self.shape).fold(0, |index, (&at, size)| index * size + at as usize)] = value;
+            let out = dense.cast_mut::<E>();
+            out.fill(fill.cast()[0]);
+            for (entry, &value) in summed.values.cast().iter().enumerate() {
+                let axes = summed.place(entry).iter().zip(&self.shape);
+                out[axes.fold(0, |index, (&at, size)| index * size + at as usize)] = value;
             }
         });
         Ok(dense)
@@ -52,7 +51,7 @@ impl SparseTensor {
 
 fn non_zero(values: &Tensor) -> Vec<usize> {
     with_element!(values.dtype(), E => {
-        let values = bytemuck::cast_slice::<u8, E>(values.bytes());
+        let values = values.cast::<E>();
         (0..values.len()).filter(|&at| !matches!(values[at].to_parts(), (_, 0.0, 0.0))).collect()
     })
 }

@@ -9,10 +9,10 @@ mod sort;
 use std::fmt;
 use std::sync::Arc;
 
-use ketflow_runtime::{Error, Result, threads};
+use ketflow_runtime::{Error, Result, steps, threads};
 
 pub use self::csr::{Csr, Indices};
-use crate::{DType, MAX_RANK, Tensor};
+use crate::{DType, Element, MAX_RANK, Tensor};
 
 /// The entries that one task takes.
 const TASK_ENTRIES: usize = 1 << 15;
@@ -56,54 +56,44 @@ impl SparseTensor {
     /// Checks the bounds, and notes whether the entries are in row-major order.
     pub fn new(coords: Tensor, values: Tensor, shape: &[usize]) -> Result<Self> {
         check_shape(shape)?;
-        if coords.dtype() != DType::I64
-            || !matches!((coords.shape(), values.shape()), (&[nnz, rank], &[count]) if nnz == count && rank == shape.len())
-        {
+        let rank = shape.len();
+        let has_one_value_each = matches!(*values.shape(), [nnz] if coords.shape() == [nnz, rank]);
+        if coords.dtype() != DType::I64 || !has_one_value_each {
             return Err(Error::Data(format!(
-                "a tensor of rank {0} needs int64 coords of shape [nnz, {0}] and values of shape [nnz], not {1} {2:?} and {3:?}",
-                shape.len(),
+                "a tensor of rank {rank} needs int64 coords of shape [nnz, {rank}] and values of shape [nnz], not {} {:?} and {:?}",
                 coords.dtype(),
                 coords.shape(),
                 values.shape()
             )));
         }
-        let tensor = Self::trusted(shape.to_vec(), coords, values, None);
-        let sorted = threads::map((0..tensor.nnz()).step_by(TASK_ENTRIES), |start| {
-            let (entries, rank) =
-                (start.saturating_sub(1)..tensor.nnz().min(start + TASK_ENTRIES), shape.len());
-            let places = || {
-                tensor.coords()[entries.start * rank..entries.end * rank].chunks_exact(rank.max(1))
-            };
-            let outside = |place: &[i64]| {
-                place.iter().zip(shape).any(|(&at, &size)| at as u64 >= size as u64)
-            };
-            if let Some((entry, place)) =
-                entries.clone().zip(places()).find(|(_, place)| outside(place))
-            {
-                return Err(Error::Data(format!(
-                    "entry {entry} is at {place:?}, outside the shape {shape:?}"
-                )));
+        let mut tensor = Self::unchecked(shape.to_vec(), coords, values, None);
+        let sorted = threads::map(steps(0..tensor.nnz(), TASK_ENTRIES), |entries| {
+            // With the entry before, so that the order is checked across tasks too.
+            let first = entries.start.saturating_sub(1);
+            let places =
+                tensor.coords()[first * rank..entries.end * rank].chunks_exact(rank.max(1));
+            for (entry, place) in (first..).zip(places.clone()) {
+                if place.iter().zip(shape).any(|(&at, &size)| at as u64 >= size as u64) {
+                    let cause =
+                        format!("entry {entry} is at {place:?}, outside the shape {shape:?}");
+                    return Err(Error::Data(cause));
+                }
             }
-            Ok(places().is_sorted())
+            Ok(places.is_sorted())
         })?;
-        Ok(Self { order: (!sorted.contains(&false)).then(|| tensor.all_axes()), ..tensor })
+        if !sorted.contains(&false) {
+            tensor.order = Some(tensor.all_axes());
+        }
+        Ok(tensor)
     }
 
     /// [`Self::new`] from copies of slices. `coords` lists one entry's coordinates after another's.
-    pub fn from_slices<T: crate::Element>(
-        coords: &[i64],
-        values: &[T],
-        shape: &[usize],
-    ) -> Result<Self> {
-        let nnz = values.len();
-        Self::new(
-            Tensor::from_slice(coords, &[nnz, shape.len()])?,
-            Tensor::from_slice(values, &[nnz])?,
-            shape,
-        )
+    pub fn from_slices<T: Element>(coords: &[i64], values: &[T], shape: &[usize]) -> Result<Self> {
+        let coords = Tensor::from_slice(coords, &[values.len(), shape.len()])?;
+        Self::new(coords, Tensor::from_slice(values, &[values.len()])?, shape)
     }
 
-    fn trusted(
+    fn unchecked(
         shape: Vec<usize>,
         coords: Tensor,
         values: impl Into<Arc<Tensor>>,
@@ -130,7 +120,7 @@ impl SparseTensor {
     /// Each entry's coordinates in turn.
     #[inline]
     pub fn coords(&self) -> &[i64] {
-        bytemuck::cast_slice(self.coords.bytes())
+        self.coords.cast()
     }
 
     /// The coordinates as an int64 tensor of shape `[nnz, rank]`.
@@ -156,13 +146,10 @@ impl SparseTensor {
 
     /// The same entries with values of a type that is [common](DType::common) to it and theirs.
     pub fn widen(&self, wide: DType) -> Result<Self> {
-        match wide == self.dtype() {
-            true => Ok(self.clone()),
-            false => Ok(Self {
-                values: self.values.view().to_tensor()?.widen(wide)?.into(),
-                ..self.clone()
-            }),
+        if wide == self.dtype() {
+            return Ok(self.clone());
         }
+        Ok(Self { values: self.values.view().to_tensor()?.widen(wide)?.into(), ..self.clone() })
     }
 
     fn all_axes(&self) -> Vec<usize> {
@@ -171,22 +158,16 @@ impl SparseTensor {
 
     fn check_axes(&self, axes: &[usize]) -> Result<()> {
         let rank = self.shape.len();
-        match axes.iter().enumerate().all(|(at, axis)| *axis < rank && !axes[..at].contains(axis)) {
-            true => Ok(()),
-            false => Err(Error::Argument(format!(
-                "{axes:?} are not distinct axes of a tensor of rank {rank}"
-            ))),
+        if axes.iter().enumerate().all(|(at, axis)| *axis < rank && !axes[..at].contains(axis)) {
+            return Ok(());
         }
+        Err(Error::Argument(format!("{axes:?} are not distinct axes of a tensor of rank {rank}")))
     }
 
     /// These entries, in this order.
     pub fn pick(&self, entries: &[usize]) -> Result<Self> {
-        Ok(Self::trusted(
-            self.shape.clone(),
-            self.coords.take_rows(entries)?,
-            self.values.take_rows(entries)?,
-            None,
-        ))
+        let coords = self.coords.take_rows(entries)?;
+        Ok(Self::unchecked(self.shape.clone(), coords, self.values.take_rows(entries)?, None))
     }
 
     /// The same values in a tensor of `shape`, at the places that `write` makes of theirs.
@@ -197,16 +178,16 @@ impl SparseTensor {
         write: impl Fn(&[i64], &mut [i64]) + Sync,
     ) -> Result<Self> {
         check_shape(&shape)?;
-        let (mut coords, rank) =
-            (Tensor::for_overwrite(DType::I64, &[self.nnz(), shape.len()])?, shape.len().max(1));
-        let tasks = bytemuck::cast_slice_mut(coords.bytes_mut()).chunks_mut(TASK_ENTRIES * rank);
+        let mut coords = Tensor::for_overwrite(DType::I64, &[self.nnz(), shape.len()])?;
+        let rank = shape.len().max(1);
+        let tasks = coords.cast_mut().chunks_mut(TASK_ENTRIES * rank);
         threads::for_each(tasks.enumerate(), |(task, places)| {
-            (task * TASK_ENTRIES..)
-                .zip(places.chunks_exact_mut(rank))
-                .for_each(|(entry, new)| write(self.place(entry), new));
+            for (entry, new) in (task * TASK_ENTRIES..).zip(places.chunks_exact_mut(rank)) {
+                write(self.place(entry), new);
+            }
             Ok(())
         })?;
-        Ok(Self::trusted(shape, coords, self.values.clone(), order))
+        Ok(Self::unchecked(shape, coords, self.values.clone(), order))
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ketflow_runtime::{Error, Result, threads};
 
 use super::{SparseTensor, TASK_ENTRIES};
-use crate::{Buffer, DType, Element, Tensor, with_element};
+use crate::{Buffer, Complex64, DType, Element, Tensor, with_element};
 
 /// More buckets than this would make the scatter miss the cache at every step.
 const MOST_BUCKET_BITS: u32 = 11;
@@ -22,6 +22,14 @@ struct Digit {
     bits: u32,
 }
 
+/// These digits of a place as one number, the first lowest.
+#[inline]
+fn key(place: &[i64], digits: &[Digit]) -> u64 {
+    digits.iter().rfold(0, |key, &Digit { axis, shift, bits }| {
+        key << bits | (place[axis] as u64 >> shift) & ((1 << bits) - 1)
+    })
+}
+
 fn bits_for(count: usize) -> u32 {
     usize::BITS - count.saturating_sub(1).leading_zeros()
 }
@@ -36,25 +44,19 @@ impl SparseTensor {
         // An entry's key and position share one word, so that sorting words is a stable sort.
         // A key that is too long for that is sorted in several rounds, from its lowest bits up.
         let position_bits = bits_for(self.nnz());
+        let rank = self.shape.len();
         let mut sorted = self.clone();
         for digits in self.rounds(axes, u64::BITS - position_bits.max(1)) {
-            let (mut words, coords, rank) =
-                (Buffer::of::<u64>(self.nnz())?, sorted.coords(), self.shape.len());
-            threads::for_each(
-                words.as_mut_slice::<u64>().chunks_mut(TASK_ENTRIES).enumerate(),
-                |(task, words)| {
-                    for (entry, word) in (task * TASK_ENTRIES..).zip(words) {
-                        let place = &coords[entry * rank..][..rank];
-                        let digit = |digit: &Digit| {
-                            (place[digit.axis] as u64 >> digit.shift) & ((1 << digit.bits) - 1)
-                        };
-                        *word = digits.iter().rfold(0, |key, next| key << next.bits | digit(next))
-                            << position_bits
-                            | entry as u64;
-                    }
-                    Ok(())
-                },
-            )?;
+            let mut words = Buffer::of::<u64>(self.nnz())?;
+            let coords = sorted.coords();
+            let tasks = words.as_mut_slice::<u64>().chunks_mut(TASK_ENTRIES).enumerate();
+            threads::for_each(tasks, |(task, words)| {
+                for (entry, word) in (task * TASK_ENTRIES..).zip(words) {
+                    let key = key(&coords[entry * rank..][..rank], &digits);
+                    *word = key << position_bits | entry as u64;
+                }
+                Ok(())
+            })?;
             let top = position_bits + digits.iter().map(|digit| digit.bits).sum::<u32>();
             let mut spare = Buffer::of::<u64>(self.nnz())?;
             sort_into(words.as_mut_slice(), spare.as_mut_slice(), position_bits..top)?;
@@ -71,17 +73,19 @@ impl SparseTensor {
 
     /// The key cut into runs of at most `room` bits, each with its lowest digit first.
     fn rounds(&self, axes: &[usize], room: u32) -> Vec<Vec<Digit>> {
-        let (mut rounds, mut left) = (Vec::<Vec<Digit>>::new(), 0);
+        let mut rounds: Vec<Vec<Digit>> = Vec::new();
+        let mut used = 0;
         for &axis in axes.iter().rev() {
-            let (mut shift, end) = (0, bits_for(self.shape[axis]));
+            let end = bits_for(self.shape[axis]);
+            let mut shift = 0;
             while shift < end {
-                if left == 0 {
+                if used % room == 0 {
                     rounds.push(Vec::new());
-                    left = room;
                 }
-                let (bits, last) = (left.min(end - shift), rounds.len() - 1);
-                rounds[last].push(Digit { axis, shift, bits });
-                (shift, left) = (shift + bits, left - bits);
+                let bits = (room - used % room).min(end - shift);
+                rounds[(used / room) as usize].push(Digit { axis, shift, bits });
+                shift += bits;
+                used += bits;
             }
         }
         rounds
@@ -97,17 +101,18 @@ impl SparseTensor {
             return Ok(sorted);
         }
         let starts = sorted.run_starts(&axes);
-        let mut sums = Tensor::for_overwrite(self.dtype(), &[starts.len()])?;
-        with_element!(self.dtype(), E => {
-            let values = bytemuck::cast_slice::<u8, E>(sorted.values.bytes());
-            for (total, run) in bytemuck::cast_slice_mut::<u8, E>(sums.bytes_mut()).iter_mut().zip(runs(&starts, sorted.nnz())) {
+        let dtype = self.dtype();
+        let mut sums = Tensor::for_overwrite(dtype, &[starts.len()])?;
+        with_element!(dtype, E => {
+            let values = sorted.values.cast::<E>();
+            for (total, run) in sums.cast_mut::<E>().iter_mut().zip(runs(&starts, sorted.nnz())) {
                 *total = sum(&values[run.clone()]).ok_or_else(|| {
-                    let (place, dtype) = (sorted.place(run.start), self.dtype());
+                    let place = sorted.place(run.start);
                     Error::Data(format!("the entries at {place:?} add up to more than {dtype} holds; use a wider type"))
                 })?;
             }
         });
-        Ok(Self::trusted(self.shape.clone(), sorted.coords.take_rows(&starts)?, sums, sorted.order))
+        Ok(Self::unchecked(sorted.shape, sorted.coords.take_rows(&starts)?, sums, sorted.order))
     }
 
     /// The entries sorted by `axes`, and each run of them that agrees on those axes.
@@ -129,10 +134,8 @@ impl SparseTensor {
 }
 
 fn runs(starts: &[usize], end: usize) -> impl Iterator<Item = Range<usize>> {
-    starts
-        .iter()
-        .enumerate()
-        .map(move |(run, &start)| start..starts.get(run + 1).map_or(end, |next| *next))
+    let ends = starts.iter().copied().skip(1).chain([end]);
+    starts.iter().zip(ends).map(|(&start, end)| start..end)
 }
 
 /// None if it overflows an integer type.
@@ -144,16 +147,14 @@ fn sum<E: Element>(values: &[E]) -> Option<E> {
     match (values, E::DTYPE.kind()) {
         ([only], _) => Some(*only),
         (_, 'f' | 'c') => {
-            let (re, im) = values
-                .iter()
-                .map(|value| value.to_parts())
-                .fold((0.0, 0.0), |sum, (_, re, im)| (sum.0 + re, sum.1 + im));
-            Some(E::from_parts((0, re, im)))
+            let parts = values.iter().map(|value| value.to_parts());
+            let total: Complex64 = parts.map(|(_, re, im)| Complex64::new(re, im)).sum();
+            Some(E::from_parts((0, total.re, total.im)))
         }
         (_, kind) => {
             let total: i128 = values.iter().map(exact).sum();
-            Some(E::from_parts((total as i64, 0.0, 0.0)))
-                .filter(|sum| kind == 'b' || exact(sum) == total)
+            let narrowed = E::from_parts((total as i64, 0.0, 0.0));
+            (kind == 'b' || exact(&narrowed) == total).then_some(narrowed)
         }
     }
 }
@@ -161,14 +162,15 @@ fn sum<E: Element>(values: &[E]) -> Option<E> {
 /// A radix sort from the highest bits down, which leaves the result in `sorted`.
 ///
 /// The words agree above `bits`, and rise already where they agree on `bits` too.
-fn sort_into(words: &mut [u64], sorted: &mut [u64], bits: Range<u32>) -> Result<()> {
+fn sort_into(mut words: &mut [u64], mut sorted: &mut [u64], bits: Range<u32>) -> Result<()> {
     if words.len() < FEW_WORDS || bits.is_empty() {
         sorted.copy_from_slice(words);
         sorted.sort_unstable();
         return Ok(());
     }
     let width = (bits.len() as u32).min(MOST_BUCKET_BITS).min(bits_for(words.len()) - 2);
-    let (shift, buckets) = (bits.end - width, 1usize << width);
+    let shift = bits.end - width;
+    let buckets = 1usize << width;
     let bucket = |word: u64| (word >> shift) as usize & (buckets - 1);
 
     // Each stretch of words gets a place of its own in every bucket.
@@ -195,21 +197,20 @@ fn sort_into(words: &mut [u64], sorted: &mut [u64], bits: Range<u32>) -> Result<
         Ok(())
     })?;
 
-    let (mut words, mut sorted) = (words, sorted);
     let shared = words.len() > TASK_ENTRIES;
     let mut pairs = (0..buckets).map(|number| {
         let len = counts.iter().map(|counts| counts[number]).sum();
-        (
-            sorted.split_off_mut(..len).unwrap_or_default(),
-            words.split_off_mut(..len).unwrap_or_default(),
-        )
+        let bucket = sorted.split_off_mut(..len).unwrap_or_default();
+        (bucket, words.split_off_mut(..len).unwrap_or_default())
     });
     let finish = |(bucket, spare): (&mut [u64], &mut [u64])| {
         if bucket.len() < FEW_WORDS {
             bucket.sort_unstable();
             return Ok(());
         }
-        sort_into(bucket, spare, bits.start..shift).map(|()| bucket.copy_from_slice(spare))
+        sort_into(bucket, spare, bits.start..shift)?;
+        bucket.copy_from_slice(spare);
+        Ok(())
     };
     if shared { threads::for_each(pairs, finish) } else { pairs.try_for_each(finish) }
 }

@@ -31,14 +31,16 @@ impl Access {
     pub fn choose(dataset: &Dataset, shuffle: bool, memory: usize) -> Self {
         let header = dataset.header();
         let bytes = header.rows() as u128 * header.row_bytes() as u128;
-        match (dataset.has_random_access(), shuffle && bytes <= memory as u128) {
-            (true, fits) if !fits || bytes > SMALL_BYTES => Self::Direct,
-            (_, true) => Self::Held,
+        let can_hold = shuffle && bytes <= memory as u128;
+        if dataset.has_random_access() {
+            if can_hold && bytes <= SMALL_BYTES { Self::Held } else { Self::Direct }
+        } else if can_hold {
+            Self::Held
+        } else if shuffle {
             // Each row has its number beside it.
-            _ if shuffle => {
-                Self::Mixed((memory / WINDOWS_IN_MEMORY / (header.row_bytes() + 8)).max(1))
-            }
-            _ => Self::Streamed,
+            Self::Mixed((memory / WINDOWS_IN_MEMORY / (header.row_bytes() + 8)).max(1))
+        } else {
+            Self::Streamed
         }
     }
 }
@@ -94,11 +96,11 @@ impl<'a> Feed<'a> {
 
     pub fn step(&mut self, step: usize) -> Result<Step<'a>> {
         let Shared { dataset, loading, schedule, held, access, .. } = self.shared;
-        let (positions, header) = (schedule.positions(step), dataset.header());
+        let positions = schedule.positions(step);
+        let header = dataset.header();
         if let Some(mixer) = &mut self.mixer {
-            return mixer
-                .read(positions)
-                .map(|(numbers, batch)| Step { numbers, values: Values::Read(batch) });
+            let (numbers, batch) = mixer.read(positions)?;
+            return Ok(Step { numbers, values: Values::Read(batch) });
         }
         let number = |at| if loading.shuffle { permuted(self.key, header.rows(), at) } else { at };
         let numbers = positions.clone().map(number).collect();
@@ -106,7 +108,8 @@ impl<'a> Feed<'a> {
             (Access::Direct, _) => Values::Unread(dataset),
             (_, Some(all)) => Values::Among(all),
             (Access::Held, None) => {
-                Values::Among(dataset.read().map(|all| held.get_or_init(|| all))?)
+                let all = dataset.read()?;
+                Values::Among(held.get_or_init(|| all))
             }
             _ => {
                 let mut rows = Gathered::new(header, positions.len())?;

@@ -7,7 +7,7 @@ use crate::{Error, Result};
 
 pub struct Schedule {
     pub steps: usize,
-    own: Range<usize>,
+    shard: Range<usize>,
     batch_size: usize,
 }
 
@@ -19,7 +19,8 @@ impl Schedule {
                 "batch_size is at least 1 and rank is below world_size, but they are {batch_size}, {rank} and {world_size}"
             )));
         }
-        let (fewest, most) = (rows / world_size, rows.div_ceil(world_size));
+        let fewest = rows / world_size;
+        let most = rows.div_ceil(world_size);
         let start = |rank: usize| rank * fewest + rank.min(rows % world_size);
         let steps = if drop_last { fewest / batch_size } else { most.div_ceil(batch_size) };
         if steps > fewest {
@@ -27,14 +28,14 @@ impl Schedule {
                 "{world_size} ranks cannot share {rows} rows in equally many batches of up to {batch_size}; set drop_last"
             )));
         }
-        Ok(Self { steps, own: start(rank)..start(rank + 1), batch_size })
+        Ok(Self { steps, shard: start(rank)..start(rank + 1), batch_size })
     }
 
     /// A rank that would run out a step early keeps a row back, since an empty batch has no loss.
     pub fn positions(&self, step: usize) -> Range<usize> {
         let start = |step: usize| {
-            self.own.start
-                + step.saturating_mul(self.batch_size).min(self.own.len() - (self.steps - step))
+            let latest = self.shard.len() - (self.steps - step);
+            self.shard.start + step.saturating_mul(self.batch_size).min(latest)
         };
         start(step)..start(step + 1)
     }
