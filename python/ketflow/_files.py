@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict, Unpack
 import numpy as np
 
 from ketflow import _native
-from ketflow._arrays import NDArray
+from ketflow._arrays import NDArray, refuse_rounding
 from ketflow._data import native_data, native_options
 from ketflow._sparse import SparseTensor
 
@@ -69,4 +69,7 @@ def write(path: Path, tensor: Any) -> None:
 
     The file is replaced only once it is complete.
     """
-    _native.write(path, native_data(tensor, {}))
+    source = native_data(tensor, {})
+    if not isinstance(source, list):
+        refuse_rounding(tensor)
+    _native.write(path, source)

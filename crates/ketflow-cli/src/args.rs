@@ -215,6 +215,7 @@ impl ReadingArgs {
             },
             label_is_list: false,
             nulls: self.nulls,
+            exact: false,
             header: self.header,
             separator: self.separator,
             decimal: self.decimal,

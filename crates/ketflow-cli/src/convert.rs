@@ -1,12 +1,13 @@
 //! `ketflow convert`
 
-use ketflow::{Dataset, Result};
+use ketflow::{Dataset, ReadOptions, Result};
 
 use crate::args::ConvertArgs;
 use crate::{terminal, writing};
 
 pub fn run(args: ConvertArgs) -> Result<()> {
-    let dataset = Dataset::open(&args.input, &args.reading.options())?;
+    let options = ReadOptions { exact: true, ..args.reading.options() };
+    let dataset = Dataset::open(&args.input, &options)?;
     let header = dataset.header();
     let shape = args
         .layout

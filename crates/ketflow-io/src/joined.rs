@@ -4,16 +4,17 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use ketflow_runtime::{Error, Result, listing, threads};
-use ketflow_tensor::{DType, SparseTensor, element_count};
+use ketflow_tensor::{DType, SparseTensor, Tensor, element_count};
 
 use crate::formats::Opened;
 use crate::reader::{Batch, Batches, Header, Reader};
-use crate::{Labels, ReadOptions, Sparse, SparseBatch};
+use crate::{Labels, ReadOptions, Sparse, SparseBatch, rounding};
 
 pub(crate) struct Joined {
     members: Vec<Member>,
     header: Header,
     has_random_access: bool,
+    exact: bool,
 }
 
 struct Member {
@@ -69,7 +70,7 @@ impl Joined {
                 .map_err(|error| Error::format(error).in_file(names[model]))?;
         }
         let has_random_access = members.iter().all(|member| member.reader.has_random_access());
-        Ok(Box::new(Self { members, header, has_random_access }))
+        Ok(Box::new(Self { members, header, has_random_access, exact: options.exact }))
     }
 
     /// A file's labels in the type of all the files'.
@@ -80,6 +81,16 @@ impl Joined {
             labels.widen(*dtype)?;
         }
         Ok(labels)
+    }
+
+    fn refuse_rounding(&self, values: &Tensor) -> Result<()> {
+        if self.exact
+            && let Some((_, value)) =
+                rounding::first_rounded(values.dtype(), values.bytes(), self.header.dtype)
+        {
+            return Err(Error::format(format!("it {}", rounding::cause(value))));
+        }
+        Ok(())
     }
 
     fn member(&self, row: usize) -> &Member {
@@ -148,6 +159,7 @@ impl Reader for Joined {
         let Member { rows, reader, .. } = self.member(part.start);
         Box::new(reader.batches(part.start - rows.start..part.end - rows.start).map(|batch| {
             let Batch { values, labels } = batch?;
+            self.refuse_rounding(&values)?;
             Ok(Batch { values: values.widen(self.header.dtype)?, labels: self.widened(labels)? })
         }))
     }
@@ -157,7 +169,9 @@ impl Reader for Joined {
         let mut labels = self.header.labels.clone();
         for member in &self.members {
             let Some(batch) = member.reader.sparse()? else { return Ok(None) };
-            tensors.push(batch.values.to_tensor()?);
+            let tensor = batch.values.to_tensor()?;
+            self.refuse_rounding(tensor.values()).map_err(|error| error.in_file(&member.name))?;
+            tensors.push(tensor);
             if let (Some(all), Some(more)) = (&mut labels, self.widened(batch.labels)?) {
                 all.append(more);
             }

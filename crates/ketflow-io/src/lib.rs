@@ -26,6 +26,7 @@ mod options;
 mod pick;
 mod raw_array;
 mod reader;
+mod rounding;
 mod source;
 mod sparse;
 mod table;

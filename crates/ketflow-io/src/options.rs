@@ -25,6 +25,8 @@ pub struct ReadOptions {
     pub label_is_list: bool,
     /// What a missing value means.
     pub nulls: Nulls,
+    /// Refuse an integer or decimal that float64 would round, as a conversion should.
+    pub exact: bool,
     /// CSV: whether the table starts with column names. None: tell from the cells.
     pub header: Option<bool>,
     /// CSV: what stands between cells. None: tell from the first lines.

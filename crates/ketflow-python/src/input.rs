@@ -27,7 +27,15 @@ pub enum Input {
 
 impl Input {
     pub fn new(data: &Bound<'_, PyAny>, reading: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let options = read_options(reading)?;
+        Self::with_options(data, read_options(reading)?, reading.len())
+    }
+
+    /// `given` counts the options that the user gave.
+    pub fn with_options(
+        data: &Bound<'_, PyAny>,
+        options: ReadOptions,
+        given: usize,
+    ) -> PyResult<Self> {
         if data.is_instance_of::<PyList>() {
             return Ok(Self::Files(data.extract::<Vec<PathBuf>>()?.iter().collect(), options));
         }
@@ -40,7 +48,7 @@ impl Input {
         if let Some(stream) = arrow::take_stream(data) {
             return arrow::read(data.py(), stream, &options).map(Self::Table);
         }
-        match (Foreign::new(data)?, options.label.clone(), reading.len()) {
+        match (Foreign::new(data)?, options.label.clone(), given) {
             (Foreign::Host(tensor), _, 0) => Ok(Self::Tensor(tensor, None)),
             (Foreign::Host(tensor), ..) => Ok(Self::Tensor(tensor, Some(options))),
             (Foreign::Cuda(tensor, _), _, 0) => Ok(Self::Cuda(tensor, None)),

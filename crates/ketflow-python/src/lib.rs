@@ -62,7 +62,8 @@ mod _native {
 
     #[pyfunction]
     fn write(path: PathBuf, data: &Bound<'_, PyAny>) -> PyResult<()> {
-        let input = Input::new(data, &PyDict::new(data.py()))?;
+        let options = ketflow::ReadOptions { exact: true, ..Default::default() };
+        let input = Input::with_options(data, options, 0)?;
         detached(data.py(), || input.into_dataset()?.write(path, None, |_| {}))
     }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::lists::{self, Lists};
 use super::{leaves, spark};
-use crate::{Labels, Nulls};
+use crate::{Labels, Nulls, rounding};
 
 const BOOL8: &str = "arrow.bool8";
 const TENSOR: &str = "arrow.fixed_shape_tensor";
@@ -130,6 +130,18 @@ impl Column {
         let way_out = "set `nulls` to \"zero\" to read nulls as 0";
         let leaves = self.leaves(first, array, (nulls == Nulls::Error).then_some(way_out))?;
         self.in_logical_order(array.len(), &leaves, take)
+    }
+
+    /// Fails if one of its integers or decimals would change on its way to `wide`.
+    pub fn refuse_rounding(&self, first: usize, array: &ArrayRef, wide: DType) -> Result<()> {
+        if !matches!(self.dtype, Some(DType::I64 | DType::U64 | DType::F64)) {
+            return Ok(());
+        }
+        let Some((item, value)) = leaves::first_rounded(&self.leaves(first, array, None)?, wide)
+        else {
+            return Ok(());
+        };
+        Err(self.fault(first + item / self.width(), &rounding::cause(value)))
     }
 
     pub fn no_labels(&self) -> Labels {

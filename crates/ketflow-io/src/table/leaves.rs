@@ -9,6 +9,8 @@ use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 use ketflow_tensor::DType;
 
+use crate::rounding;
+
 /// The types that both have, bit for bit but for bool.
 pub const SHARED_TYPES: [(DType, DataType); 12] = [
     (DType::Bool, DataType::Boolean),
@@ -64,6 +66,32 @@ pub fn numbers(array: &ArrayRef) -> (DType, Buffer) {
         values[item * size..][..size].fill(0);
     }
     (dtype, Buffer::from_vec(values))
+}
+
+/// The position and the text of the first value that would change on its way to `wide`.
+pub fn first_rounded(array: &ArrayRef, wide: DType) -> Option<(usize, String)> {
+    let (dtype, values) = numbers(array);
+    let text = |item| match array.data_type() {
+        DataType::Decimal64(..) => array.as_primitive::<Decimal64Type>().value_as_string(item),
+        DataType::Decimal128(..) => array.as_primitive::<Decimal128Type>().value_as_string(item),
+        _ => array.as_primitive::<Decimal256Type>().value_as_string(item),
+    };
+    match array.data_type() {
+        // float64 gives back any 15 digits.
+        DataType::Decimal64(16.., _)
+        | DataType::Decimal128(16.., _)
+        | DataType::Decimal256(16.., _) => {
+            let floats = values.as_chunks().0;
+            let mut texts = (0..array.len())
+                .filter(|&item| array.is_valid(item))
+                .map(|item| (item, text(item)));
+            texts.find(|(item, text)| {
+                !rounding::keeps_digits(text, f64::from_ne_bytes(floats[*item]))
+            })
+        }
+        _ => rounding::first_rounded(dtype, &values, wide)
+            .map(|(item, value)| (item, value.to_string())),
+    }
 }
 
 /// The nearest float64 to each, which a division gives only while both its operands are exact.

@@ -150,6 +150,7 @@ pub(crate) struct Table<R> {
     labels: Vec<Column>,
     selection: Selection,
     nulls: Nulls,
+    exact: bool,
     header: Header,
 }
 
@@ -189,7 +190,16 @@ impl<R: Records> Table<R> {
             ..Header::new(DType::common(&types), shape)
         };
         let nulls = options.nulls;
-        Ok(Box::new(Self { records, read, features, labels, selection, nulls, header }))
+        Ok(Box::new(Self {
+            records,
+            read,
+            features,
+            labels,
+            selection,
+            nulls,
+            exact: options.exact,
+            header,
+        }))
     }
 
     fn group_of(&self, row: usize) -> usize {
@@ -209,6 +219,9 @@ impl<R: Records> Table<R> {
         let mut values = Tensor::for_overwrite(dtype, &self.header.batch_shape(rows))?;
         let mut at = 0;
         for column in &self.features {
+            if self.exact {
+                column.refuse_rounding(first, &arrays[column.slot], dtype)?;
+            }
             let out = &mut values.bytes_mut()[at * dtype.size()..];
             column.with_numbers(first, &arrays[column.slot], self.nulls, |stored, numbers| {
                 stored.widen_runs(numbers, dtype, out, column.width(), width);

@@ -15,6 +15,7 @@ impl Dataset {
     /// Writes the data to a `.npy`, `.npz`, `.parquet`, `.mtx` or `.tns` file.
     ///
     /// The file is replaced only once it is complete. `progress` is told of each further run of rows.
+    /// Open the data with [`ReadOptions::exact`] so that no value is rounded on the way.
     pub fn write(
         &self,
         path: impl AsRef<Path>,

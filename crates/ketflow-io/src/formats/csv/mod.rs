@@ -24,7 +24,7 @@ use super::Opened;
 use crate::columns::{Selection, describe};
 use crate::reader::{BATCH_BYTES, Batch, Batches, Entry, Header, Reader, single};
 use crate::source::{Source, changed};
-use crate::{Labels, Nulls, ReadOptions};
+use crate::{Labels, Nulls, ReadOptions, rounding};
 
 const MAX_ROW_BYTES: usize = 64 << 20;
 const FILLS_BLANK: &str = "it fills a column that the first rows leave empty; name it in a header";
@@ -46,6 +46,7 @@ struct Csv {
     table: Table,
     roles: Vec<Role>,
     nulls: Nulls,
+    exact: bool,
     chunks: Vec<Chunk>,
     /// An empty list of the right type for each column of labels.
     labels: Vec<Labels>,
@@ -107,8 +108,17 @@ impl Csv {
         }
         let has_text = features.iter().any(|&column| table.starts_with_text(column));
         let source = source.clone();
-        let csv =
-            Self { source, table, roles, nulls: options.nulls, chunks, labels, selection, header };
+        let csv = Self {
+            source,
+            table,
+            roles,
+            nulls: options.nulls,
+            exact: options.exact,
+            chunks,
+            labels,
+            selection,
+            header,
+        };
         // A column of text should be reported before anything is planned on the wrong width.
         if has_text {
             csv.decode::<f64>(&csv.chunks[0])?;
@@ -133,8 +143,29 @@ impl Csv {
             let record = records.next().ok_or_else(changed)?;
             self.decode_row(&record, features, &mut labels)
                 .map_err(|cause| Error::format(format!("line {}: {cause}", record.line)))?;
+            if self.exact && N::DTYPE == DType::F64 {
+                self.refuse_rounding(&record, bytemuck::cast_slice(features))?;
+            }
         }
         Ok(Batch { values, labels: self.selection.join_labels(labels)? })
+    }
+
+    /// Fails if one of a row's `features` is not the integer in its cell.
+    fn refuse_rounding(&self, record: &Record, features: &[f64]) -> Result<()> {
+        if features.iter().all(|feature| feature.abs() < 2f64.powi(53)) {
+            return Ok(());
+        }
+        for (column, (role, cell)) in self.roles.iter().zip(record.cells()).enumerate() {
+            let Role::Feature(place) = *role else { continue };
+            let text = String::from_utf8_lossy(&cell);
+            let digits = text.trim().trim_start_matches(['+', '-', '0']);
+            let is_integer = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+            if is_integer && digits != format!("{:.0}", features[place].abs()) {
+                let place = format!("line {}: {}", record.line, self.describe(column));
+                return Err(Error::format(format!("{place} {}", rounding::cause(shown(&cell)))));
+            }
+        }
+        Ok(())
     }
 
     fn decode_row<N: Number>(
