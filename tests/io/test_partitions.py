@@ -55,6 +55,13 @@ def test_values_come_back_as_they_were(labels):
     assert [label for _, label in sorted(zip(states.norms, states.labels, strict=True))] == labels
 
 
+def test_a_column_with_one_value():
+    FRAME.assign(year=7).to_parquet("t", partition_cols=["year", "y"])
+    for source in ("t", "t/year=7", "t/year=7/y=1"):
+        assert kf.read(source).tolist() == pd.read_parquet(source).to_numpy(float).tolist()
+    assert kf.encode("t", label=["year", "y"]).labels.tolist() == [[7, 0], [7, 1], [7, 1]]
+
+
 def test_a_null():
     write({"a": [1, 2], "y": [5, None]}, ["y"])
     assert kf.read("t", nulls="zero").tolist() == [[1, 5], [2, 0]]

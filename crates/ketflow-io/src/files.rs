@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use ketflow_runtime::{Error, Result, threads};
 
 use crate::dataset::shielded;
+use crate::formats::partitions::{self, Partition};
 use crate::labelled::Labelled;
 use crate::source::{Location, Order, Source, Spool};
 use crate::{Dataset, Entry, Format, Label, Labels, Locations, ReadOptions, SparseHeader};
@@ -13,6 +14,7 @@ use crate::{Dataset, Entry, Format, Label, Labels, Locations, ReadOptions, Spars
 pub struct Files {
     files: Vec<File>,
     order: Order,
+    partitions: Vec<Partition>,
     /// The paths, folders and globs on this machine that led to them.
     paths: Vec<PathBuf>,
 }
@@ -53,7 +55,9 @@ impl Files {
             );
             return Err(Error::format(cause).in_file(&other.name));
         }
-        Ok(Self { files, order, paths: locations.local_paths() })
+        let names: Vec<_> = files.iter().map(|file| file.name.as_str()).collect();
+        let partitions = partitions::find(&names, locations.given());
+        Ok(Self { files, order, partitions, paths: locations.local_paths() })
     }
 
     /// The name of each file, in order.
@@ -69,7 +73,7 @@ impl Files {
     /// The first file's columns or arrays. Empty if it is a bare array.
     pub fn entries(&self, options: &ReadOptions) -> Result<Vec<Entry>> {
         let File { name, format, source, .. } = &self.files[0];
-        shielded(name, || format.list(source, options))
+        shielded(name, || format.list(source, &self.partitions, options))
     }
 
     /// Their rows as one data set.
@@ -86,7 +90,7 @@ impl Files {
         }
         let files: Vec<_> =
             self.files.iter().map(|file| (file.name.as_str(), &file.source)).collect();
-        let features = self.format().open(&files, &options)?;
+        let features = self.format().open(&files, &self.partitions, &options)?;
         let reader = shielded(&self.name(), || Labelled::attach(features, options.label.as_ref()))?;
         let mut paths = self.paths.clone();
         paths.extend(options.label.iter().flat_map(Label::paths));

@@ -10,7 +10,7 @@ mod mtx;
 pub(crate) mod npy;
 mod npz;
 mod parquet;
-mod partitions;
+pub(crate) mod partitions;
 mod safetensors;
 mod scipy;
 mod svmlight;
@@ -199,25 +199,29 @@ impl Format {
     }
 
     /// The rows of files, given with their names.
-    pub(crate) fn open(self, files: &[(&str, &Source)], options: &ReadOptions) -> Opened {
+    pub(crate) fn open(
+        self,
+        files: &[(&str, &Source)],
+        partitions: &[Partition],
+        options: &ReadOptions,
+    ) -> Opened {
         options.refuse_unused(Some(self))?;
-        let names: Vec<_> = files.iter().map(|(name, _)| *name).collect();
-        let partitions = partitions::find(&names);
         let open = |file: usize, options: &ReadOptions| {
             let (name, source) = files[file];
             shielded(name, || match self.kind {
                 Kind::Array(open) => MatrixColumns::select(open(source)?, options),
                 Kind::Container(open) => container::open(&*open(source, options.nulls)?, options),
                 Kind::Records(open) => {
-                    Table::open(Partitioned::new(open(source)?, &partitions, file), options)
+                    Table::open(Partitioned::new(open(source)?, partitions, file), options)
                 }
-                Kind::Csv => open_csv(source, &partitions, options),
+                Kind::Csv => open_csv(source, partitions, options),
                 Kind::Set(open) => open(files, options),
             })
         };
         if files.len() == 1 || matches!(self.kind, Kind::Set(_)) {
             return open(0, options);
         }
+        let names: Vec<_> = files.iter().map(|(name, _)| *name).collect();
         Joined::open(&names, options, open)
     }
 
@@ -231,11 +235,18 @@ impl Format {
         }
     }
 
-    pub(crate) fn list(self, source: &Source, options: &ReadOptions) -> Result<Vec<Entry>> {
+    pub(crate) fn list(
+        self,
+        source: &Source,
+        partitions: &[Partition],
+        options: &ReadOptions,
+    ) -> Result<Vec<Entry>> {
         match self.kind {
             Kind::Array(_) | Kind::Set(_) => Ok(Vec::new()),
             Kind::Container(open) => container::list(&*open(source, options.nulls)?),
-            Kind::Records(open) => Ok(table::list(open(source)?.schema())),
+            Kind::Records(open) => {
+                Ok(table::list(Partitioned::new(open(source)?, partitions, 0).schema()))
+            }
             Kind::Csv => csv::list(source, options),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, StringArray, UInt32Array};
@@ -22,14 +23,21 @@ pub struct Partition {
 }
 
 /// The partition columns of the files with these names, outermost first.
-pub fn find(names: &[&str]) -> Vec<Partition> {
+///
+/// A folder that all the files share is none if it is part of a path that was `given`.
+pub fn find(names: &[&str], given: &[PathBuf]) -> Vec<Partition> {
     let folders: Vec<_> = names.iter().map(|name| folders(name)).collect();
     let is_shared =
         |&depth: &usize| folders.iter().all(|path| path.get(depth) == folders[0].get(depth));
-    let shared = (0..folders[0].len()).take_while(is_shared).count();
+    let shared = (0..folders[0].len()).take_while(is_shared);
+    let is_given = |&depth: &usize| {
+        let folder = folders[0][depth];
+        !folder.contains('=') || given.iter().any(|path| path.iter().any(|part| part == folder))
+    };
+    let outside = shared.take_while(is_given).count();
     let mut columns: Vec<(&str, Vec<Option<&str>>)> = Vec::new();
     for (file, path) in folders.iter().enumerate() {
-        for (key, value) in path[shared..].iter().filter_map(|folder| folder.split_once('=')) {
+        for (key, value) in path[outside..].iter().filter_map(|folder| folder.split_once('=')) {
             let at = columns.iter().position(|column| column.0 == key).unwrap_or(columns.len());
             if at == columns.len() {
                 columns.push((key, vec![None; names.len()]));

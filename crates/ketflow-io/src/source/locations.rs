@@ -62,6 +62,11 @@ impl Location {
 }
 
 impl Locations {
+    /// The paths, globs, folders and URLs as they were given.
+    pub(crate) fn given(&self) -> &[PathBuf] {
+        &self.0
+    }
+
     /// Those of the paths, globs and folders that are on this machine.
     pub(crate) fn local_paths(&self) -> Vec<PathBuf> {
         self.0.iter().filter(|path| url(path).is_none()).cloned().collect()
