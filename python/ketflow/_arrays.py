@@ -55,8 +55,8 @@ def _capsule(tensor: Any) -> object:
     kind, ordinal = tensor.__dlpack_device__() if hasattr(tensor, "__dlpack_device__") else (1, 0)
     if kind not in _CUDA_MEMORY:
         return _export(tensor)
-    if isinstance(own := getattr(tensor, "_amplitudes", None), _native.CudaArray):
-        return own  # unlike a capsule, it knows who else may be writing to it
+    if isinstance(array := getattr(tensor, "_amplitudes", None), _native.Array):
+        return array  # unlike a capsule, it knows who else may be writing to it
     load_nvidia("nvrtc")
     with _making_current(tensor, ordinal):
         return _export(tensor, stream=1)  # the legacy default stream

@@ -52,7 +52,7 @@ def native_data(data: Any, options: Mapping[str, Any]) -> object:
     return capsule_to_read(data)
 
 
-def native_options(label: Any, options: Mapping[str, object]) -> Mapping[str, object]:
+def native_reading(label: Any, options: Mapping[str, object]) -> Mapping[str, object]:
     """The reading options, with `label` among them."""
     if label is None:
         return options

@@ -3,14 +3,12 @@
 import operator
 from typing import Any, Literal, Unpack, overload
 
-import numpy as np
-
 from ketflow import _native
 from ketflow._arrays import capsule_to_fill
-from ketflow._data import native_data, native_options
+from ketflow._data import native_data, native_reading
 from ketflow._encodings import Encoding
 from ketflow._files import ReadOptions
-from ketflow._machine import load_nvidia
+from ketflow._options import DEFAULTS, dtype_name, native_options
 from ketflow._sparse_states import SparseStates
 from ketflow._states import States
 
@@ -44,14 +42,14 @@ def encode(
 ) -> SparseStates: ...
 def encode(
     data: Any,
-    encoding: str | Encoding = "amplitude",
+    encoding: str | Encoding = DEFAULTS["encoding"],
     *,
     qubits: int | None = None,
-    dtype: Any = "complex128",
+    dtype: Any = DEFAULTS["dtype"],
     device: Any = None,
     order: Literal["little", "big"] | None = None,
     layout: str | None = None,
-    invalid: Literal["error", "skip"] = "error",
+    invalid: Literal["error", "skip"] = DEFAULTS["invalid"],
     sparse: bool = False,
     out: Any = None,
     label: Any = None,
@@ -91,48 +89,23 @@ def encode(
         FormatError: A file breaks its format or the reading rules.
         MemoryError: The states cannot fit. Nothing has been allocated.
     """
-    text, keywords = native_keywords(encoding, qubits, dtype, device, order, layout, invalid)
-    options = native_options(label, reading)
-    source = native_data(data, options)
+    options = native_options(encoding, qubits, dtype, device, order, layout, invalid)
+    how = native_reading(label, reading)
+    source = native_data(data, how)
     if sparse:
         if out is not None:
             raise ValueError("sparse states cannot be written to `out`")
-        return SparseStates(*_native.encode_sparse(source, text, keywords, options))
+        return SparseStates(**_native.encode_sparse(source, options, how))
     filled = None if out is None else capsule_to_fill(out)
-    return States(*_native.encode(source, text, keywords, filled, options))
+    return States(**_native.encode(source, options, filled, how))
 
 
-def native_keywords(
-    encoding: str | Encoding,
-    qubits: int | None,
-    dtype: Any,
-    device: Any,
-    order: str | None,
-    layout: str | None,
-    invalid: str,
-) -> tuple[str, tuple[object, ...]]:
-    """The encoding and the keywords, in the form that Rust takes."""
-    if isinstance(encoding, type):
-        raise TypeError(f"encoding is text or an instance; write {encoding.__name__}()")
-    where = None if device is None else str(device)
-    if where and "cuda" in where.lower():
-        load_nvidia("nvrtc")
-    return str(encoding), (qubits, _dtype_name(dtype), where, order, layout, invalid)
-
-
-def estimate_memory(rows: int, qubits: int, dtype: Any = "complex128") -> int:
+def estimate_memory(rows: int, qubits: int, dtype: Any = DEFAULTS["dtype"]) -> int:
     """The bytes that `rows` dense states of `qubits` qubits take."""
-    sizes, name = {"complex64": 8, "complex128": 16}, _dtype_name(dtype).lower()
+    sizes = {"complex64": 8, "complex128": 16}
+    name = dtype_name(dtype).lower()
     if name not in sizes:
         raise ValueError(f"dtype is one of complex64, complex128, not {name!r}")
     if rows < 0 or qubits < 0:
         raise ValueError("rows and qubits cannot be negative")
     return operator.index(rows) * sizes[name] << operator.index(qubits)
-
-
-def _dtype_name(dtype: Any) -> str:
-    if isinstance(dtype, str):
-        return dtype
-    if dtype is None or type(dtype).__module__ == "torch":
-        return str(dtype).removeprefix("torch.")
-    return str(np.dtype(dtype).name)

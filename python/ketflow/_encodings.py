@@ -1,5 +1,6 @@
 """Encodings under the names that their frameworks' users know. `str()` gives the text form."""
 
+import functools
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
@@ -22,11 +23,20 @@ class Encoding:
             if field.name in ("pattern", "entanglement") and not isinstance(value, str | None):
                 pairs = tuple(tuple(map(operator.index, pair)) for pair in value)
                 object.__setattr__(self, field.name, pairs)
-        _native.check_encoding(str(self))
+        native_encoding(self)
 
     def __str__(self) -> str:
         options = [f"{field.name}={_text(getattr(self, field.name))}" for field in fields(self)]
         return f"{self._name}:{','.join(options)}".rstrip(":")
+
+
+def native_encoding(encoding: str | Encoding) -> _native.Encoding:
+    if isinstance(encoding, type):
+        raise TypeError(f"encoding is text or an instance; write {encoding.__name__}()")
+    return _parsed(str(encoding))
+
+
+_parsed = functools.lru_cache(_native.Encoding)
 
 
 def _text(value: object) -> str:
@@ -67,6 +77,9 @@ class IQPEmbedding(Encoding):
     _name = "pennylane-iqp"
     n_repeats: int = 1
     pattern: Pairs | None = None
+
+    def __str__(self) -> str:
+        return super().__str__().replace("pattern=None", "pattern=full")
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,17 @@ class RowError(ValueError):
 
     Attributes:
         row: The row's number in the data, from 0.
+        cause: What is wrong with it, such as "is all zero, so it cannot be normalised".
+        place: Its file and line, or its side of a kernel, if that is known.
     """
 
     __module__ = "ketflow"
 
-    def __init__(self, message: str, row: int) -> None:
-        super().__init__(message, row)
+    def __init__(self, message: str, row: int, cause: str = "", place: str | None = None) -> None:
+        super().__init__(message, row, cause, place)
         self.row = row
+        self.cause = cause
+        self.place = place
 
     def __str__(self) -> str:
         return str(self.args[0])

@@ -8,7 +8,7 @@ import numpy as np
 
 from ketflow import _native
 from ketflow._arrays import NDArray, refuse_rounding
-from ketflow._data import native_data, native_options
+from ketflow._data import native_data, native_reading
 from ketflow._sparse import SparseTensor
 
 Path = str | os.PathLike[str]
@@ -57,7 +57,7 @@ def read(
     Raises:
         FormatError: The file breaks its format or the reading rules.
     """
-    reading = native_options(label, options)
+    reading = native_reading(label, options)
     stored = _native.read(native_data(source, reading), reading)
     return (
         np.from_dlpack(stored) if isinstance(stored, _native.Array) else SparseTensor._wrap(stored)

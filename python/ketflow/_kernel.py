@@ -10,11 +10,11 @@ import numpy as np
 
 from ketflow import _native
 from ketflow._arrays import NDArray, capsule_to_fill, is_torch
-from ketflow._data import native_data, native_options
-from ketflow._encode import native_keywords
-from ketflow._encodings import Encoding
+from ketflow._data import native_data, native_reading
+from ketflow._encodings import Encoding, native_encoding
 from ketflow._files import ReadOptions
 from ketflow._machine import load_nvidia
+from ketflow._options import DEFAULTS, native_options
 
 _LONG_SECONDS = 2
 
@@ -22,17 +22,17 @@ _LONG_SECONDS = 2
 def kernel(
     x: Any,
     y: Any = None,
-    encoding: str | Encoding = "amplitude",
+    encoding: str | Encoding = DEFAULTS["encoding"],
     *,
     memory: int | None = None,
     out: Any = None,
     progress: bool | None = None,
     qubits: int | None = None,
-    dtype: Any = "complex128",
+    dtype: Any = DEFAULTS["dtype"],
     device: Any = None,
     order: Literal["little", "big"] | None = None,
     layout: str | None = None,
-    invalid: Literal["error"] = "error",
+    invalid: Literal["error"] = DEFAULTS["invalid"],
     sparse: bool = False,
     label: Any = None,
     **reading: Unpack[ReadOptions],
@@ -56,20 +56,20 @@ def kernel(
     """
     refuse_encoding_as_y(y)
     x, y = _with_names(x, y), _with_names(y, x)
-    text, keywords = native_keywords(encoding, qubits, dtype, device, order, layout, invalid)
+    options = native_options(encoding, qubits, dtype, device, order, layout, invalid)
     if "cuda" in str(device).lower() or any(map(_is_on_a_gpu, (x, y))):
         load_nvidia("cublas")
 
     def side(data: Any) -> tuple[object, object]:
-        options = native_options(label, reading)
-        return native_data(data, options), options
+        how = native_reading(label, reading)
+        return native_data(data, how), how
 
     filled = None if out is None else capsule_to_fill(out)
     shown = progress or (progress is None and sys.stderr is not None and sys.stderr.isatty())
     line = _ProgressLine(0 if progress else _LONG_SECONDS) if shown else None
     other = None if y is None else side(y)
     try:
-        matrix = _native.kernel(side(x), other, text, keywords, memory, filled, line)
+        matrix = _native.kernel(side(x), other, options, memory, filled, line)
     finally:
         if line is not None:
             line.end()
@@ -80,7 +80,7 @@ def kernel(
 
 def refuse_encoding_as_y(y: object) -> None:
     with contextlib.suppress(ValueError):
-        if isinstance(y, Encoding | str) and _native.check_encoding(str(y)):
+        if isinstance(y, Encoding | str) and native_encoding(y):
             raise TypeError(f"the second argument is y; write encoding={y!r}")
 
 

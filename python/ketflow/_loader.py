@@ -13,10 +13,10 @@ from functools import cached_property
 from typing import Any, Literal, Unpack
 
 from ketflow import _native
-from ketflow._data import native_data, native_options
-from ketflow._encode import native_keywords
+from ketflow._data import native_data, native_reading
 from ketflow._encodings import Encoding
 from ketflow._files import ReadOptions
+from ketflow._options import DEFAULTS, native_options
 from ketflow._states import States
 from ketflow._workers import NextLoop, Place, Worker, refuse_unsharded, torch_worker
 
@@ -48,23 +48,23 @@ class Loader:
     def __init__(
         self,
         source: Any,
-        encoding: str | Encoding = "amplitude",
+        encoding: str | Encoding = DEFAULTS["encoding"],
         *,
-        batch_size: int = 64,
+        batch_size: int = DEFAULTS["batch_size"],
         shuffle: bool = False,
         seed: int | None = None,
         drop_last: bool = False,
-        prefetch: int = 2,
+        prefetch: int = DEFAULTS["prefetch"],
         rank: int = 0,
         world_size: int = 1,
-        memory: int = 1 << 30,
+        memory: int = DEFAULTS["memory"],
         progress: bool = False,
         qubits: int | None = None,
-        dtype: Any = "complex128",
+        dtype: Any = DEFAULTS["dtype"],
         device: Any = None,
         order: Literal["little", "big"] | None = None,
         layout: str | None = None,
-        invalid: Literal["error", "skip"] = "error",
+        invalid: Literal["error", "skip"] = DEFAULTS["invalid"],
         label: Any = None,
         **reading: Unpack[ReadOptions],
     ) -> None:
@@ -96,9 +96,9 @@ class Loader:
 
     def _open(self) -> _native.Loader:
         source, encoding, keywords, label, reading = self._arguments
-        options = native_options(label, reading)
-        text, native = native_keywords(encoding, *keywords)
-        return _native.Loader(native_data(source, options), text, native, options, self._loading)
+        how = native_reading(label, reading)
+        options = native_options(encoding, *keywords)
+        return _native.Loader(native_data(source, how), options, how, self._loading)
 
     def __len__(self) -> int:
         return len(self._native)
@@ -183,7 +183,7 @@ class Loader:
         step = start.step + worker.number
         with closing(self._native.epoch(start.seed, start.epoch, step, worker.total)) as batches:
             for batch in batches:
-                states = States(*batch)
+                states = States(**batch)
                 if self._loop is loop:
                     self._step += worker.total
                 if self._progress and (

@@ -1,6 +1,7 @@
 """States that store an amplitude only for each entry of their rows."""
 
 import importlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,11 @@ class SparseStates(RowFacts):
 
     __module__ = "ketflow"
 
-    def __init__(self, parts: tuple[_native.Array | NDArray, ...], *facts: Any) -> None:
-        super().__init__(*facts)
-        self._pointers, self._indices, self._amplitudes = map(as_numpy, parts)
+    def __init__(
+        self, amplitudes: Sequence[_native.Array | NDArray], *facts: Any, **named: Any
+    ) -> None:
+        super().__init__(*facts, **named)
+        self._pointers, self._indices, self._amplitudes = map(as_numpy, amplitudes)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -103,10 +103,8 @@ class States(RowFacts):
 
     __module__ = "ketflow"
 
-    def __init__(
-        self, amplitudes: _native.Array | _native.CudaArray | NDArray, *facts: Any
-    ) -> None:
-        super().__init__(*facts)
+    def __init__(self, amplitudes: _native.Array | NDArray, *facts: Any, **named: Any) -> None:
+        super().__init__(*facts, **named)
         if isinstance(amplitudes, np.ndarray):
             amplitudes = _native.Array.copy_of(amplitudes.__dlpack__(max_version=(1, 0)))
         self._amplitudes = amplitudes
@@ -123,11 +121,7 @@ class States(RowFacts):
 
     def numpy(self) -> NDArray:
         """The amplitudes as a NumPy array. From a GPU, that is a copy."""
-        return np.from_dlpack(self._on_host())
-
-    def _on_host(self) -> _native.Array:
-        array = self._amplitudes
-        return array.to_host() if isinstance(array, _native.CudaArray) else array
+        return np.from_dlpack(self._amplitudes.to_host())
 
     @property
     def device(self) -> str:
@@ -169,7 +163,7 @@ class States(RowFacts):
     ) -> object:
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if tuple(dl_device) == _CPU and copy is not False:
-                return self._on_host().__dlpack__(max_version=max_version)
+                return self._amplitudes.to_host().__dlpack__(max_version=max_version)
             raise BufferError(f"the states are on {self.device}, not on DLPack device {dl_device}")
         # The states are complete, so no stream has to wait for them.
         if stream == 0 or (self.device == "cpu" and stream not in (None, -1)):
@@ -209,11 +203,7 @@ class States(RowFacts):
         if not isinstance(index, slice) and (isinstance(index, tuple) or np.ndim(index) != 1):
             return self.numpy()[index]  # type: ignore[no-any-return]
         rows = self._positions[index if isinstance(index, slice | list) else np.asarray(index)]
-        taken = (
-            array.take(rows.tolist())
-            if isinstance(array, _native.CudaArray)
-            else self.numpy()[rows]
-        )
+        taken = self.numpy()[rows] if self.device == "cpu" else array.take(rows.tolist())
         return States(taken, *self._facts(rows))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,7 @@ import ketflow
 from ketflow import _native
 from ketflow._arrays import NDArray, is_lazy, refuse_stored_form
 from ketflow._data import is_column
-from ketflow._encodings import Encoding
+from ketflow._encodings import Encoding, native_encoding
 from ketflow._errors import FormatError, RowError
 from ketflow._kernel import refuse_encoding_as_y
 
@@ -163,7 +162,7 @@ def _rows(array: Any, encoding: str | Encoding, layout: str | None) -> Any:
     """The array with its rows along axis 0."""
     if layout is not None:
         array = array.transpose(_native.layout_axes(layout, array.shape))
-    is_basis = _native.check_encoding(str(encoding)) == "basis"
+    is_basis = native_encoding(encoding).name == "basis"
     is_one_row = array.ndim == 0 or (array.ndim == 1 and not is_basis)
     return array[None] if is_one_row else array
 
@@ -204,7 +203,7 @@ def _states(rows: Any, first: int, **keywords: Any) -> NDArray:
     try:
         return np.asarray(ketflow.encode(rows, **keywords).numpy())
     except RowError as error:
-        raise _renumbered(error, first, named=False) from None
+        raise _renumbered(error, first, None) from None
 
 
 def _tile(
@@ -213,11 +212,11 @@ def _tile(
     try:
         return ketflow.kernel(x, y, progress=False, **keywords)
     except RowError as error:
-        raise _renumbered(error, y_first if str(error)[0] == "y" else x_first, named) from None
+        first = y_first if error.place == "y" else x_first
+        raise _renumbered(error, first, error.place if named else None) from None
 
 
-def _renumbered(error: RowError, first: int, named: bool) -> RowError:
+def _renumbered(error: RowError, first: int, place: str | None) -> RowError:
     row = first + error.row
-    side = r"\1" if named else ""
-    message = re.sub(r"^([xy]: )?row \d+", f"{side}row {row}", str(error))
-    return RowError(re.sub(r"set `invalid` to .*", "correct it or remove it", message), row)
+    message = f"row {row} {error.cause}; correct it or remove it"
+    return RowError(f"{place}: {message}" if place else message, row, error.cause, place)

@@ -7,9 +7,10 @@ import torch
 
 from ketflow import _native
 from ketflow._arrays import capsule_to_read
-from ketflow._encode import encode, native_keywords
+from ketflow._encode import encode
 from ketflow._encodings import Encoding
 from ketflow._loader import Loader
+from ketflow._options import DEFAULTS, native_options
 from ketflow._tracing import untraced
 
 __all__ = ["Encoder"]
@@ -27,17 +28,17 @@ class Encoder(torch.nn.Module):
 
     def __init__(
         self,
-        encoding: str | Encoding = "amplitude",
+        encoding: str | Encoding = DEFAULTS["encoding"],
         *,
         qubits: int | None = None,
-        dtype: Any = "complex128",
+        dtype: Any = DEFAULTS["dtype"],
         device: Any = None,
         order: str | None = None,
         layout: str | None = None,
     ) -> None:
         super().__init__()
-        self.encoding, _ = native_keywords(encoding, qubits, dtype, device, order, layout, "error")
-        _native.check_encoding(self.encoding)
+        native_options(encoding, qubits, dtype, device, order, layout)
+        self.encoding = str(encoding)
         self.keywords: dict[str, Any] = {
             "qubits": qubits,
             "dtype": dtype,
@@ -61,13 +62,13 @@ class _Encode(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, encoding: str, keywords: dict[str, Any]) -> Any:
         ctx.save_for_backward(x)
-        ctx.arguments = native_keywords(encoding, **keywords | {"device": None}, invalid="error")
+        ctx.options = native_options(encoding, **keywords | {"device": None})
         return encode(x.detach(), encoding, **keywords).torch()
 
     @staticmethod
     @untraced
     def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return _Gradient.apply(*ctx.saved_tensors, upstream, ctx.arguments), None, None
+        return _Gradient.apply(*ctx.saved_tensors, upstream, ctx.options), None, None
 
 
 class _Gradient(torch.autograd.Function):
@@ -75,10 +76,10 @@ class _Gradient(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: torch.Tensor, upstream: torch.Tensor, arguments: tuple[Any, ...]
+        ctx: Any, x: torch.Tensor, upstream: torch.Tensor, options: _native.Options
     ) -> torch.Tensor:
         rows, by_state = (capsule_to_read(tensor.detach().cpu()) for tensor in (x, upstream))
-        return torch.from_numpy(np.from_dlpack(_native.gradient(rows, by_state, *arguments))).to(x)
+        return torch.from_numpy(np.from_dlpack(_native.gradient(rows, by_state, options))).to(x)
 
     @staticmethod
     def backward(ctx: Any, *upstream: torch.Tensor) -> None:

@@ -16,6 +16,7 @@ import pytest
 from twins import TOLERANCE, TWINS, error, random_rows
 
 import ketflow as kf
+from ketflow import _native
 
 ON_SHIM = "KETFLOW_TEST_SHIM" in os.environ
 if ON_SHIM:
@@ -113,7 +114,7 @@ def test_extreme_values(dtype):
         compare(np.resize([3, 4], width) * sizes, dtype=dtype)
     compare(np.float32([[3e30, 4e30, 0], [0, 0, 0]]), kf.Amplitude(1e-200), dtype=dtype)
     compare([[1e22, -1e300, 1e5]], "angle", dtype=dtype)
-    compare([[1e9, -3e7, 1e5]], "pennylane-iqp", dtype=dtype)
+    compare([[1e7, -3e6, 1e5]], "pennylane-iqp", dtype=dtype)
     assert kf.encode([3, 4], dtype=dtype, device="cuda")[0][0] == np.array(0.6, dtype)
 
 
@@ -124,6 +125,8 @@ def test_extreme_values(dtype):
         ("amplitude", [1, np.nan, 1], 14),
         ("angle", [0, np.inf, 0], None),
         ("pennylane-iqp", [1e200, 1e200, 0], None),
+        ("qiskit-zz", [1.7e9, 1.6e9, 0], None),
+        ("angle", [0, 2**53 + 1, 0], None),
         ("pennylane-basis", [0, 2, 0], None),
         ("basis", [-1], 2),
         ("basis", [0.5], 2),
@@ -193,6 +196,23 @@ def test_out(library):
     ]:
         with pytest.raises(ValueError, match=message):
             kf.encode(data, out=out, **keywords)
+
+
+@pytest.mark.skipif(not ON_SHIM, reason="asks the shim where kernels ran")
+@pytest.mark.parametrize("words", [2, 4096])
+def test_the_callers_stream_and_workspace(library, words):
+    rows, workspace = random_rows("qiskit-zz", 9, 4), library.lend(np.zeros(words))
+    before = library.driver.launches_on(library.side)
+    options = _native.Options(
+        _native.Encoding("qiskit-zz"),
+        device="cuda",
+        stream=library.side.value,
+        workspace=workspace.__dlpack__(stream=1),
+    )
+    got = kf.States(**_native.encode(rows.__dlpack__(), options, None, {}))
+    assert_same(got, kf.encode(rows, "qiskit-zz"))
+    assert library.driver.launches_on(library.side) == before + 2
+    assert library.fetch(workspace).any() == (words > 2)
 
 
 def test_indexing_copies_and_pickles():

@@ -155,7 +155,15 @@ pub struct EncodingArgs {
 impl EncodingArgs {
     pub fn options(&self) -> Options {
         let Self { qubits, dtype, device, order, invalid, .. } = *self;
-        Options { qubits, dtype, device, order, layout: self.layout.clone(), invalid }
+        Options {
+            qubits,
+            dtype,
+            device,
+            order,
+            layout: self.layout.clone(),
+            invalid,
+            ..Options::default()
+        }
     }
 }
 

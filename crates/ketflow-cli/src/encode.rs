@@ -29,18 +29,19 @@ pub fn run(args: EncodeArgs) -> Result<()> {
         ));
     }
     writing::note_lost_labels(&dataset, &args.output);
-    let (output, dtype, size) =
-        (args.output.display(), args.encoding.options().dtype, memory::readable(bytes));
+    let dtype = args.encoding.options().dtype;
+    let size = memory::readable(bytes);
     let (states, qubits) = (terminal::counted(states, "state"), terminal::counted(qubits, "qubit"));
-    terminal::summary(format!("{output}: {states} of {qubits}, {dtype}, {size}"));
+    terminal::summary(format!("{}: {states} of {qubits}, {dtype}, {size}", args.output.display()));
     Ok(())
 }
 
 fn dense(dataset: &Dataset, args: &EncodeArgs) -> Result<Summary> {
     let encoder = Encoder::new(dataset, &args.encoding.encoding, &args.encoding.options())?;
-    let states = writing::run(encoder.rows(), |advance| encoder.save(&args.output, advance))?;
-    let bytes = encoder.bytes() / encoder.rows().max(1) as u128 * states as u128;
-    Ok(Summary { states, skipped: encoder.rows() - states, qubits: encoder.plan().qubits, bytes })
+    let (rows, qubits) = (encoder.rows(), encoder.plan().qubits);
+    let state_bytes = encoder.plan().state_bytes()? as u128;
+    let states = writing::run(rows, |advance| encoder.with_progress(advance).save(&args.output))?;
+    Ok(Summary { states, skipped: rows - states, qubits, bytes: states as u128 * state_bytes })
 }
 
 fn sparse(dataset: &Dataset, args: &EncodeArgs) -> Result<Summary> {

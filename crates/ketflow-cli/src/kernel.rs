@@ -10,21 +10,26 @@ use crate::{terminal, writing};
 pub fn run(args: KernelArgs) -> Result<()> {
     let open = |path| Dataset::open(path, &args.reading.options());
     let (x, y) = (open(&args.x)?, args.y.as_ref().map(open).transpose()?);
-    let (encoding, options) = (&args.encoding.encoding, args.encoding.options());
-    let kernel = Kernel::new(&x, y.as_ref().map(Data::from), encoding, &options)?;
-    let kernel = kernel.with_memory(args.memory.map(|size| size as usize));
-    let ([rows, columns], done) = (kernel.shape(), AtomicUsize::new(0));
+    let kernel = Kernel::new(
+        &x,
+        y.as_ref().map(Data::from),
+        &args.encoding.encoding,
+        &args.encoding.options(),
+    )?;
+    let [rows, columns] = kernel.shape();
+    let qubits = terminal::counted(kernel.plan().qubits, "qubit");
+    let size = memory::readable(kernel.bytes());
+    let summary = format!("{rows} x {columns} fidelities on {qubits}, {}, {size}", kernel.dtype());
+    let done = AtomicUsize::new(0);
     writing::run(rows, |advance| {
-        kernel.save(&args.output, |entries| {
+        let progress = |entries| {
             let before = done.fetch_add(entries, Ordering::Relaxed);
             advance((before + entries) / columns - before / columns);
             Ok(())
-        })
+        };
+        let memory = args.memory.map(|size| size as usize);
+        kernel.with_memory(memory).with_progress(&progress).save(&args.output)
     })?;
-    let (output, qubits, dtype) = (args.output.display(), kernel.plan().qubits, kernel.dtype());
-    let (qubits, size) = (terminal::counted(qubits, "qubit"), memory::readable(kernel.bytes()));
-    terminal::summary(format!(
-        "{output}: {rows} x {columns} fidelities on {qubits}, {dtype}, {size}"
-    ));
+    terminal::summary(format!("{}: {summary}", args.output.display()));
     Ok(())
 }

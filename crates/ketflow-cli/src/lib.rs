@@ -8,18 +8,15 @@ mod kernel;
 mod show;
 mod suggesting;
 mod terminal;
-mod timings;
 mod writing;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 
 use clap::{CommandFactory, Parser};
-use ketflow::{Error, Result, threads};
+use ketflow::{Error, Result, threads, timed};
 
 use crate::args::{Cli, Command};
-pub use crate::terminal::escaped;
-pub use crate::timings::timed;
 
 const BAD_DATA: u8 = 1;
 const BAD_USAGE: u8 = 2;

@@ -37,7 +37,8 @@ pub fn run(args: ShowArgs) -> Result<()> {
 fn dense(dataset: &Dataset, args: &ShowArgs) -> Result<Picture> {
     let options = Options { invalid: Invalid::Error, ..args.encoding.options() };
     let state = Encoder::new(dataset, &args.encoding.encoding, &options)?.run_row(args.row)?;
-    let bars = bars(amplitudes(&state.amplitudes).enumerate(), state.qubits, args.top.get());
+    let bars =
+        bars(amplitudes(&state.amplitudes.into_host()?).enumerate(), state.qubits, args.top.get());
     Ok(Picture { labels: state.rows.labels, qubits: state.qubits, order: state.order, bars })
 }
 
@@ -51,13 +52,13 @@ fn sparse(dataset: &Dataset, args: &ShowArgs) -> Result<Picture> {
     let [pointers, indices] =
         [&pointers, &indices].map(|all| all.values::<i64>().unwrap_or_default());
     let entries = indices.iter().map(|&index| index as usize).zip(amplitudes(&all.amplitudes));
-    let own = entries.take(pointers[at + 1] as usize).skip(pointers[at] as usize);
+    let entries = entries.take(pointers[at + 1] as usize).skip(pointers[at] as usize);
     let labels = all.rows.labels.as_ref().map(|labels| labels.slice(at..at + 1));
     Ok(Picture {
         labels,
         qubits: all.qubits,
         order: all.order,
-        bars: bars(own, all.qubits, args.top.get()),
+        bars: bars(entries, all.qubits, args.top.get()),
     })
 }
 
@@ -88,7 +89,8 @@ fn bars(
     qubits: usize,
     count: usize,
 ) -> Vec<String> {
-    let (mut largest, mut nonzero) = (Vec::new(), 0);
+    let mut largest = Vec::new();
+    let mut nonzero = 0;
     let keep_largest = |found: &mut Vec<(usize, Complex64)>| {
         found.sort_by(|a, b| b.1.norm_sqr().total_cmp(&a.1.norm_sqr()));
         found.truncate(count);

@@ -3,21 +3,7 @@
 use std::io::{self, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use ketflow::Result;
-
-/// Control codes, and the marks that reorder the text around them.
-fn steers_terminal(letter: char) -> bool {
-    letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// The line with whatever would steer a terminal written out as text.
-pub fn escaped(line: &str) -> String {
-    let escape = |letter: char| match steers_terminal(letter) {
-        true => letter.escape_default().to_string(),
-        false => letter.to_string(),
-    };
-    line.chars().map(escape).collect()
-}
+use ketflow::{Result, escaped, steers_terminal};
 
 pub fn print(lines: impl IntoIterator<Item = String>) -> Result<()> {
     let mut out = io::stdout().lock();
@@ -35,9 +21,12 @@ pub fn counted(count: usize, thing: &str) -> String {
 }
 
 pub fn print_json(value: &serde_json::Value) -> Result<()> {
-    let escape = |letter: char| match steers_terminal(letter) {
-        true => format!("\\u{:04x}", u32::from(letter)),
-        false => letter.to_string(),
+    let escape = |letter: char| {
+        if steers_terminal(letter) {
+            format!("\\u{:04x}", u32::from(letter))
+        } else {
+            letter.into()
+        }
     };
     print(format!("{value:#}").lines().map(|line| line.chars().map(escape).collect()))
 }

@@ -23,10 +23,8 @@ pub fn run<T>(rows: usize, write: impl FnOnce(&(dyn Fn(usize) + Sync)) -> Result
         )?;
         signal_hook::flag::register(signal, signalled.clone())?;
     }
-    let check = move || match signalled.load(Ordering::Relaxed) {
-        true => Err(Error::Interrupted),
-        false => Ok(()),
-    };
+    let check =
+        move || if signalled.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) };
     let bar = terminal::progress_bar(rows);
     interrupt::watching(check, || write(&|rows| bar.inc(rows as u64)))
 }
@@ -34,7 +32,7 @@ pub fn run<T>(rows: usize, write: impl FnOnce(&(dyn Fn(usize) + Sync)) -> Result
 pub fn ends_in(output: &Path, endings: &[&str]) -> bool {
     output
         .extension()
-        .is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+        .is_some_and(|given| endings.iter().any(|ending| given.eq_ignore_ascii_case(ending)))
 }
 
 pub fn note_lost_labels(dataset: &Dataset, output: &Path) {

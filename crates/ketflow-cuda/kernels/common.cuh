@@ -12,31 +12,15 @@ constexpr int MOST_AXES = 8;
 
 #define JOIN(name, precision) name##_##precision
 #define NAMED(name, precision) JOIN(name, precision)
-#define KERNEL(name) \
-    extern "C" __global__ void __launch_bounds__(THREADS) NAMED(name, PRECISION)(const Params p)
+#define KERNEL(name, ...) \
+    extern "C" __global__ void __launch_bounds__(THREADS) NAMED(name, PRECISION)(__VA_ARGS__)
+// Left to itself, the assembler spills the registers that working out angles takes.
+#define ANGLE_KERNEL(name, ...) \
+    extern "C" __global__ void __launch_bounds__(THREADS, 3) NAMED(name, PRECISION)(__VA_ARGS__)
 #define INLINE __device__ __forceinline__
 
 // In the order of `DType` in Rust.
 enum DType : u64 { BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, C64, C128 };
-
-// Field for field, `Params` in plan.rs, which says what they mean.
-struct Params {
-    const char* input;
-    i64 row_stride;
-    u64 dtype, element_size, axes;
-    u64 sizes[MOST_AXES];
-    i64 strides[MOST_AXES];
-    u64 rows, width, qubits, reversed;
-    void* out;
-    void* scratch;
-    const void* table;
-    double* norms;
-    unsigned char* invalid;
-    u64* first_invalid;
-    u64 first_row;
-    double pad_re, pad_im, scale, layer_scale;
-    u64 mode, count, layers, first_layer, end_layer, closing_hadamard, low_bit, bits;
-};
 
 template <class T>
 struct alignas(2 * sizeof(T)) Complex {
@@ -60,6 +44,36 @@ struct alignas(16) Pack {
     Amplitude at[PACKED];
 };
 
+// The twins of the structs in arguments.rs, which says what their fields mean.
+struct Rows {
+    const char* address;
+    u64 count, width;
+    i64 row_stride;
+    u64 dtype, axes;
+    u64 sizes[MOST_AXES];
+    i64 strides[MOST_AXES];
+};
+
+struct Results {
+    Pack* states;
+    u64 qubits;
+    double* norms;
+    unsigned char* invalid;
+    u64* any_invalid;
+};
+
+struct Instruction {
+    enum : u64 { CONSTANT, FEATURE, SUBTRACT, MULTIPLY, REDUCE, ADD_MULTIPLE } operation;
+    u64 feature;
+    double number, limit;
+};
+
+template <class T>
+struct Lists {
+    const T* items;
+    const u64* starts;
+};
+
 template <class T>
 INLINE T lesser(T a, T b) { return a < b ? a : b; }
 
@@ -75,21 +89,21 @@ INLINE Complex<double> unit(double angle) {
 INLINE u64 first_item() { return (u64)blockIdx.x * THREADS + threadIdx.x; }
 INLINE u64 item_step() { return (u64)gridDim.x * THREADS; }
 
-INLINE void reject(const Params& p, u64 row) {
-    p.invalid[row] = 1;
-    atomicMin(p.first_invalid, p.first_row + row);
+INLINE void reject(const Results& out, u64 row) {
+    out.invalid[row] = 1;
+    *out.any_invalid = 1;
 }
 
-INLINE const char* element(const Params& p, u64 row, u64 index) {
-    const char* at = p.input + (i64)row * p.row_stride;
+INLINE const char* element(const Rows& rows, u64 row, u64 index) {
+    const char* at = rows.address + (i64)row * rows.row_stride;
 #pragma unroll
     for (int axis = MOST_AXES - 1; axis > 0; axis--) {
-        if (axis < p.axes) {
-            at += (i64)(index % p.sizes[axis]) * p.strides[axis];
-            index /= p.sizes[axis];
+        if (axis < rows.axes) {
+            at += (i64)(index % rows.sizes[axis]) * rows.strides[axis];
+            index /= rows.sizes[axis];
         }
     }
-    return at + (i64)index * p.strides[0];
+    return at + (i64)index * rows.strides[0];
 }
 
 INLINE double from_half(unsigned short bits) {
@@ -100,9 +114,9 @@ INLINE double from_half(unsigned short bits) {
 }
 
 // One value of any type, with any strides.
-INLINE Complex<double> load(const Params& p, u64 row, u64 index) {
-    const char* at = element(p, row, index);
-    switch (p.dtype) {
+INLINE Complex<double> load(const Rows& rows, u64 row, u64 index) {
+    const char* at = element(rows, row, index);
+    switch (rows.dtype) {
         case BOOL: return {*at ? 1.0 : 0.0, 0};
         case I8: return {(double)*(const signed char*)at, 0};
         case I16: return {(double)*(const short*)at, 0};
@@ -119,4 +133,33 @@ INLINE Complex<double> load(const Params& p, u64 row, u64 index) {
         case C64: return {((const float*)at)[0], ((const float*)at)[1]};
         default: return {((const double*)at)[0], ((const double*)at)[1]};
     }
+}
+
+// Small modulo 4π, so that halves keep their meaning and sums their digits. Beyond `limit`, NaN.
+INLINE double reduce(double angle, double limit) {
+    if (fabs(angle) <= 65536) return angle;
+    if (fabs(angle) > limit) return __uint_as_float(0x7FC00000);
+    Complex<double> half = unit(angle / 2);
+    return 2 * atan2(half.im, half.re);
+}
+
+// exp(i t) for a row's angle t at position `angle`. The row is rejected if it has none.
+INLINE Complex<double> unit_of(const Rows& rows, const Results& out, Lists<Instruction> angles, u64 row, u64 angle) {
+    double top = 0, second = 0, third = 0, fourth = 0;
+    for (u64 at = angles.starts[angle]; at < angles.starts[angle + 1]; at++) {
+        Instruction step = angles.items[at];
+        if (step.operation == Instruction::REDUCE) {
+            top = reduce(top * step.number, step.limit);
+        } else if (step.operation == Instruction::CONSTANT || step.operation == Instruction::FEATURE) {
+            fourth = third, third = second, second = top;
+            top = step.operation == Instruction::CONSTANT ? step.number : load(rows, row, step.feature).re;
+        } else {
+            if (step.operation == Instruction::SUBTRACT) top = second - top;
+            if (step.operation == Instruction::MULTIPLY) top = second * top;
+            if (step.operation == Instruction::ADD_MULTIPLE) top = second + top * step.number;
+            second = third, third = fourth;
+        }
+    }
+    if (!is_finite(top)) reject(out, row);
+    return unit(top);
 }

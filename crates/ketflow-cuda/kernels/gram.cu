@@ -1,21 +1,18 @@
-// Fidelities of p.rows rows at p.input and p.count rows at p.table, as a row-major matrix.
+// The fidelities of some rows x and some rows y, as a row-major matrix.
 
-// From inner products, which are complex if p.mode is set.
-KERNEL(squared_moduli) {
-    for (u64 item = first_item(); item < p.rows * p.count; item += item_step()) {
-        Amplitude sum = p.mode ? ((const Amplitude*)p.input)[item] : Amplitude{((const REAL*)p.input)[item], 0};
-        ((REAL*)p.out)[item] = sum.re * sum.re + sum.im * sum.im;
+KERNEL(squared_moduli, const REAL* sums, u64 count, u64 are_real, REAL* out) {
+    for (u64 item = first_item(); item < count; item += item_step()) {
+        Amplitude sum = are_real ? Amplitude{sums[item], 0} : ((const Amplitude*)sums)[item];
+        out[item] = sum.re * sum.re + sum.im * sum.im;
     }
 }
 
-// From indices of p.width words.
-KERNEL(equal_indices) {
-    for (u64 item = first_item(); item < p.rows * p.count; item += item_step()) {
-        const u64* x = (const u64*)p.input + item / p.count * p.width;
-        const u64* y = (const u64*)p.table + item % p.count * p.width;
+KERNEL(equal_indices, const u64* xs, u64 rows, const u64* ys, u64 columns, u64 words, REAL* out) {
+    for (u64 item = first_item(); item < rows * columns; item += item_step()) {
+        const u64 *x = xs + item / columns * words, *y = ys + item % columns * words;
         bool equal = true;
-        for (u64 word = 0; word < p.width; word++) equal &= x[word] == y[word];
-        ((REAL*)p.out)[item] = equal;
+        for (u64 word = 0; word < words; word++) equal &= x[word] == y[word];
+        out[item] = equal;
     }
 }
 
@@ -25,14 +22,14 @@ struct alignas(16) Qubit {
     double at[3][GROUP];
 };
 
-// From the Bloch vectors of p.width qubits. A thread takes a group of x and one row of y.
-KERNEL(qubit_products) {
-    for (u64 item = first_item(); item < (p.rows + GROUP - 1) / GROUP * p.count; item += item_step()) {
-        u64 group = item / p.count, column = item % p.count;
-        const Qubit* x = (const Qubit*)p.input + group * p.width;
-        const Qubit* y = (const Qubit*)p.table + column / GROUP * p.width;
+// A thread takes a group of x and one row of y.
+KERNEL(qubit_products, const Qubit* xs, u64 rows, const Qubit* ys, u64 columns, u64 qubits, REAL* out) {
+    for (u64 item = first_item(); item < (rows + GROUP - 1) / GROUP * columns; item += item_step()) {
+        u64 group = item / columns, column = item % columns;
+        const Qubit* x = xs + group * qubits;
+        const Qubit* y = ys + column / GROUP * qubits;
         double products[GROUP] = {1, 1, 1, 1, 1, 1, 1, 1};
-        for (u64 qubit = 0; qubit < p.width; qubit++) {
+        for (u64 qubit = 0; qubit < qubits; qubit++) {
             const Qubit a = x[qubit];
             double b[3] = {y[qubit].at[0][column % GROUP], y[qubit].at[1][column % GROUP], y[qubit].at[2][column % GROUP]};
 #pragma unroll
@@ -42,7 +39,7 @@ KERNEL(qubit_products) {
         }
 #pragma unroll
         for (u32 row = 0; row < GROUP; row++) {
-            if (group * GROUP + row < p.rows) ((REAL*)p.out)[(group * GROUP + row) * p.count + column] = products[row];
+            if (group * GROUP + row < rows) out[(group * GROUP + row) * columns + column] = products[row];
         }
     }
 }

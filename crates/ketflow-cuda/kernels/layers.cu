@@ -6,37 +6,14 @@ constexpr u32 TILE_BITS = 11;
 constexpr u32 TILE_PLACES = (1 << TILE_BITS) / 8 * 9;
 INLINE u32 place(u32 index) { return index + index / 8; }
 
-// The angle on bits low <= high of a row is at this place among its p.count, after the constant.
+// The angle on bits low <= high of a row is at this place, after the constant.
 INLINE u32 slot(u32 high, u32 low) { return 1 + high * (high + 1) / 2 + low; }
 
-// `Term` in plan.rs. The table holds where each slot's terms start and end, and then the terms.
-struct Term {
-    i64 feature, partner;
-    double weight, shift, times;
-};
-
-// Small modulo 4π, so that halves keep their meaning and sums their digits.
-INLINE double tame(double angle) {
-    if (fabs(angle) <= 65536) return angle;
-    Complex<double> half = unit(angle / 2);
-    return 2 * atan2(half.im, half.re);
-}
-
 template <class T>
-INLINE void phase_units(const Params& p) {
-    const u64* starts = (const u64*)p.table;
-    const Term* terms = (const Term*)(starts + p.count + 1);
-    for (u64 item = first_item(); item < p.rows * p.count; item += item_step()) {
-        u64 row = item / p.count, own = item % p.count;
-        double angle = 0;
-        for (u64 at = starts[own]; at < starts[own + 1]; at++) {
-            Term term = terms[at];
-            double value = load(p, row, term.feature).re;
-            if (term.partner >= 0) value = (term.shift - value) * (term.shift - load(p, row, term.partner).re);
-            angle += tame(value * term.weight) * term.times;
-        }
-        if (!is_finite(angle)) reject(p, row);
-        ((Complex<T>*)p.scratch)[item] = (unit(angle) * (own == 0 ? p.layer_scale : 1)).template as<T>();
+INLINE void phase_units(const Rows& rows, const Results& out, Lists<Instruction> angles, u64 slots, double scale, Complex<T>* units) {
+    for (u64 item = first_item(); item < rows.count * slots; item += item_step()) {
+        u64 row = item / slots, angle = item % slots;
+        units[item] = (unit_of(rows, out, angles, row, angle) * (angle == 0 ? scale : 1)).template as<T>();
     }
 }
 
@@ -103,9 +80,9 @@ INLINE void diagonal(const Complex<T>* units, Complex<T> constant, Linear linear
 
 // Copies a tile in or out. `where` gives the position in the states of each of its amplitudes.
 template <bool OUT, class T, class Where>
-INLINE void transfer(const Params& p, Complex<T>* tile, u32 len, Where where) {
+INLINE void transfer(Pack* states, Complex<T>* tile, u32 len, Where where) {
     for (u32 index = threadIdx.x * PACKED; index < len; index += THREADS * PACKED) {
-        Pack* stored = (Pack*)p.out + where(index) / PACKED;
+        Pack* stored = states + where(index) / PACKED;
         Pack pack;
         if (!OUT) pack = *stored;
 #pragma unroll
@@ -119,17 +96,18 @@ INLINE void transfer(const Params& p, Complex<T>* tile, u32 len, Where where) {
 }
 
 // Some layers on tiles of neighbouring amplitudes: whole small states, or part of a large one.
+// Those below `transformed` are followed by a Hadamard.
 template <class T>
-INLINE void layer_tiles(const Params& p) {
+INLINE void layer_tiles(const Results& out, u64 rows, const Complex<T>* all_units, u64 first_layer, u64 end_layer, u64 transformed) {
     __shared__ Complex<T> tile[TILE_PLACES];
     __shared__ Complex<T> folded[TILE_BITS + 1];
-    u32 qubits = p.qubits, bits = lesser(qubits, TILE_BITS), own_bits = lesser(qubits, 3u);
-    u64 total = p.rows << qubits, full = THREADS << own_bits;
+    u32 qubits = out.qubits, bits = lesser(qubits, TILE_BITS), thread_bits = lesser(qubits, 3u);
+    u64 total = rows << qubits, full = THREADS << thread_bits;
 
     for (u64 start = blockIdx.x * full; start < total; start += gridDim.x * full) {
-        u32 len = lesser(full, total - start), first = threadIdx.x << own_bits;
-        u64 row = lesser((start + first) >> qubits, p.rows - 1);
-        const Complex<T>* units = (const Complex<T>*)p.scratch + row * p.count;
+        u32 len = lesser(full, total - start), first = threadIdx.x << thread_bits;
+        u64 row = lesser((start + first) >> qubits, rows - 1);
+        const Complex<T>* units = all_units + row * slot(qubits, 0);
         auto where = [=](u32 index) { return start + index; };
 
         // The bits above the tile are fixed, so they only change its linear and constant terms.
@@ -144,44 +122,46 @@ INLINE void layer_tiles(const Params& p) {
             }
             folded[bit] = product;
         }
-        transfer<false>(p, tile, p.first_layer == 0 ? 0 : len, where);
+        transfer<false>(out.states, tile, first_layer == 0 ? 0 : len, where);
 
         Complex<T> factors[8] = {};
         auto linear = [&](u32 bit) { return is_part ? folded[bit] : units[slot(bit, bit)]; };
         diagonal(units, is_part ? folded[TILE_BITS] : units[0], linear, first & ((1 << bits) - 1), bits, factors);
 
-        for (u64 layer = p.first_layer; layer < p.end_layer; layer++) {
+        for (u64 layer = first_layer; layer < end_layer; layer++) {
 #pragma unroll
             for (u32 at = 0; at < 8; at++) {
-                if (at >> own_bits || first >= len) continue;
+                if (at >> thread_bits || first >= len) continue;
                 Complex<T>& amplitude = tile[place(first + at)];
                 amplitude = layer == 0 ? factors[at] : amplitude * factors[at];
             }
             __syncthreads();
-            if (layer + 1 < p.layers || p.closing_hadamard) hadamard(tile, len, 0, bits);
+            if (layer < transformed) hadamard(tile, len, 0, bits);
         }
-        transfer<true>(p, tile, len, where);
+        transfer<true>(out.states, tile, len, where);
     }
 }
 
-// Transforms p.bits bits from p.low_bit up. The rest of a tile is a run of neighbouring amplitudes.
+// Transforms some bits from `low_bit` up. The rest of a tile is a run of neighbouring amplitudes.
 template <class T>
-INLINE void hadamard_high(const Params& p) {
+INLINE void hadamard_high(const Results& out, u64 rows, u32 low_bit, u32 bits) {
     __shared__ Complex<T> tile[TILE_PLACES];
-    u32 run_bits = TILE_BITS - p.bits, low_bit = p.low_bit, between = low_bit - run_bits;
-    for (u64 number = blockIdx.x; number < p.rows << p.qubits >> TILE_BITS; number += gridDim.x) {
-        u64 start = (number >> between << (low_bit + p.bits)) | (number & ((1ull << between) - 1)) << run_bits;
+    u32 run_bits = TILE_BITS - bits, between = low_bit - run_bits;
+    for (u64 number = blockIdx.x; number < rows << out.qubits >> TILE_BITS; number += gridDim.x) {
+        u64 start = (number >> between << (low_bit + bits)) | (number & ((1ull << between) - 1)) << run_bits;
         auto where = [=](u32 index) { return start | (u64)(index >> run_bits) << low_bit | (index & ((1 << run_bits) - 1)); };
-        transfer<false>(p, tile, 1 << TILE_BITS, where);
+        transfer<false>(out.states, tile, 1 << TILE_BITS, where);
         hadamard(tile, 1 << TILE_BITS, run_bits, TILE_BITS);
-        transfer<true>(p, tile, 1 << TILE_BITS, where);
+        transfer<true>(out.states, tile, 1 << TILE_BITS, where);
     }
 }
 
-#define WORKED_IN(suffix, T)                                  \
-    KERNEL(phase_units_##suffix) { phase_units<T>(p); }       \
-    KERNEL(layer_tiles_##suffix) { layer_tiles<T>(p); }       \
-    KERNEL(hadamard_high_##suffix) { hadamard_high<T>(p); }
+#define WORKED_IN(suffix, T)                                                                                            \
+    ANGLE_KERNEL(phase_units_##suffix, const Rows rows, const Results out, Lists<Instruction> angles, u64 slots,        \
+                 double scale, Complex<T>* units) { phase_units<T>(rows, out, angles, slots, scale, units); }           \
+    KERNEL(layer_tiles_##suffix, const Results out, u64 rows, const Complex<T>* units, u64 first_layer, u64 end_layer,  \
+           u64 transformed) { layer_tiles<T>(out, rows, units, first_layer, end_layer, transformed); }                  \
+    KERNEL(hadamard_high_##suffix, const Results out, u64 rows, u64 low_bit, u64 bits) { hadamard_high<T>(out, rows, low_bit, bits); }
 
-WORKED_IN(own, REAL)
+WORKED_IN(plain, REAL)
 WORKED_IN(wide, double)

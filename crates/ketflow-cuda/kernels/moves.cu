@@ -1,26 +1,24 @@
 // Moving values without arithmetic.
 
-INLINE void copy_element(const Params& p, char* to, const char* from) {
-    for (u64 byte = 0; byte < p.element_size; byte++) to[byte] = from[byte];
+INLINE void copy(char* to, const char* from, u64 size) {
+    for (u64 byte = 0; byte < size; byte++) to[byte] = from[byte];
 }
 
 // Rows with any strides, one after another.
-KERNEL(gather) {
-    for (u64 item = first_item(); item < p.rows * p.width; item += item_step()) {
-        copy_element(p, (char*)p.out + item * p.element_size, element(p, item / p.width, item % p.width));
+KERNEL(gather, const Rows rows, u64 size, char* out) {
+    for (u64 item = first_item(); item < rows.count * rows.width; item += item_step()) {
+        copy(out + item * size, element(rows, item / rows.width, item % rows.width), size);
     }
 }
 
-// p.count values, each to the position that the table gives it.
-KERNEL(scatter) {
-    for (u64 item = first_item(); item < p.count; item += item_step()) {
-        copy_element(p, (char*)p.out + ((const u64*)p.table)[item] * p.element_size, p.input + item * p.element_size);
+KERNEL(scatter, const char* values, const u64* places, u64 count, u64 size, char* out) {
+    for (u64 item = first_item(); item < count; item += item_step()) {
+        copy(out + places[item] * size, values + item * size, size);
     }
 }
 
-// The states that the table lists, each of p.width packs.
-KERNEL(take_states) {
-    for (u64 item = first_item(); item < p.rows * p.width; item += item_step()) {
-        ((Pack*)p.out)[item] = ((const Pack*)p.input)[((const u64*)p.table)[item / p.width] * p.width + item % p.width];
+KERNEL(take_states, const Pack* states, const u64* rows, u64 count, u64 packs, Pack* out) {
+    for (u64 item = first_item(); item < count * packs; item += item_step()) {
+        out[item] = states[rows[item / packs] * packs + item % packs];
     }
 }

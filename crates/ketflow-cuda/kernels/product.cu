@@ -1,48 +1,45 @@
 // Product states: two short tables in shared memory, and one multiply for each amplitude.
 //
-// A tile is 2^p.bits amplitudes of each of p.count rows: up to 4096 amplitudes and 64 rows.
-
-enum Qubit : u64 { TURN_X, TURN_Y, TURN_Z, LAYERED };
+// A tile is 2^tile_bits amplitudes of each of tile_rows rows: up to 4096 amplitudes and 64 rows.
 
 // The most that a tile needs, which is at six qubits.
 constexpr u32 MOST_FACTORS = 64 * 6, MOST_ENTRIES = 64 * 16;
 
-INLINE void write_factor(const Params& p, double angle, Amplitude* factor) {
-    Complex<double> turn = unit(angle), zero = {turn.re, 0}, one = {turn.im, 0};
-    if (p.mode == TURN_X) one = {0, -turn.im};
-    if (p.mode == TURN_Z) zero = {turn.re, -turn.im}, one = {0, 0};
-    if (p.mode == LAYERED) {
-        zero = {p.layer_scale, 0}, one = turn = turn * p.layer_scale;
-        for (u64 layer = 1; layer < p.layers; layer++) {
-            Complex<double> sum = zero + one;
-            one = (zero - one) * turn, zero = sum * p.layer_scale;
-        }
-        if (p.closing_hadamard) {
-            Complex<double> sum = zero + one;
-            one = zero - one, zero = sum;
-        }
-    }
-    factor[0] = zero.as<REAL>(), factor[1] = one.as<REAL>();
-}
+// The twin of `Gate` in arguments.rs: the matrix is fixed + by_cos cos t + by_sin sin t, by columns.
+struct Gate {
+    Complex<double> fixed[2][2], by_cos[2][2], by_sin[2][2];
+    i64 angle;
 
-KERNEL(product_states) {
+    INLINE Complex<double> entry(u32 column, u32 row, Complex<double> unit) const {
+        return fixed[column][row] + by_cos[column][row] * unit.re + by_sin[column][row] * unit.im;
+    }
+};
+
+ANGLE_KERNEL(product_states, const Rows input, const Results out, Lists<Instruction> angles, Lists<Gate> gates, u64 tile_bits, u64 tile_rows) {
     __shared__ Amplitude factors[MOST_FACTORS][2];
     __shared__ Amplitude tables[MOST_ENTRIES];
-    u32 qubits = p.qubits, bits = p.bits, low_bits = bits / 2;
+    u32 qubits = out.qubits, bits = tile_bits, low_bits = bits / 2;
     u32 lows = 1 << low_bits, entries = lows + (1 << (bits - low_bits));
-    u64 tiles = (p.rows + p.count - 1) / p.count << (qubits - bits);
+    u64 tiles = (input.count + tile_rows - 1) / tile_rows << (qubits - bits);
 
     for (u64 tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-        u64 first_row = (tile >> (qubits - bits)) * p.count;
+        u64 first_row = (tile >> (qubits - bits)) * tile_rows;
         u64 start = tile << bits & ((1ull << qubits) - 1);
-        u32 rows = lesser(p.count, p.rows - first_row);
+        u32 rows = lesser(tile_rows, input.count - first_row);
 
         for (u32 item = threadIdx.x; item < rows * qubits; item += THREADS) {
-            u64 row = first_row + item / qubits;
-            u32 bit = item % qubits, qubit = p.reversed ? qubits - 1 - bit : bit;
-            double angle = qubit < p.width ? load(p, row, qubit).re * p.scale : 0;
-            if (!is_finite(angle)) reject(p, row);
-            write_factor(p, angle, factors[item]);
+            u32 bit = item % qubits;
+            Complex<double> zero = {1, 0}, one = {0, 0}, turn = {0, 0};
+            i64 known = -1;
+            for (u64 at = gates.starts[bit]; at < gates.starts[bit + 1]; at++) {
+                const Gate& gate = gates.items[at];
+                if (gate.angle >= 0 && gate.angle != known) {
+                    turn = unit_of(input, out, angles, first_row + item / qubits, known = gate.angle);
+                }
+                Complex<double> first = gate.entry(0, 0, turn) * zero + gate.entry(1, 0, turn) * one;
+                one = gate.entry(0, 1, turn) * zero + gate.entry(1, 1, turn) * one, zero = first;
+            }
+            factors[item][0] = zero.as<REAL>(), factors[item][1] = one.as<REAL>();
         }
         __syncthreads();
 
@@ -59,7 +56,7 @@ KERNEL(product_states) {
         __syncthreads();
 
         // The next tile's first barrier keeps its tables from being written while these are read.
-        Pack* out = (Pack*)p.out + ((first_row << qubits) + start) / PACKED;
+        Pack* states = out.states + ((first_row << qubits) + start) / PACKED;
         for (u32 item = threadIdx.x; item < (rows << bits) / PACKED; item += THREADS) {
             const Amplitude* table = tables + (item * PACKED >> bits) * entries;
             Pack pack;
@@ -68,7 +65,7 @@ KERNEL(product_states) {
                 u32 index = (item * PACKED + at) & ((1 << bits) - 1);
                 pack.at[at] = table[index & (lows - 1)] * table[lows + (index >> low_bits)];
             }
-            out[item] = pack;
+            states[item] = pack;
         }
     }
 }

@@ -4,18 +4,23 @@ constexpr double RESCALE = 0x1p600;
 // The amplitudes that a block takes of a long row at a time.
 constexpr u64 PIECE = 4096;
 
+// The value of the added entries.
+struct Pad {
+    double re, im;
+};
+
 // Plain floats along one axis, which needs neither a switch nor a division for each value.
 template <class X>
 struct Plain {
     static constexpr bool IS_COMPLEX = false, MAY_BE_EXTREME = sizeof(X) == 8;
-    static INLINE Complex<double> get(const Params& p, u64 row, u64 index) {
-        return {(double)*(const X*)(p.input + (i64)row * p.row_stride + (i64)index * p.strides[0]), 0};
+    static INLINE Complex<double> get(const Rows& rows, u64 row, u64 index) {
+        return {(double)*(const X*)(rows.address + (i64)row * rows.row_stride + (i64)index * rows.strides[0]), 0};
     }
 };
 
 struct Any {
     static constexpr bool IS_COMPLEX = true, MAY_BE_EXTREME = true;
-    static INLINE Complex<double> get(const Params& p, u64 row, u64 index) { return load(p, row, index); }
+    static INLINE Complex<double> get(const Rows& rows, u64 row, u64 index) { return load(rows, row, index); }
 };
 
 // Sums of squares of the values, and of them scaled up and down. Keeping all three avoids a second
@@ -53,11 +58,11 @@ INLINE double team_sum(double value, u32 bits) {
 }
 
 template <class Input>
-INLINE Squares team_squares(const Params& p, u64 row, u64 start, u64 end, u32 bits) {
+INLINE Squares team_squares(const Rows& rows, u64 row, u64 start, u64 end, u32 bits) {
     Squares sums = {0, 0, 0};
 #pragma unroll 4
     for (u64 index = start + threadIdx.x % (1 << bits); index < end; index += 1 << bits) {
-        Complex<double> value = Input::get(p, row, index);
+        Complex<double> value = Input::get(rows, row, index);
         sums.add<Input::MAY_BE_EXTREME>(value.re);
         if (Input::IS_COMPLEX) sums.add<Input::MAY_BE_EXTREME>(value.im);
     }
@@ -67,24 +72,24 @@ INLINE Squares team_squares(const Params& p, u64 row, u64 start, u64 end, u32 bi
     return {plain, up, team_sum(sums.down, bits)};
 }
 
-INLINE double with_padding(const Params& p, double sum, double factor) {
-    u64 padded = (1ull << p.qubits) - p.width;
-    double re = p.pad_re * factor, im = p.pad_im * factor;
+INLINE double with_padding(u64 padded, Pad pad, double sum, double factor) {
+    double re = pad.re * factor, im = pad.im * factor;
     return padded == 0 ? sum : sum + padded * (re * re + im * im);
 }
 
 INLINE bool is_safe(double sum) { return sum >= 1e-290 && sum <= 1e290; }
 
 // The one thread for which `reports` is set notes the norm, or that there is none.
-INLINE Divisor divisor(const Params& p, u64 row, Squares sums, bool reports) {
-    double factor = 1, sum = with_padding(p, sums.plain, 1);
+INLINE Divisor divisor(const Rows& rows, const Results& out, Pad pad, u64 row, Squares sums, bool reports) {
+    u64 padded = (1ull << out.qubits) - rows.width;
+    double factor = 1, sum = with_padding(padded, pad, sums.plain, 1);
     if (!is_safe(sum)) {
         factor = sum < 1 ? RESCALE : 1 / RESCALE;
-        sum = with_padding(p, sum < 1 ? sums.up : sums.down, factor);
+        sum = with_padding(padded, pad, sum < 1 ? sums.up : sums.down, factor);
     }
     if (reports) {
-        p.norms[row] = sqrt(sum) / factor;
-        if (!is_safe(sum)) reject(p, row);
+        out.norms[row] = sqrt(sum) / factor;
+        if (!is_safe(sum)) reject(out, row);
     }
     return {factor, sqrt(sum)};
 }
@@ -96,18 +101,18 @@ INLINE REAL quotient(double value, Divisor by, double inverse) {
 }
 
 template <class Input>
-INLINE void team_divide(const Params& p, u64 row, u64 start, u64 end, u32 bits, Divisor by) {
+INLINE void team_divide(const Rows& rows, const Results& out, Pad pad, u64 row, u64 start, u64 end, u32 bits, Divisor by) {
     double inverse = 1 / by.norm;
-    Amplitude pad = {quotient(p.pad_re, by, inverse), quotient(p.pad_im, by, inverse)};
-    Pack* state = (Pack*)p.out + (row << p.qubits) / PACKED;
+    Amplitude padding = {quotient(pad.re, by, inverse), quotient(pad.im, by, inverse)};
+    Pack* state = out.states + (row << out.qubits) / PACKED;
 #pragma unroll 4
     for (u64 index = start + threadIdx.x % (1 << bits) * PACKED; index < end; index += PACKED << bits) {
         Pack pack;
 #pragma unroll
         for (u32 at = 0; at < PACKED; at++) {
-            pack.at[at] = pad;
-            if (index + at < p.width) {
-                Complex<double> value = Input::get(p, row, index + at);
+            pack.at[at] = padding;
+            if (index + at < rows.width) {
+                Complex<double> value = Input::get(rows, row, index + at);
                 pack.at[at] = {quotient(value.re, by, inverse), Input::IS_COMPLEX ? quotient(value.im, by, inverse) : 0};
             }
         }
@@ -115,58 +120,58 @@ INLINE void team_divide(const Params& p, u64 row, u64 start, u64 end, u32 bits, 
     }
 }
 
-// Short rows: a team of 2^p.bits threads sums a row and writes it while it is in the cache.
+// Short rows: a team of 2^bits threads sums a row and writes it while it is in the cache.
 template <class Input>
-INLINE void scale_rows(const Params& p) {
-    u32 bits = p.bits, teams = THREADS >> bits;
-    for (u64 first = (u64)blockIdx.x * teams; first < p.rows; first += (u64)gridDim.x * teams) {
+INLINE void scale_rows(const Rows& rows, const Results& out, Pad pad, u32 bits) {
+    u32 teams = THREADS >> bits;
+    for (u64 first = (u64)blockIdx.x * teams; first < rows.count; first += (u64)gridDim.x * teams) {
         u64 row = first + (threadIdx.x >> bits);
-        Squares sums = team_squares<Input>(p, row, 0, row < p.rows ? p.width : 0, bits);
-        if (row < p.rows) {
-            Divisor by = divisor(p, row, sums, threadIdx.x % (1 << bits) == 0);
-            team_divide<Input>(p, row, 0, 1ull << p.qubits, bits, by);
+        Squares sums = team_squares<Input>(rows, row, 0, row < rows.count ? rows.width : 0, bits);
+        if (row < rows.count) {
+            Divisor by = divisor(rows, out, pad, row, sums, threadIdx.x % (1 << bits) == 0);
+            team_divide<Input>(rows, out, pad, row, 0, 1ull << out.qubits, bits, by);
         }
     }
 }
 
-// Long rows take three launches. The scratch holds p.count sums for each row, and then the divisors.
-INLINE Divisor* divisors(const Params& p) { return (Divisor*)((Squares*)p.scratch + p.rows * p.count); }
-
+// Long rows take three launches: the sums of their pieces, their divisors, and the scaling.
 template <class Input>
-INLINE void sum_pieces(const Params& p) {
-    for (u64 piece = blockIdx.x; piece < p.rows * p.count; piece += gridDim.x) {
-        u64 start = piece % p.count * PIECE;
-        Squares sums = team_squares<Input>(p, piece / p.count, start, lesser(start + PIECE, p.width), 8);
-        if (threadIdx.x == 0) ((Squares*)p.scratch)[piece] = sums;
+INLINE void sum_pieces(const Rows& rows, u64 pieces, Squares* sums) {
+    for (u64 piece = blockIdx.x; piece < rows.count * pieces; piece += gridDim.x) {
+        u64 start = piece % pieces * PIECE;
+        Squares sum = team_squares<Input>(rows, piece / pieces, start, lesser(start + PIECE, rows.width), 8);
+        if (threadIdx.x == 0) sums[piece] = sum;
     }
 }
 
-KERNEL(finish_norms) {
-    for (u64 row = blockIdx.x; row < p.rows; row += gridDim.x) {
+KERNEL(finish_norms, const Rows rows, const Results out, Pad pad, u64 pieces, const Squares* of_pieces, Divisor* divisors) {
+    for (u64 row = blockIdx.x; row < rows.count; row += gridDim.x) {
         Squares sums = {0, 0, 0};
-        for (u64 piece = threadIdx.x; piece < p.count; piece += THREADS) {
-            Squares more = ((Squares*)p.scratch)[row * p.count + piece];
+        for (u64 piece = threadIdx.x; piece < pieces; piece += THREADS) {
+            Squares more = of_pieces[row * pieces + piece];
             sums = {sums.plain + more.plain, sums.up + more.up, sums.down + more.down};
         }
         sums = {team_sum(sums.plain, 8), team_sum(sums.up, 8), team_sum(sums.down, 8)};
-        if (threadIdx.x == 0) divisors(p)[row] = divisor(p, row, sums, true);
+        if (threadIdx.x == 0) divisors[row] = divisor(rows, out, pad, row, sums, true);
     }
 }
 
 template <class Input>
-INLINE void scale_pieces(const Params& p) {
+INLINE void scale_pieces(const Rows& rows, const Results& out, Pad pad, const Divisor* divisors) {
     // Backwards, since the pieces that were summed last are the ones still in the cache.
-    u64 pieces = (p.rows << p.qubits) / PIECE;
+    u64 pieces = (rows.count << out.qubits) / PIECE;
     for (u64 done = blockIdx.x; done < pieces; done += gridDim.x) {
-        u64 at = (pieces - 1 - done) * PIECE, row = at >> p.qubits, start = at - (row << p.qubits);
-        team_divide<Input>(p, row, start, start + PIECE, 8, divisors(p)[row]);
+        u64 at = (pieces - 1 - done) * PIECE, row = at >> out.qubits, start = at - (row << out.qubits);
+        team_divide<Input>(rows, out, pad, row, start, start + PIECE, 8, divisors[row]);
     }
 }
 
-#define FOR_INPUT(suffix, Input)                                \
-    KERNEL(scale_rows_##suffix) { scale_rows<Input>(p); }       \
-    KERNEL(sum_pieces_##suffix) { sum_pieces<Input>(p); }       \
-    KERNEL(scale_pieces_##suffix) { scale_pieces<Input>(p); }
+#define FOR_INPUT(suffix, Input)                                                                                                   \
+    KERNEL(scale_rows_##suffix, const Rows rows, const Results out, Pad pad, u64 bits) { scale_rows<Input>(rows, out, pad, bits); } \
+    KERNEL(sum_pieces_##suffix, const Rows rows, u64 pieces, Squares* sums) { sum_pieces<Input>(rows, pieces, sums); }             \
+    KERNEL(scale_pieces_##suffix, const Rows rows, const Results out, Pad pad, const Divisor* divisors) {                          \
+        scale_pieces<Input>(rows, out, pad, divisors);                                                                             \
+    }
 
 FOR_INPUT(f32, Plain<float>)
 FOR_INPUT(f64, Plain<double>)

@@ -8,7 +8,8 @@ use cudarc::cublas::sys::{self, cublasStatus_t as Status};
 use ketflow_runtime::{Error, Result};
 use ketflow_tensor::DType;
 
-use crate::driver::{Current, Handle, Stream};
+use crate::driver::Handle;
+use crate::queue::Queue;
 
 fn check(status: Status) -> Result<()> {
     match status {
@@ -22,7 +23,7 @@ fn check(status: Status) -> Result<()> {
     }
 }
 
-/// A handle that queues its work on one stream. It is never destroyed.
+/// A handle, which is never destroyed.
 pub struct Blas(Handle<sys::cublasContext>);
 
 /// Σ conj(y) x over the first `len` values of each pair of rows, with a row for each row of x.
@@ -42,7 +43,7 @@ pub struct InnerProducts {
 }
 
 impl Blas {
-    pub fn new(_: &Current, stream: Stream) -> Result<Self> {
+    pub fn new(_: &Queue) -> Result<Self> {
         let mut handle = ptr::null_mut();
         // SAFETY: the library is loaded before any call into it, and a context is current.
         unsafe {
@@ -52,15 +53,17 @@ impl Blas {
                 ));
             }
             check(sys::cublasCreate_v2(&mut handle))?;
-            check(sys::cublasSetStream_v2(handle, stream.0.cast()))?;
         }
         Ok(Self(Handle(handle)))
     }
 
     /// cuBLAS counts by columns, so to it each state is a column and the result is yᴴ x.
-    pub fn queue(&mut self, _: &Current, job: &InnerProducts) -> Result<()> {
-        let (handle, k, ld, out) = (self.0.0, job.len as i64, job.row_stride as i64, job.out);
-        let ((x, n), y) = ((job.x.0, job.x.1 as i64), job.y.map(|(y, m)| (y, m as i64)));
+    pub fn queue(&mut self, queue: &Queue, job: &InnerProducts) -> Result<()> {
+        let handle = self.0.0;
+        let InnerProducts { x: (x, n), y, row_stride, len, out, .. } = *job;
+        let [n, k, ld] = [n, len, row_stride].map(|size| size as i64);
+        // SAFETY: the handle and the stream are alive.
+        check(unsafe { sys::cublasSetStream_v2(handle, queue.stream.0.cast()) })?;
         macro_rules! call {
             ($real:ty, $op:ident, $general:ident, $triangle:ident) => {{
                 #[repr(align(16))]
@@ -71,8 +74,8 @@ impl Blas {
                 unsafe {
                     match y {
                         Some((y, m)) => sys::$general(
-                            handle, $op, AS_IS, m, n, k, one.cast(), y as _, ld, x as _, ld,
-                            kept.cast(), out as _, m,
+                            handle, $op, AS_IS, m as i64, n, k, one.cast(), y as _, ld, x as _, ld,
+                            kept.cast(), out as _, m as i64,
                         ),
                         None => sys::$triangle(
                             handle, LOWER, $op, n, k, one, x as _, ld, kept, out as _, n,

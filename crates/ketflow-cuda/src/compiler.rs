@@ -7,7 +7,17 @@ use cudarc::nvrtc::sys;
 use ketflow_encode::Precision;
 use ketflow_runtime::{Error, Result};
 
-use crate::plan::Module;
+ketflow_runtime::choice! {
+    /// A file of kernels.
+    Module for "a module" {
+        ScaledCopy = "scaled_copy.cu",
+        OneHot = "one_hot.cu",
+        Product = "product.cu",
+        Layers = "layers.cu",
+        Moves = "moves.cu",
+        Gram = "gram.cu",
+    }
+}
 
 /// Machine code, and what the compiler said of it.
 pub struct Compiled {
@@ -60,13 +70,10 @@ pub fn compile(module: Module, precision: Precision, architecture: i32) -> Resul
         "--ptxas-options=--verbose".into(),
     ]
     .map(text);
-    let (source, name, options) = (
-        text(source(module)),
-        text(module.to_string()),
-        options.each_ref().map(|option| option.as_ptr()),
-    );
-    let (mut program, mut compiled) =
-        (ptr::null_mut(), Compiled { cubin: Vec::new(), log: String::new() });
+    let (source, name) = (text(source(module)), text(module.to_string()));
+    let options = options.each_ref().map(|option| option.as_ptr());
+    let mut program = ptr::null_mut();
+    let mut compiled = Compiled { cubin: Vec::new(), log: String::new() };
     // SAFETY: the strings outlive the calls, and each output has the size that NVRTC gave for it.
     let outcome = unsafe {
         sys::nvrtcCreateProgram(
@@ -106,7 +113,8 @@ unsafe fn output(
     size: unsafe fn(sys::nvrtcProgram, *mut usize) -> sys::nvrtcResult,
     get: unsafe fn(sys::nvrtcProgram, *mut c_char) -> sys::nvrtcResult,
 ) -> Vec<u8> {
-    let (mut len, mut bytes) = (0, Vec::new());
+    let mut len = 0;
+    let mut bytes = Vec::new();
     // SAFETY: as the caller promises.
     unsafe {
         if size(program, &mut len).result().is_ok() && len > 0 {

@@ -11,8 +11,10 @@ use std::{process, ptr, thread};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use ketflow_runtime::{Error, Result, interrupt};
 
-use crate::plan::{Params, THREADS};
+use crate::arguments::Argument;
 
+/// The threads of every block.
+pub const THREADS: usize = 256;
 /// Stream-ordered pools came with 11.2, and the NVRTC versions that ketflow offers need 12.
 const OLDEST_DRIVER: i32 = 12_000;
 /// Waits spin for this long, since most are shorter than a sleep.
@@ -73,16 +75,27 @@ pub fn device_count() -> Result<usize> {
 }
 
 /// A driver object. The driver lets any thread use one.
-#[derive(Clone, Copy)]
-pub struct Handle<T>(pub *mut T);
+#[derive(Clone, Copy, Debug)]
+pub struct Handle<T>(pub(crate) *mut T);
 
 // SAFETY: see above.
 unsafe impl<T> Send for Handle<T> {}
 // SAFETY: see above.
 unsafe impl<T> Sync for Handle<T> {}
 
+/// A CUDA stream.
 pub type Stream = Handle<sys::CUstream_st>;
 pub type Module = Handle<sys::CUmod_st>;
+
+impl Stream {
+    /// Another library's stream, by its handle.
+    ///
+    /// # Safety
+    /// It is a stream of the primary context of the GPU that it is used with, and outlives that use.
+    pub unsafe fn from_raw(handle: usize) -> Self {
+        Self(ptr::with_exposed_provenance_mut(handle))
+    }
+}
 
 /// The stream that DLPack calls 1.
 pub const LEGACY_STREAM: Stream = Handle(ptr::without_provenance_mut(1));
@@ -211,15 +224,13 @@ impl Current<'_> {
     /// Waits for one stream or, with None, for all work on the GPU, other libraries' included.
     pub fn finish(&self, stream: Option<Stream>) -> Result<()> {
         // SAFETY: streams live as long as the context.
-        check(
-            unsafe {
-                stream.map_or_else(
-                    || sys::cuCtxSynchronize(),
-                    |stream| sys::cuStreamSynchronize(stream.0),
-                )
-            },
-            "running",
-        )
+        let status = unsafe {
+            match stream {
+                Some(stream) => sys::cuStreamSynchronize(stream.0),
+                None => sys::cuCtxSynchronize(),
+            }
+        };
+        check(status, "running")
     }
 
     /// At least one byte, aligned to 256, which `stream` may use from now on.
@@ -238,9 +249,9 @@ impl Current<'_> {
         check(unsafe { sys::cuMemFreeAsync(address, stream.0) }, "freeing")
     }
 
-    pub fn set(&self, address: u64, value: u8, bytes: usize, stream: Stream) -> Result<()> {
+    pub fn zero(&self, address: u64, bytes: usize, stream: Stream) -> Result<()> {
         // SAFETY: no host memory is involved.
-        check(unsafe { sys::cuMemsetD8Async(address, value, bytes, stream.0) }, "clearing memory")
+        check(unsafe { sys::cuMemsetD8Async(address, 0, bytes, stream.0) }, "clearing memory")
     }
 
     pub fn copy(&self, to: u64, from: u64, bytes: usize, stream: Stream) -> Result<()> {
@@ -278,7 +289,7 @@ impl Current<'_> {
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
         assert!(len <= staging.len);
-        staging.busy_until.as_ref().map_or(Ok(()), |end| self.wait(end))?;
+        staging.wait(self)?;
         // SAFETY: the last copy from it is over, and nothing writes to it again before this one is.
         unsafe {
             fill(std::slice::from_raw_parts_mut(staging.start.0, len))?;
@@ -300,7 +311,7 @@ impl Current<'_> {
         stream: Stream,
     ) -> Result<()> {
         assert!(len <= staging.len);
-        staging.busy_until.as_ref().map_or(Ok(()), |end| self.wait(end))?;
+        staging.wait(self)?;
         // SAFETY: the last copy is over, and nothing touches the buffer again before this one is.
         let status =
             unsafe { sys::cuMemcpyDtoHAsync_v2(staging.start.0.cast(), from, len, stream.0) };
@@ -310,7 +321,7 @@ impl Current<'_> {
 
     /// Waits for what was [requested](Self::request).
     pub fn received<'s>(&self, staging: &'s Staging) -> Result<&'s [u8]> {
-        staging.busy_until.as_ref().map_or(Ok(()), |end| self.wait(end))?;
+        staging.wait(self)?;
         // SAFETY: no copy is under way, and starting one needs the buffer exclusively.
         Ok(unsafe { std::slice::from_raw_parts(staging.start.0, staging.len) })
     }
@@ -328,12 +339,13 @@ impl Current<'_> {
         module: Module,
         kernel: &str,
         blocks: u32,
-        mut params: Params,
+        arguments: &[&dyn Argument],
         stream: Stream,
     ) -> Result<()> {
         let name = CString::new(kernel).expect("kernels' names hold no NUL");
-        let mut arguments = [(&raw mut params).cast::<c_void>()];
-        // SAFETY: every kernel takes one `Params`, which the driver copies before it returns.
+        let pointer = |argument: &&dyn Argument| (**argument).bytes().as_ptr().cast_mut().cast();
+        let mut arguments: Vec<*mut c_void> = arguments.iter().map(pointer).collect();
+        // SAFETY: they are those of the kernel's signature, and the driver copies them before it returns.
         unsafe {
             let function = fetch(kernel, |function| {
                 sys::cuModuleGetFunction(function, module.0, name.as_ptr())
@@ -361,4 +373,10 @@ pub struct Staging {
     start: Handle<u8>,
     len: usize,
     busy_until: Option<Event>,
+}
+
+impl Staging {
+    fn wait(&self, context: &Current) -> Result<()> {
+        self.busy_until.as_ref().map_or(Ok(()), |end| context.wait(end))
+    }
 }

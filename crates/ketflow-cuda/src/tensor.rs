@@ -4,24 +4,27 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ketflow_encode::Precision;
+use ketflow_encode::Rows;
 use ketflow_runtime::{Error, Result};
-use ketflow_tensor::{DType, Tensor, TensorView};
+use ketflow_tensor::{DType, Indices, Tensor, TensorView};
 
-use crate::card::{Card, Memory};
-use crate::driver::{Current, LEGACY_STREAM};
-use crate::plan::{Launch, Params};
+use crate::arguments::StridedRows;
+use crate::driver::LEGACY_STREAM;
+use crate::gpu::{Gpu, Memory};
+use crate::queue::Queue;
 
 /// The bytes of one store, to which states are aligned.
 pub(crate) const PACK_BYTES: usize = 16;
+/// Sparse rows are made dense, and kept states are moved, about this much at a time.
+pub(crate) const MOVE_BYTES: usize = 64 << 20;
 
 #[derive(Clone)]
 enum Owner {
-    Own(Arc<Memory>),
+    Pool(Arc<Memory>),
     Foreign {
         /// Whatever keeps another library's memory alive.
-        _loan: Arc<dyn Send + Sync>,
-        /// All work on it is ordered before the legacy stream, which holds only just after a loan.
+        _keep_alive: Arc<dyn Send + Sync>,
+        /// All work on it is ordered before the legacy stream, which holds only just after its import.
         ordered: bool,
     },
 }
@@ -29,7 +32,7 @@ enum Owner {
 /// A tensor on a GPU, with any strides. Cloning it copies nothing.
 #[derive(Clone)]
 pub struct CudaTensor {
-    pub(crate) card: &'static Card,
+    gpu: &'static Gpu,
     owner: Owner,
     address: u64,
     dtype: DType,
@@ -37,11 +40,17 @@ pub struct CudaTensor {
     strides: Vec<isize>,
 }
 
+impl std::fmt::Debug for CudaTensor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "CudaTensor({} {:?})", self.dtype, self.shape)
+    }
+}
+
 impl CudaTensor {
     /// Another library's tensor. `strides` count bytes.
     ///
     /// # Safety
-    /// All its elements are memory of GPU `ordinal` for as long as `loan` lives, and the work that
+    /// All its elements are memory of GPU `ordinal` for as long as `owner` lives, and the work that
     /// writes them is ordered before whatever comes next on the legacy default stream.
     #[allow(unsafe_code)]
     pub unsafe fn from_raw(
@@ -50,7 +59,7 @@ impl CudaTensor {
         dtype: DType,
         shape: &[usize],
         strides: &[isize],
-        loan: Arc<dyn Send + Sync>,
+        owner: Arc<dyn Send + Sync>,
     ) -> Result<Self> {
         TensorView::reach(dtype, shape, strides)?;
         let size = dtype.real().size();
@@ -62,8 +71,8 @@ impl CudaTensor {
             )));
         }
         Ok(Self {
-            card: Card::get(ordinal)?,
-            owner: Owner::Foreign { _loan: loan, ordered: true },
+            gpu: Gpu::get(ordinal)?,
+            owner: Owner::Foreign { _keep_alive: owner, ordered: true },
             address,
             dtype,
             shape: shape.into(),
@@ -71,26 +80,53 @@ impl CudaTensor {
         })
     }
 
-    pub(crate) fn row_major(
-        card: &'static Card,
-        memory: Memory,
-        dtype: DType,
-        shape: &[usize],
-    ) -> Self {
-        let (address, strides) = (memory.address, TensorView::row_major_strides(dtype, shape));
+    pub(crate) fn row_major(memory: Memory, dtype: DType, shape: &[usize]) -> Self {
         Self {
-            card,
-            owner: Owner::Own(memory.into()),
-            address,
+            gpu: memory.gpu,
+            address: memory.address,
+            owner: Owner::Pool(memory.into()),
             dtype,
             shape: shape.into(),
-            strides,
+            strides: TensorView::row_major_strides(dtype, shape),
         }
+    }
+
+    /// Rows of `width` values go up in their own type, and of sparse ones only the entries.
+    pub(crate) fn upload(queue: &Queue, rows: &Rows, width: usize) -> Result<Self> {
+        let (dtype, shape) = (rows.dtype(), [rows.count(), width]);
+        let size = dtype.size();
+        let send = |view: &TensorView| {
+            queue.upload(view.len() * size, |at, out| view.gather(at / size, out))
+        };
+        let (csr, rows) = match rows {
+            Rows::Dense(view) => return Ok(Self::row_major(send(view)?, dtype, &shape)),
+            Rows::Sparse(csr, rows) => (csr, rows),
+        };
+        let entries = csr.entries(rows.clone());
+        let mut places = Indices::all(&csr.columns().slice(0, entries.clone()))?;
+        let row_starts = rows
+            .clone()
+            .flat_map(|row| csr.entries(row..row + 1).map(move |_| (row - rows.start) * width));
+        for (place, start) in
+            bytemuck::cast_slice_mut::<u8, usize>(places.bytes_mut()).iter_mut().zip(row_starts)
+        {
+            *place += start;
+        }
+        let places = queue.upload_bytes(places.bytes())?;
+        let values = send(&csr.values().slice(0, entries.clone()))?;
+        let dense = queue.allocate(dtype, &shape)?;
+        queue.zero(dense.address, shape[0] * width * size)?;
+        queue.launch_move(
+            "scatter",
+            entries.len(),
+            &[&values.address, &places.address, &entries.len(), &size, &dense.address],
+        )?;
+        Ok(dense)
     }
 
     /// The number of its GPU.
     pub fn ordinal(&self) -> usize {
-        self.card.ordinal
+        self.gpu.ordinal
     }
 
     /// The type of the values.
@@ -108,7 +144,7 @@ impl CudaTensor {
     /// ketflow's own work on it is complete. The memory is from then on reused only after a wait
     /// for the whole GPU, so the other library may drop it with work still queued.
     pub fn share(&self) -> u64 {
-        if let Owner::Own(memory) = &self.owner {
+        if let Owner::Pool(memory) = &self.owner {
             memory.shared.store(true, Relaxed);
         }
         self.address
@@ -152,37 +188,46 @@ impl CudaTensor {
         }
     }
 
-    /// Some rows of the same memory. None if they are not all there.
-    pub fn rows(&self, rows: Range<usize>) -> Option<Self> {
-        (rows.start <= rows.end && rows.end <= *self.shape.first()?).then(|| Self {
+    /// Some rows of the same memory.
+    ///
+    /// # Panics
+    /// If they are not all there.
+    pub fn rows(&self, rows: Range<usize>) -> Self {
+        assert!(rows.start <= rows.end && rows.end <= self.shape[0]);
+        Self {
             address: self.address.wrapping_add_signed(rows.start as i64 * self.strides[0] as i64),
             shape: [&[rows.len()], &self.shape[1..]].concat(),
             ..self.clone()
-        })
+        }
     }
 
-    pub(crate) fn reading(&self) -> Result<Params> {
-        Params::reading(self.address, self.dtype, &self.shape, &self.strides)
+    pub(crate) fn strided_rows(&self) -> Result<StridedRows> {
+        StridedRows::new(self.address, self.dtype, &self.shape, &self.strides)
     }
 
-    /// Makes ketflow's next kernels wait for whatever other libraries have queued on this tensor.
-    pub(crate) fn await_others(&self, gpu: &Current) -> Result<()> {
+    /// Makes the queue's next kernels wait for whatever other libraries have queued on this tensor.
+    pub(crate) fn await_others(&self, queue: &Queue) -> Result<()> {
+        let context = &queue.context;
         match &self.owner {
             Owner::Foreign { ordered: true, .. } => {
-                gpu.follow(self.card.compute, &gpu.mark(LEGACY_STREAM)?)
+                context.follow(queue.stream, &context.mark(LEGACY_STREAM)?)
             }
-            Owner::Own(memory) if !memory.shared.load(Relaxed) => Ok(()),
-            _ => gpu.finish(None),
+            Owner::Pool(memory) if !memory.shared.load(Relaxed) => Ok(()),
+            _ => context.finish(None),
         }
     }
 
     /// The same tensor, for a time when its owner may have queued work on any stream.
-    pub(crate) fn outlasting_the_call(&self) -> Self {
-        let mut tensor = self.clone();
-        if let Owner::Foreign { ordered, .. } = &mut tensor.owner {
+    pub fn outlasting_the_call(mut self) -> Self {
+        if let Owner::Foreign { ordered, .. } = &mut self.owner {
             *ordered = false;
         }
-        tensor
+        self
+    }
+
+    fn queue(&self) -> Result<Queue> {
+        let queue = Queue::new(self.gpu)?;
+        self.await_others(&queue).map(|()| queue)
     }
 
     /// A copy in main memory.
@@ -197,33 +242,50 @@ impl CudaTensor {
     /// # Panics
     /// Unless `out` has their size.
     pub fn copy_to(&self, out: &mut [u8]) -> Result<()> {
-        let (card, gpu, count) =
-            (self.card, self.card.context.enter()?, self.shape.iter().product::<usize>());
+        let count = self.shape.iter().product::<usize>();
         assert_eq!(out.len(), count * self.dtype.size());
-        if out.is_empty() {
-            return Ok(());
-        }
         let _stage = tracing::debug_span!("copy").entered();
-        self.await_others(&gpu)?;
+        let queue = self.queue()?;
         if self.is_row_major() {
-            return gpu.download(out, self.address, card.compute);
+            return queue.download(out, self.address);
         }
-        let packed = card.allocate(&gpu, out.len() as u128, card.compute)?;
-        let params = Params { out: packed.address, ..self.reading()? };
-        card.launch(&gpu, &Launch::moving("gather", count, params), Precision::default())?;
-        gpu.download(out, packed.address, card.compute)
+        let packed = queue.scratch(out.len())?;
+        queue.launch_move(
+            "gather",
+            count,
+            &[&self.strided_rows()?, &self.dtype.size(), &packed],
+        )?;
+        queue.download(out, packed)
     }
 
     /// A copy of some of a matrix of states, in this order.
     pub fn take_states(&self, rows: &[usize]) -> Result<Self> {
-        let (card, gpu) = (self.card, self.card.context.enter()?);
-        self.await_others(&gpu)?;
-        let taken = self.queue_take(&gpu, rows);
-        gpu.finish(Some(card.compute)).and(taken)
+        let queue = self.queue()?;
+        let taken = self.queue_take(&queue, rows)?;
+        queue.finish().map(|()| taken)
     }
 
-    pub(crate) fn queue_take(&self, gpu: &Current, rows: &[usize]) -> Result<Self> {
-        let (card, &[count, width]) = (self.card, &self.shape[..]) else {
+    /// Moves the states other than `removed`, which rises, to the front, and zeroes the rest.
+    pub fn close_gaps(&self, removed: &[usize]) -> Result<()> {
+        let Some(&first_gap) = removed.first() else { return Ok(()) };
+        let queue = self.queue()?;
+        let row_bytes = self.shape[1] * self.dtype.size();
+        let moving = Vec::from_iter(
+            (first_gap..self.shape[0]).filter(|row| removed.binary_search(row).is_err()),
+        );
+        let mut end = self.address + (first_gap * row_bytes) as u64;
+        // Through a copy, because a state may move onto one that has yet to be read.
+        for rows in moving.chunks((MOVE_BYTES / row_bytes).max(1)) {
+            let taken = self.queue_take(&queue, rows)?;
+            queue.context.copy(end, taken.address, rows.len() * row_bytes, queue.stream)?;
+            end += (rows.len() * row_bytes) as u64;
+        }
+        queue.zero(end, removed.len() * row_bytes)?;
+        queue.finish()
+    }
+
+    fn queue_take(&self, queue: &Queue, rows: &[usize]) -> Result<Self> {
+        let &[count, width] = &self.shape[..] else {
             return Err(Error::Argument("states are a matrix".into()));
         };
         let row_bytes = width * self.dtype.size();
@@ -235,22 +297,14 @@ impl CudaTensor {
                 "these are no rows of a contiguous, aligned matrix of states".into(),
             ));
         }
-        let out = card.allocate(gpu, rows.len() as u128 * row_bytes as u128, card.compute)?;
-        let (table, packs) =
-            (card.upload_bytes(gpu, bytemuck::cast_slice(rows))?, row_bytes / PACK_BYTES);
-        let params = Params {
-            input: self.address,
-            out: out.address,
-            table: table.address,
-            rows: rows.len() as u64,
-            width: packs as u64,
-            ..Params::default()
-        };
-        card.launch(
-            gpu,
-            &Launch::moving("take_states", rows.len() * packs, params),
-            Precision::default(),
+        let taken = queue.allocate(self.dtype, &[rows.len(), width])?;
+        let listed = queue.upload_bytes(bytemuck::cast_slice(rows))?;
+        let packs = row_bytes / PACK_BYTES;
+        queue.launch_move(
+            "take_states",
+            rows.len() * packs,
+            &[&self.address, &listed.address, &rows.len(), &packs, &taken.address],
         )?;
-        Ok(Self::row_major(card, out, self.dtype, &[rows.len(), width]))
+        Ok(taken)
     }
 }

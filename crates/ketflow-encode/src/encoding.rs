@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 
-use ketflow_runtime::choice;
 use ketflow_tensor::Complex64;
+
+use crate::Rotation;
 
 /// A way to turn a row into a state. Each is one framework's state exactly, global phase included.
 ///
@@ -104,18 +105,6 @@ impl Encoding {
 impl Default for Encoding {
     fn default() -> Self {
         Self::Amplitude { pad_with: Complex64::ZERO }
-    }
-}
-
-choice! {
-    /// The axis of a one-qubit turn by 2h, starting from |0>.
-    Rotation for "rotation" {
-        /// (cos h, -i sin h).
-        X = "X",
-        /// (cos h, sin h).
-        Y = "Y",
-        /// (exp(-ih), 0).
-        Z = "Z",
     }
 }
 

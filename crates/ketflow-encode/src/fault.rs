@@ -1,9 +1,9 @@
 //! Why a row has no state. Kernels only say which row; the words are found here, once, afterwards.
 
-use ketflow_runtime::Error;
-use ketflow_tensor::{Csr, DType, Element, Indices, Tensor, TensorView, with_element};
+use ketflow_runtime::Result;
+use ketflow_tensor::{DType, Element, Indices, Tensor, with_element};
 
-use crate::{Plan, Recipe};
+use crate::{Plan, Rows, Start};
 
 /// The magnitude from which a float type skips whole numbers, so that an index may be rounded.
 pub fn exact_limit(dtype: DType) -> Option<u64> {
@@ -17,36 +17,20 @@ pub fn exact_limit(dtype: DType) -> Option<u64> {
 }
 
 impl Plan {
-    /// How the cause of every error about a row ends.
-    pub const SKIP_HINT: &str = "set `invalid` to \"skip\" to leave such rows out";
-
-    /// The error for row `row` of `rows`, which a kernel has found to have no state.
-    pub fn explain(&self, rows: &TensorView, row: usize) -> Error {
-        self.error(row, &rows.slice(0, row..row + 1), |at| at)
-    }
-
-    /// The same for a sparse row.
-    pub fn explain_sparse(&self, rows: &Csr, row: usize) -> Error {
-        let entries = rows.entries(row..row + 1);
-        match Indices::all(&rows.columns().slice(0, entries.clone())) {
-            Ok(columns) => self.error(row, &rows.values().slice(0, entries), |at| {
-                bytemuck::cast_slice(columns.bytes())[at]
-            }),
-            Err(error) => error,
+    /// What is wrong with a single row, which a backend has found to have no state.
+    pub fn explain(&self, row: &Rows) -> Result<String> {
+        match row {
+            Rows::Sparse(csr, row) => {
+                let entries = csr.entries(row.clone());
+                let columns = Indices::all(&csr.columns().slice(0, entries.clone()))?;
+                let columns: &[usize] = bytemuck::cast_slice(columns.bytes());
+                Ok(self.cause(&csr.values().slice(0, entries).to_tensor()?, |at| columns[at]))
+            }
+            Rows::Dense(view) => Ok(self.cause(&view.to_tensor()?, |at| at)),
         }
     }
 
     /// `feature` gives the number of the feature that a value is.
-    fn error(&self, row: usize, values: &TensorView, feature: impl Fn(usize) -> usize) -> Error {
-        match values.to_tensor() {
-            Ok(values) => {
-                let cause = format!("{}; {}", self.cause(&values, feature), Self::SKIP_HINT);
-                Error::Row { row, place: None, cause }
-            }
-            Err(error) => error,
-        }
-    }
-
     fn cause(&self, row: &Tensor, feature: impl Fn(usize) -> usize) -> String {
         let dtype = row.dtype();
         let parts = dtype.size() / dtype.real().size();
@@ -59,13 +43,13 @@ impl Plan {
         if let Some((at, value)) = find(&|value| !value.is_finite()) {
             return format!("is not finite: feature {} is {value}", feature(at / parts));
         }
-        match self.recipe {
-            Recipe::ScaledCopy { .. } => "is all zero, so it cannot be normalised".into(),
-            Recipe::OneHot { bits: true } => {
+        match self.start {
+            Start::ScaledCopy { .. } => "is all zero, so it cannot be normalised".into(),
+            Start::OneHot { bits: true } => {
                 let (at, value) = find(&|value| value != 0.0 && value != 1.0).unwrap_or_default();
-                format!("is no bit string: feature {at} is {value}")
+                format!("is no bit string: feature {} is {value}", feature(at))
             }
-            Recipe::OneHot { bits: false } => {
+            Start::OneHot { bits: false } => {
                 let (_, value) = find(&|_| true).unwrap_or_default();
                 if exact_limit(dtype).is_some_and(|limit| value >= limit as f64) {
                     format!(
@@ -79,7 +63,8 @@ impl Plan {
                 }
             }
             _ => {
-                "is so large that a phase is not finite in float64 (scale the features down)".into()
+                "is so large that float64 leaves a phase no correct digit (scale the features down)"
+                    .into()
             }
         }
     }

@@ -1,35 +1,42 @@
-//! Eleven quantum encodings, lowered to four recipes, and the CPU device that runs them.
+//! Quantum encodings, their lowering to plans, and the CPU backend that runs those.
 //!
-//! An [`Encoding`] checks the shape of the rows and becomes a [`Plan`]: plain data that names a
-//! [`Recipe`]. A device knows only recipes.
+//! An [`Encoding`] checks the shape of the rows and becomes a [`Plan`]: plain data, with a program
+//! for the [`Angles`] of a row and the stages that make its state. A [`Backend`] knows only plans.
 //!
 //! ```
-//! use ketflow_encode::{Encoding, Invalid, Precision, cpu};
-//! use ketflow_tensor::{Complex64, DType, Tensor, TensorView};
+//! use ketflow_encode::cpu::Cpu;
+//! use ketflow_encode::{Backend, Encoding, Input, Invalid, Request, Rows};
+//! use ketflow_tensor::{Complex64, DType, TensorView};
 //!
-//! let rows = TensorView::from_slice(&[3.0, 4.0], &[1, 2])?;
-//! let plan = "amplitude".parse::<Encoding>()?.plan(2, DType::F64, None, None)?;
-//! let (mut states, mut norms) = (Tensor::for_overwrite(DType::C128, &[1, 2])?, [0.0]);
-//! cpu::encode(&plan, &rows, Precision::Complex128, Invalid::Error, states.bytes_mut(), &mut norms)?;
-//! assert_eq!(states.values(), Some(&[Complex64::new(0.6, 0.0), Complex64::new(0.8, 0.0)][..]));
+//! let rows = Input::Host(Rows::Dense(TensorView::from_slice(&[3.0, 4.0], &[1, 2])?));
+//! let plan = "amplitude".parse::<Encoding>()?.plan(&Request::new(2, DType::F64))?;
+//! let (mut states, mut norms) = (Cpu.allocate(DType::C128, &[1, 2])?, [0.0]);
+//! Cpu.encode(&plan, rows, Invalid::Error, states.bytes_mut(), &mut norms)?;
+//! assert_eq!(states.values(), Some(&[0.6, 0.8].map(Complex64::from)[..]));
 //! assert_eq!(norms, [5.0]);
 //! # Ok::<(), ketflow_runtime::Error>(())
 //! ```
 
-mod angles;
+pub mod angles;
+mod backend;
+mod cache;
 pub mod cpu;
 mod encoding;
+mod factor;
 mod fault;
-mod gradient;
 pub mod gram;
 mod lower;
 mod options;
-mod recipe;
+mod plan;
+mod quadratic;
+mod rows;
 mod spec;
 
-pub use angles::{Angles, Parity};
-pub use encoding::{Encoding, Pairs, Rotation};
+pub use angles::Angles;
+pub use backend::{Backend, Input};
+pub use encoding::{Encoding, Pairs};
+pub use factor::{Factor, Rotation};
 pub use fault::exact_limit;
-pub use gradient::gradient;
-pub use options::{Invalid, Order, Precision};
-pub use recipe::{Layers, Phase, Plan, Qubit, Recipe};
+pub use options::{Invalid, Order, Precision, Request};
+pub use plan::{Layers, Plan, Start};
+pub use rows::Rows;

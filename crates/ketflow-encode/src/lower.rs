@@ -5,74 +5,161 @@ use std::f64::consts::PI;
 use ketflow_runtime::{Error, Result};
 use ketflow_tensor::DType;
 
-use crate::{Encoding, Layers, Order, Pairs, Phase, Plan, Qubit, Recipe, Rotation};
+use crate::angles::{Node, Operator};
+use crate::cache::PlanCache;
+use crate::plan::state_bytes;
+use crate::quadratic::QuadraticPhase;
+use crate::{Angles, Encoding, Factor, Layers, Order, Pairs, Plan, Request, Rotation, Start};
 
 const MAX_LAYERS: u32 = 1000;
 /// An index must fit a signed 64-bit integer, with room for the size beyond the last one.
 const MAX_INDEX_QUBITS: usize = 62;
 
+/// A plan's angles and stage, while they are put together.
+struct Lowering {
+    /// For each qubit, its bit of the index.
+    bits: Vec<usize>,
+    request: Request,
+    angles: Angles,
+}
+
+impl Lowering {
+    /// The angle `scale * node`.
+    fn angle(&mut self, node: Node, scale: f64) -> usize {
+        let is_rounded = matches!(self.request.dtype, DType::I64 | DType::U64);
+        let exact_features = if is_rounded { ((1u64 << 53) - 1) as f64 } else { f64::MAX };
+        let node = self.angles.push(node);
+        self.angles.reduced(node, scale, exact_features)
+    }
+
+    fn product(&mut self, scale: f64, gates: impl Fn(usize) -> Vec<Factor>) -> Start {
+        let mut factors = vec![Vec::new(); self.bits.len()];
+        for qubit in 0..self.request.width {
+            let angle = self.angle(Node::Feature(qubit), scale);
+            factors[self.bits[qubit]] = gates(self.angles.output(angle));
+        }
+        Start::Product(factors.into())
+    }
+
+    fn layered_product(&mut self, scale: f64, layers: Layers) -> Start {
+        self.product(scale, |angle| {
+            let layer = [Factor::Hadamard, Factor::Phase(angle)];
+            let len = 2 * layers.count as usize + usize::from(layers.closing_hadamard);
+            layer.into_iter().cycle().take(len).collect()
+        })
+    }
+
+    /// θ = Σ x_k b_k + Σ w_jk b_j b_k, with w after x in the row.
+    fn listed_phase(&mut self, layers: Layers) -> Start {
+        let qubits = self.bits.len();
+        let mut phase = QuadraticPhase::new(qubits);
+        let singles = (0..qubits).map(|k| [k, k]);
+        let pairs = (0..qubits).flat_map(|j| (j + 1..qubits).map(move |k| [j, k]));
+        for (feature, pair) in singles.chain(pairs).enumerate() {
+            let angle = self.angle(Node::Feature(feature), 1.0);
+            phase.add_product(pair.map(|qubit| self.bits[qubit]), 1.0, angle);
+        }
+        phase.finish(&mut self.angles);
+        Start::PhaseLayers(layers)
+    }
+
+    /// θ = scale (Σ x_k b_k + Σ (shift - x_j)(shift - x_k)(b_j xor b_k)) + centre times those terms.
+    fn parity_phase(&mut self, layers: Layers, pairs: &Pairs, form: [f64; 3]) -> Start {
+        let [scale, shift, centre] = form;
+        let mut phase = QuadraticPhase::new(self.bits.len());
+        let shift = self.angles.push(Node::Constant(shift));
+        let (mut shifted, mut terms) = (Vec::new(), Vec::new());
+        for (qubit, bit) in self.bits.clone().into_iter().enumerate() {
+            let feature = self.angles.node_count();
+            terms.push(self.angle(Node::Feature(qubit), scale));
+            phase.add_product([bit, bit], 1.0, terms[qubit]);
+            shifted.push(self.angles.push(Node::Binary(Operator::Subtract, shift, feature)));
+        }
+        for ((j, k), times) in pairs.counted(self.bits.len()) {
+            let product = Node::Binary(Operator::Multiply, shifted[j], shifted[k]);
+            let angle = self.angle(product, scale * f64::from(times));
+            phase.add_parity([self.bits[j], self.bits[k]], angle);
+            terms.push(angle);
+        }
+        if centre != 0.0 {
+            terms.into_iter().for_each(|angle| phase.add_constant(centre, angle));
+        }
+        phase.finish(&mut self.angles);
+        Start::PhaseLayers(layers)
+    }
+}
+
 impl Encoding {
-    /// Checks that rows of `width` values of `dtype` suit this encoding, and lowers it to a recipe.
-    ///
-    /// `qubits` and `order` default to what the width and the encoding's framework imply.
-    pub fn plan(
-        &self,
-        width: usize,
-        dtype: DType,
-        qubits: Option<usize>,
-        order: Option<Order>,
-    ) -> Result<Plan> {
+    /// Checks that the rows suit this encoding, and lowers it.
+    pub fn plan(&self, request: &Request) -> Result<Plan> {
+        static PLANS: PlanCache<(Encoding, Request)> = PlanCache::new();
+        PLANS.get((self.clone(), *request), || self.lower(request))
+    }
+
+    fn lower(&self, request: &Request) -> Result<Plan> {
+        let Request { width, dtype, precision, .. } = *request;
         self.check()?;
-        let recipe = self.recipe();
-        if dtype.kind() == 'c' && !matches!(recipe, Recipe::ScaledCopy { .. }) {
+        if dtype.kind() == 'c' && !matches!(self, Self::Amplitude { .. }) {
             let name = self.name();
             return Err(Error::Data(format!("{name} takes real values, and the data is {dtype}")));
         }
-        let qubits = self.qubits(width, qubits)?;
+        let qubits = self.qubits(width, request.qubits)?;
         if let Some((j, k)) = self.listed_pairs().iter().find(|(j, k)| *j.max(k) >= qubits) {
             let last = qubits - 1;
             return Err(Error::Data(format!(
                 "the pair ({j}, {k}) is outside the qubits 0 to {last}"
             )));
         }
-        Ok(Plan { qubits, width, order: self.order().map(|own| order.unwrap_or(own)), recipe })
+        if self.entangles(qubits) {
+            state_bytes(qubits, width, precision)?;
+        }
+        let order = self.order().map(|default| request.order.unwrap_or(default));
+        let bit = |qubit| if order == Some(Order::Big) { qubits - 1 - qubit } else { qubit };
+        let bits = (0..qubits).map(bit).collect();
+        let mut lowering = Lowering { bits, request: *request, angles: Angles::default() };
+        let start = self.start(&mut lowering);
+        Ok(Plan { qubits, width, order, precision, angles: lowering.angles.into(), start })
     }
 
-    fn recipe(&self) -> Recipe {
+    fn start(&self, plan: &mut Lowering) -> Start {
         let open = |count| Layers { count, closing_hadamard: false };
         let closed = Layers { count: 1, closing_hadamard: true };
         match *self {
-            Self::Amplitude { pad_with } => Recipe::ScaledCopy { pad: pad_with },
-            Self::Basis => Recipe::OneHot { bits: false },
-            Self::PennylaneBasis => Recipe::OneHot { bits: true },
-            Self::Angle => Recipe::Product { scale: 1.0, qubit: Qubit::Turned(Rotation::Y) },
-            Self::Phase => Recipe::Product { scale: 1.0, qubit: Qubit::Layered(open(1)) },
-            Self::IqpZ => Recipe::Product { scale: 1.0, qubit: Qubit::Layered(closed) },
+            Self::Amplitude { pad_with } => Start::ScaledCopy { pad: pad_with },
+            Self::Basis => Start::OneHot { bits: false },
+            Self::PennylaneBasis => Start::OneHot { bits: true },
+            Self::Angle => plan.product(1.0, |angle| vec![Factor::Rotation(Rotation::Y, angle)]),
             Self::PennylaneAngle { rotation } => {
-                Recipe::Product { scale: 0.5, qubit: Qubit::Turned(rotation) }
+                plan.product(0.5, |angle| vec![Factor::Rotation(rotation, angle)])
             }
-            Self::QiskitZ { reps, alpha } => {
-                Recipe::Product { scale: alpha, qubit: Qubit::Layered(open(reps)) }
+            Self::Phase => plan.layered_product(1.0, open(1)),
+            Self::IqpZ => plan.layered_product(1.0, closed),
+            Self::QiskitZ { reps, alpha } => plan.layered_product(alpha, open(reps)),
+            Self::QiskitZz { reps, alpha, .. } if !self.entangles(plan.bits.len()) => {
+                plan.layered_product(alpha, open(reps))
             }
-            Self::Iqp => Recipe::PhaseLayers { layers: closed, phase: Phase::Listed },
-            Self::PennylaneIqp { n_repeats, ref pattern } => Recipe::PhaseLayers {
-                layers: open(n_repeats),
-                phase: Phase::Parity {
-                    pairs: pattern.clone(),
-                    scale: 1.0,
-                    shift: 0.0,
-                    centred: true,
-                },
-            },
-            Self::QiskitZz { reps, ref entanglement, alpha } => Recipe::PhaseLayers {
-                layers: open(reps),
-                phase: Phase::Parity {
-                    pairs: entanglement.clone(),
-                    scale: alpha,
-                    shift: PI,
-                    centred: false,
-                },
-            },
+            Self::PennylaneIqp { n_repeats, .. } if !self.entangles(plan.bits.len()) => plan
+                .product(0.5, |angle| {
+                    let layer = [Factor::Hadamard, Factor::Rotation(Rotation::Z, angle)];
+                    layer.into_iter().cycle().take(2 * n_repeats as usize).collect()
+                }),
+            Self::Iqp => plan.listed_phase(closed),
+            Self::PennylaneIqp { n_repeats, ref pattern } => {
+                plan.parity_phase(open(n_repeats), pattern, [1.0, 0.0, -0.5])
+            }
+            Self::QiskitZz { reps, ref entanglement, alpha } => {
+                plan.parity_phase(open(reps), entanglement, [alpha, PI, 0.0])
+            }
+        }
+    }
+
+    fn entangles(&self, qubits: usize) -> bool {
+        match self {
+            Self::PennylaneIqp { pattern: pairs, .. }
+            | Self::QiskitZz { entanglement: pairs, .. } => {
+                qubits > 1 && *pairs != Pairs::List(Vec::new())
+            }
+            _ => *self == Self::Iqp,
         }
     }
 

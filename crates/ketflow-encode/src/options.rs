@@ -44,3 +44,25 @@ choice! {
         Skip = "skip",
     }
 }
+
+/// What a plan is made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// The number of values in a row.
+    pub width: usize,
+    /// Their type.
+    pub dtype: DType,
+    /// None: as many as the width implies.
+    pub qubits: Option<usize>,
+    /// None: the order of the encoding's own framework.
+    pub order: Option<Order>,
+    /// The type of the amplitudes.
+    pub precision: Precision,
+}
+
+impl Request {
+    /// For such rows, with the defaults.
+    pub fn new(width: usize, dtype: DType) -> Self {
+        Self { width, dtype, qubits: None, order: None, precision: Precision::default() }
+    }
+}

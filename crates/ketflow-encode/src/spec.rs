@@ -25,8 +25,7 @@ impl Encoding {
     /// Each option's name, what it takes, and its value.
     fn settings(&mut self) -> Vec<(&'static str, &'static str, &mut dyn Setting)> {
         const COUNT: &str = "a whole number";
-        const PAIRS: &str =
-            "full, linear, reverse_linear, pairwise, circular, sca or pairs such as [(0,1),(1,2)]";
+        const PAIRS: &str = "full, linear, reverse_linear, pairwise, circular, sca, pairs such as [(0,1),(1,2)] or [] for none";
         match self {
             Self::Amplitude { pad_with } => vec![("pad_with", "a number", pad_with)],
             Self::PennylaneAngle { rotation } => vec![("rotation", "X, Y or Z", rotation)],
@@ -120,7 +119,7 @@ impl FromStr for Pairs {
             qubits.next().is_none().then_some(pair)
         };
         match text {
-            "full" | "none" => Ok(Self::All),
+            "full" => Ok(Self::All),
             "linear" | "reverse_linear" | "pairwise" => Ok(Self::Chain),
             "circular" | "sca" => Ok(Self::Ring),
             _ => bracketed_items(text)

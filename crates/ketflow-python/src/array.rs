@@ -1,15 +1,15 @@
 //! Memory that Python code passes on by DLPack.
 
 use ketflow::{Lender, Tensor};
-use pyo3::exceptions::PyIndexError;
+use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use crate::dlpack::{CPU, Imported, Shared};
+use crate::dlpack::{Imported, Shared};
 use crate::errors::detached;
 use crate::keywords::parse;
 
-/// A row-major tensor. Every export shares its memory.
+/// A row-major tensor on any device. Every export shares its memory, and no stream has to wait for it.
 #[pyclass(frozen, module = "ketflow._native")]
 pub struct Array(pub Shared);
 
@@ -19,13 +19,23 @@ impl From<Tensor> for Array {
     }
 }
 
+impl From<ketflow::Array> for Array {
+    fn from(array: ketflow::Array) -> Self {
+        match array {
+            ketflow::Array::Host(tensor) => Self(tensor.into()),
+            ketflow::Array::Cuda(tensor) => Self(tensor.into()),
+        }
+    }
+}
+
 #[pymethods]
 impl Array {
     /// An aligned copy of the tensor in a DLPack capsule, its bits read as `dtype` if that is given.
     #[staticmethod]
     #[pyo3(signature = (capsule, dtype = None))]
     fn copy_of(capsule: &Bound<'_, PyAny>, dtype: Option<&str>) -> PyResult<Self> {
-        let (tensor, dtype) = (Imported::new(capsule)?, dtype.map(parse).transpose()?);
+        let tensor = Imported::new(capsule)?;
+        let dtype = dtype.map(parse).transpose()?;
         detached(capsule.py(), || {
             let copy = tensor.view().to_tensor()?;
             let dtype = dtype.unwrap_or(copy.dtype());
@@ -49,7 +59,26 @@ impl Array {
     }
 
     fn rows(&self, start: usize, stop: usize) -> PyResult<Self> {
-        self.0.rows(start..stop).map(Self).ok_or_else(|| PyIndexError::new_err("no such rows"))
+        if start > stop || self.0.shape.first().is_none_or(|&count| stop > count) {
+            return Err(PyIndexError::new_err("no such rows"));
+        }
+        Ok(Self(self.0.rows(start..stop)))
+    }
+
+    /// A copy of these rows, on the same device.
+    fn take(&self, py: Python<'_>, rows: Vec<usize>) -> PyResult<Self> {
+        match &self.0.cuda {
+            Some(tensor) => detached(py, || Ok(Self(tensor.take_states(&rows)?.into()))),
+            None => Err(PyValueError::new_err("NumPy takes the rows of an array in main memory")),
+        }
+    }
+
+    /// The array in main memory, which from a GPU is a copy.
+    fn to_host(&self, py: Python<'_>) -> PyResult<Self> {
+        match &self.0.cuda {
+            Some(tensor) => detached(py, || tensor.to_host().map(Self::from)),
+            None => Ok(Self(self.0.clone())),
+        }
     }
 
     #[pyo3(signature = (*, max_version = None, copy = None, **_others))]
@@ -61,15 +90,15 @@ impl Array {
         _others: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let versioned = max_version.is_some_and(|(major, _)| major >= 1);
-        match copy {
-            Some(true) => {
-                Self::copy_of(&self.0.export(py, true, false)?, None)?.0.export(py, versioned, true)
-            }
-            _ => self.0.export(py, versioned, false),
-        }
+        let copy = match (copy, &self.0.cuda) {
+            (None | Some(false), _) => return self.0.export(py, versioned, false),
+            (_, Some(_)) => self.take(py, (0..self.0.shape[0]).collect())?,
+            (_, None) => Self::copy_of(&self.0.export(py, true, false)?, None)?,
+        };
+        copy.0.export(py, versioned, true)
     }
 
     fn __dlpack_device__(&self) -> (i32, i32) {
-        (CPU, 0)
+        self.0.device().into()
     }
 }

@@ -31,10 +31,10 @@ impl<T> Raise<T> for ketflow::Result<T> {
 }
 
 fn exception(error: Error) -> PyErr {
-    let message = ketflow_cli::escaped(&error.to_string());
+    let message = ketflow::escaped(&error.to_string());
     match error {
         Error::Format { .. } => FormatError::new_err(message),
-        Error::Row { row, .. } => RowError::new_err((message, row)),
+        Error::Row { row, cause, place, .. } => RowError::new_err((message, row, cause, place)),
         Error::Memory(_) => PyMemoryError::new_err(message),
         Error::Device(_) => DeviceError::new_err(message),
         Error::Io { file, error } => match error.raw_os_error().filter(|_| cfg!(unix)) {
@@ -70,7 +70,7 @@ pub fn detached<T: Send>(
             }
             seen.get().map_or(Ok(()), |_| Err(Error::Interrupted))
         };
-        catch_unwind(AssertUnwindSafe(|| interrupt::watching(check, || ketflow_cli::timed(job))))
+        catch_unwind(AssertUnwindSafe(|| interrupt::watching(check, || ketflow::timed(job))))
     })?;
     if let Some(exception) = raised.get() {
         return Err(exception.clone_ref(py));

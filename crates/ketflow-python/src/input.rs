@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use ketflow::{
-    CudaTensor, Data, Dataset, Label, Labels, Lender, Locations, ReadOptions, TensorView,
+    Array, CudaTensor, Data, Dataset, Label, Labels, Lender, Locations, ReadOptions, TensorView,
 };
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -61,16 +61,12 @@ impl Input {
         }
     }
 
-    /// The addresses of a tensor's elements.
-    pub fn span(&self) -> Option<Range<usize>> {
-        match self {
-            Self::Tensor(tensor, _) => Some(tensor.span()),
-            _ => None,
-        }
+    /// The GPU that it is on.
+    pub fn gpu(&self) -> Option<usize> {
+        if let Self::Cuda(tensor, _) = self { Some(tensor.ordinal()) } else { None }
     }
 
     /// The addresses of all the main memory that it reads and that Python can reach too.
-    #[allow(dead_code, reason = "the checks of `out` are about to use it")]
     pub fn spans(&self) -> Vec<Range<usize>> {
         match self {
             Self::Files(..) | Self::Cuda(..) => Vec::new(),
@@ -88,7 +84,7 @@ impl Input {
     pub fn with_data<T>(self, job: impl FnOnce(Data) -> ketflow::Result<T>) -> ketflow::Result<T> {
         match self {
             Self::Tensor(tensor, None) => job(tensor.view().into()),
-            Self::Cuda(tensor, None) => job(Data::Cuda(tensor)),
+            Self::Cuda(tensor, labels) => job(Data::Array(Array::Cuda(tensor), labels)),
             other => job((&other.into_dataset()?).into()),
         }
     }

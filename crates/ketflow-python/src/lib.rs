@@ -3,7 +3,6 @@
 mod array;
 #[allow(unsafe_code)]
 mod arrow;
-mod cuda;
 #[allow(unsafe_code)]
 mod dlpack;
 mod encode;
@@ -12,6 +11,7 @@ mod input;
 mod kernel;
 mod keywords;
 mod loader;
+mod options;
 mod sparse;
 
 #[pyo3::pymodule]
@@ -20,14 +20,12 @@ mod _native {
     use std::path::PathBuf;
 
     use ketflow::cpu::{self, SimdLevel};
-    use ketflow::{DType, Device, Encoding, Layout, Stored, Tensor, threads};
+    use ketflow::{DType, Device, Layout, Stored, Tensor, threads};
     use pyo3::prelude::*;
     use pyo3::types::PyDict;
 
     #[pymodule_export]
     use crate::array::Array;
-    #[pymodule_export]
-    use crate::cuda::CudaArray;
     #[pymodule_export]
     use crate::encode::{encode, encode_sparse, gradient};
     use crate::errors::{Raise, detached};
@@ -37,6 +35,8 @@ mod _native {
     use crate::keywords::parse;
     #[pymodule_export]
     use crate::loader::{Epoch, Loader};
+    #[pymodule_export]
+    use crate::options::{Encoding, Options, defaults};
     #[pymodule_export]
     use crate::sparse::{Sparse, SparseLevels, SparseRows};
 
@@ -65,12 +65,6 @@ mod _native {
         let options = ketflow::ReadOptions { exact: true, ..Default::default() };
         let input = Input::with_options(data, options, 0)?;
         detached(data.py(), || input.into_dataset()?.write(path, None, |_| {}))
-    }
-
-    /// Gives the encoding's name.
-    #[pyfunction]
-    fn check_encoding(text: &str) -> PyResult<&'static str> {
-        parse::<Encoding>(text).map(|encoding| encoding.name())
     }
 
     /// For each axis after the layout, the one before that it is.

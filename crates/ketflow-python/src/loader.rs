@@ -2,15 +2,14 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use ketflow::{Encoding, Loaded, LoaderOptions};
+use ketflow::LoaderOptions;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::cuda::CudaArray;
-use crate::encode::{Amplitudes, Encoded, Keywords, encoded, gpu_of, options};
+use crate::encode::Encoded;
 use crate::errors::{Raise, detached};
 use crate::input::Input;
-use crate::keywords::parse;
+use crate::options::Options;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -32,20 +31,18 @@ impl Loader {
     #[new]
     fn new<'py>(
         data: &Bound<'py, PyAny>,
-        encoding: &str,
-        keywords: Keywords<'_, 'py>,
+        options: &Options,
         reading: &Bound<'py, PyDict>,
         loading: Loading,
     ) -> PyResult<Self> {
         let input = Input::new(data, reading)?;
-        let (encoding, options) =
-            (parse::<Encoding>(encoding)?, options(keywords, gpu_of(&input))?);
+        let keywords = options.beside(input.gpu());
         let Loading { batch_size, shuffle, drop_last, prefetch, rank, world_size, memory } =
             loading;
         let loading =
             LoaderOptions { batch_size, shuffle, drop_last, prefetch, rank, world_size, memory };
         detached(data.py(), || {
-            ketflow::Loader::new(input.into_dataset()?, &encoding, &options, loading)
+            ketflow::Loader::new(input.into_dataset()?, options.encoding(), &keywords, loading)
         })
         .map(Self)
     }
@@ -83,21 +80,7 @@ impl Epoch {
         if !epoch.is_ready() {
             detached(py, || epoch.wait())?;
         }
-        let batch = epoch.next().map(|batch| match batch? {
-            Loaded::Host(states) => encoded(
-                Amplitudes::Host(states.amplitudes.into()),
-                states.qubits,
-                states.order,
-                states.rows,
-            ),
-            Loaded::Cuda(states) => encoded(
-                Amplitudes::Cuda(CudaArray(states.amplitudes)),
-                states.qubits,
-                states.order,
-                states.rows,
-            ),
-        });
-        batch.transpose().raise()
+        epoch.next().map(|batch| batch?.try_into()).transpose().raise()
     }
 
     fn close(&mut self, py: Python<'_>) -> PyResult<()> {

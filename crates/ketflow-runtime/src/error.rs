@@ -22,7 +22,7 @@ pub enum Error {
         cause: String,
     },
     /// A row has no state.
-    #[error("{}row {row} {cause}", prefix(place))]
+    #[error("{}row {row} {cause}; {way_out}", prefix(place))]
     Row {
         /// The row's number in the whole data, from 0.
         row: usize,
@@ -30,6 +30,8 @@ pub enum Error {
         place: Option<String>,
         /// What is wrong with it.
         cause: String,
+        /// What to do about it.
+        way_out: &'static str,
     },
     /// A result cannot fit in memory.
     #[error("{0}")]

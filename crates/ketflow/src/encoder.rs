@@ -1,11 +1,12 @@
-use ketflow_encode::cpu;
+use ketflow_encode::Rows;
 use ketflow_runtime::steps;
 
-use crate::rows::Rows;
-use crate::states::{Outcome, floats, norms};
+use crate::data::RowShape;
+use crate::device::Engine;
+use crate::source::Source;
+use crate::step::{BatchStep, Run};
 use crate::{
-    Batch, Data, Device, Encoding, Error, Labels, Options, Plan, Result, RowInfo, States, Tensor,
-    TensorView, threads,
+    Data, Encoding, Error, Options, Out, Plan, Result, RowInfo, States, Tensor, TensorView,
 };
 
 /// The states that [`Encoder::stream`] holds at a time, unless one alone is larger.
@@ -26,28 +27,35 @@ const STREAM_BYTES: usize = 8 << 20;
 /// # Ok::<(), ketflow::Error>(())
 /// ```
 pub struct Encoder<'a> {
-    pub(crate) source: Rows<'a>,
+    pub(crate) source: Source<'a>,
     options: Options,
     plan: Plan,
     state_bytes: usize,
+    pub(crate) progress: &'a (dyn Fn(usize) + Sync),
 }
 
 impl<'a> Encoder<'a> {
     /// Checks everything that does not depend on the values, and sorts sparse data into rows.
     pub fn new(data: impl Into<Data<'a>>, encoding: &Encoding, options: &Options) -> Result<Self> {
-        let mut source = Rows::new(data.into(), encoding, options.layout.as_ref())?;
-        let plan = encoding.plan(source.width, source.dtype, options.qubits, options.order)?;
-        let state_bytes = plan.state_bytes(options.dtype)?;
-        source.compress()?;
-        Ok(Self { source, options: options.clone(), plan, state_bytes })
+        let data = data.into();
+        let shape = RowShape::of(&data, encoding, options.layout.as_ref())?;
+        let plan = shape.plan(encoding, options)?;
+        let state_bytes = plan.state_bytes()?;
+        let source = Source::new(data, shape)?;
+        Ok(Self { source, options: options.clone(), plan, state_bytes, progress: &|_| {} })
+    }
+
+    /// Has [`Self::save`] tell `progress` how many more states are written.
+    pub fn with_progress(self, progress: &'a (dyn Fn(usize) + Sync)) -> Self {
+        Self { progress, ..self }
     }
 
     /// The number of rows, before any are skipped.
     pub fn rows(&self) -> usize {
-        self.source.count
+        self.source.shape.count
     }
 
-    /// The qubits, order and recipe.
+    /// The qubits, order and stages.
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
@@ -59,80 +67,46 @@ impl<'a> Encoder<'a> {
 
     /// The bytes that all the states take.
     pub fn bytes(&self) -> u128 {
-        self.source.count as u128 * self.state_bytes as u128
+        self.source.shape.count as u128 * self.state_bytes as u128
     }
 
     /// The shape of all the states.
     pub fn shape(&self) -> [usize; 2] {
-        [self.source.count, 1 << self.plan.qubits]
+        [self.source.shape.count, 1 << self.plan.qubits]
     }
 
-    /// Makes all the states, in main memory whichever device works them out. Fails before allocating them if they cannot fit.
+    /// Makes all the states, on the device. Fails before allocating them if they cannot fit.
     pub fn run(&self) -> Result<States> {
         let way_out = "use fewer rows or qubits, or complex64, or sparse states, or stream to a file with `ketflow encode`";
-        States::make(
-            &self.plan,
-            self.options.dtype,
-            0..self.source.count,
-            way_out,
-            |states, norms| self.encode_all(states, norms),
-        )
+        self.step().states(&Engine::new(&self.options)?, &self.source, way_out)
     }
 
-    /// Writes all the states to `out`, which must have their size and be aligned for their type.
+    /// Writes all the states to `out`.
     ///
     /// If rows are skipped, the others move to the front and the rest of `out` is zeroed.
     /// After an error `out` holds some states and some rubbish.
-    pub fn run_into(&self, out: &mut [u8]) -> Result<RowInfo> {
-        let (needed, alignment) = (self.bytes(), self.options.dtype.dtype().real().size());
-        if out.len() as u128 != needed {
-            return Err(Error::Argument(format!(
-                "out has {} bytes, and the states need {needed}",
-                out.len()
-            )));
-        }
-        if out.as_ptr().align_offset(alignment) != 0 {
-            return Err(Error::Argument(format!("out is not aligned to {alignment} bytes")));
-        }
-        let mut norms = norms(&self.plan, self.source.count)?;
-        let Outcome { skipped, labels } = self.encode_all(out, floats(&mut norms))?;
-        let end = Tensor::close_gaps(out, self.state_bytes, &skipped);
-        cpu::fill(&mut out[end..])?;
-        Ok(RowInfo::new(0..self.source.count, &skipped, labels, norms))
+    pub fn run_into<'o>(&self, out: impl Into<Out<'o>>) -> Result<RowInfo> {
+        let mut out =
+            out.into().checked("the states are", self.plan.precision.dtype(), self.shape())?;
+        let walked =
+            self.step().encode(&Engine::new(&self.options)?, &self.source, out.reborrow())?;
+        out.close_gaps(&walked.skipped).map(|()| walked.rows)
     }
 
     /// Gives `take` the states in order, a few megabytes at a time.
     pub fn stream(&self, mut take: impl FnMut(States) -> Result<()>) -> Result<()> {
         let step = (STREAM_BYTES / self.state_bytes).max(1);
-        let encode = |first: usize, rows: TensorView, labels: Option<Labels>| {
-            steps(0..rows.shape()[0], step).try_for_each(|run| {
-                let labels = labels.as_ref().map(|labels| labels.slice(run.clone()));
-                take(self.states_of(first + run.start, &rows.slice(0, run), labels)?)
-            })
-        };
-        self.source.for_each_batch(encode)
+        self.source.stream(|first, batch| {
+            steps(0..batch.rows.count(), step)
+                .try_for_each(|rows| take(self.states_of(Run { first, batch: &batch, rows })?))
+        })
     }
 
     /// Makes the state of one row, and decodes little else.
     pub fn run_row(&self, row: usize) -> Result<States> {
-        let missing = || {
-            let count = self.source.count;
-            Error::Argument(format!("there is no row {row}: the data has {count}, counted from 0"))
-        };
-        let Some(dataset) = self.source.streamed() else {
-            (row < self.source.count).then_some(()).ok_or_else(missing)?;
-            return self.states_of(row, &self.source.all(&mut None)?.slice(0, row..row + 1), None);
-        };
-        let part = dataset.parts().find(|part| part.contains(&row)).ok_or_else(missing)?;
-        for batch in dataset.batches(part) {
-            let (first, Batch { values, labels }) = batch?;
-            if row < first + values.shape()[0] {
-                let own = row - first..row - first + 1;
-                let rows = self.source.arranged(values.view())?.slice(0, own.clone());
-                return self.states_of(row, &rows, labels.map(|labels| labels.slice(own)));
-            }
-        }
-        Err(missing())
+        self.source.with_row(row, |first, batch| {
+            self.states_of(Run { first, batch: &batch, rows: row - first..row - first + 1 })
+        })
     }
 
     /// The gradient by each value of the data, in its shape, given that by each amplitude.
@@ -140,73 +114,25 @@ impl<'a> Encoder<'a> {
     /// It is worked out on the CPU, and is float64 or, for complex data, complex128. The gradient by
     /// a complex number z is dL/d(re z) + i dL/d(im z), as in torch.
     pub fn gradient(&self, upstream: &TensorView) -> Result<Tensor> {
-        if self.source.is_sparse() {
-            return Err(Error::Argument("sparse data has no gradient; make it dense".into()));
-        }
-        let by_row = ketflow_encode::gradient(&self.plan, &self.source.all(&mut None)?, upstream)?;
-        self.source.unarranged(by_row)
-    }
-
-    /// The states of some rows, from number `first` on.
-    fn states_of(&self, first: usize, rows: &TensorView, labels: Option<Labels>) -> Result<States> {
-        let (numbers, way_out) = (first..first + rows.shape()[0], "use fewer qubits, or complex64");
-        States::make(&self.plan, self.options.dtype, numbers, way_out, |states, norms| {
-            Ok(Outcome { skipped: self.encode_rows(first, rows, states, norms)?, labels })
-        })
-    }
-
-    /// Each thread decodes a part, and encodes each batch while that is in its cache.
-    fn encode_all(&self, mut states: &mut [u8], mut norms: &mut [f64]) -> Result<Outcome> {
-        let Some(dataset) = self.source.streamed() else {
-            let skipped = self.encode_rows(0, &self.source.all(&mut None)?, states, norms)?;
-            return Ok(Outcome { skipped, labels: None });
-        };
-        let tasks = dataset.parts().map(|part| {
-            (front(&mut states, part.len() * self.state_bytes), front(&mut norms, part.len()), part)
-        });
-        let outcomes = threads::map(tasks, |(mut states, mut norms, part)| {
-            let outcomes = dataset.batches(part).map(|batch| {
-                let (first, batch) = batch?;
-                let (rows, count) =
-                    (self.source.arranged(batch.values.view())?, batch.values.shape()[0]);
-                let states = front(&mut states, count * self.state_bytes);
-                let skipped = self.encode_rows(first, &rows, states, front(&mut norms, count))?;
-                Ok(Outcome {
-                    skipped: skipped.iter().map(|row| first + row).collect(),
-                    labels: batch.labels,
-                })
-            });
-            outcomes.collect::<Result<Vec<_>>>()
-        })?;
-        let mut all = Outcome { skipped: Vec::new(), labels: self.source.no_labels().cloned() };
-        for Outcome { skipped, labels } in outcomes.into_iter().flatten() {
-            all.skipped.extend(skipped);
-            if let (Some(all), Some(more)) = (&mut all.labels, labels) {
-                all.append(more);
+        let engine = Engine::new(&self.options)?;
+        let backward = |rows: Rows| match rows {
+            Rows::Dense(rows) => engine.backward(&self.plan, &rows, upstream),
+            Rows::Sparse(..) => {
+                Err(Error::Argument("sparse data has no gradient; make it dense".into()))
             }
-        }
-        Ok(all)
-    }
-
-    /// Encodes rows that start at number `first`. The skipped ones are counted from there.
-    fn encode_rows(
-        &self,
-        first: usize,
-        rows: &TensorView,
-        states: &mut [u8],
-        norms: &mut [f64],
-    ) -> Result<Vec<usize>> {
-        let Options { dtype, invalid, device, .. } = self.options;
-        let skipped = match device {
-            Device::Cpu => cpu::encode(&self.plan, rows, dtype, invalid, states, norms),
-            #[cfg(feature = "cuda")]
-            Device::Cuda(ordinal) => self.encode_through_gpu(ordinal, rows, states, norms),
         };
-        skipped.map_err(|error| self.source.located(error, first))
+        self.source.shape.restore(self.source.with_all(|batch| batch.rows.with_host(backward))?)
     }
-}
 
-/// Splits off the first `len` items, or nothing from a list that is not in use.
-pub(crate) fn front<'s, T>(items: &mut &'s mut [T], len: usize) -> &'s mut [T] {
-    items.split_off_mut(..len).unwrap_or_default()
+    fn step(&self) -> BatchStep<'_> {
+        BatchStep {
+            plan: &self.plan,
+            invalid: Some(self.options.invalid),
+            origin: self.source.origin(),
+        }
+    }
+
+    fn states_of(&self, run: Run) -> Result<States> {
+        self.step().states(&Engine::new(&self.options)?, &run, "use fewer qubits, or complex64")
+    }
 }

@@ -26,26 +26,30 @@
 //! ```
 //!
 //! An [`Encoder`] can also fill your own memory, stream batches, or write a file.
-//! A [`Loader`] gives batches for training, and a [`Kernel`] the fidelities of all pairs of rows.
+//! A [`Loader`] gives batches for training, and [`kernel()`] the fidelities of all pairs of rows.
 //! [`encode_sparse`] gives states that store only their non-zero amplitudes.
+//! With the feature `ndarray`, its views are data too.
 
-#[cfg(feature = "cuda")]
-mod cuda;
+mod data;
+mod device;
 mod encoder;
 mod kernel;
 mod loader;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod options;
-mod rows;
 mod save;
+mod source;
 mod sparse;
 mod states;
+mod step;
+mod terminal;
+mod timings;
 
-#[cfg(feature = "cuda")]
-pub use cuda::CudaStates;
+pub use data::Data;
+pub use device::*;
 pub use encoder::Encoder;
 pub use kernel::Kernel;
-#[cfg(feature = "cuda")]
-pub use ketflow_cuda::{CudaTensor, compile_all as compile_kernels};
 pub use ketflow_encode::{Encoding, Invalid, Order, Pairs, Plan, Precision, Rotation, cpu};
 pub use ketflow_io::{
     Batch, Column, Dataset, Entry, Files, Format, Header, Label, Labels, Locations, Nulls,
@@ -57,11 +61,12 @@ pub use ketflow_tensor::{
     LevelIndex, LevelSpec, Levels, Share, SparseTensor, Tensor, TensorView, bf16, element_count,
     f16,
 };
-pub use loader::{Epoch, Loaded, Loader, LoaderOptions};
-pub use options::{Device, Options};
-pub use rows::Data;
+pub use loader::{Epoch, Loader, LoaderOptions};
+pub use options::Options;
 pub use sparse::{SparseStates, encode_sparse};
 pub use states::{RowInfo, RowNumbers, States};
+pub use terminal::{escaped, steers_terminal};
+pub use timings::timed;
 
 /// The state of every row of `data`.
 pub fn encode<'a>(
@@ -70,6 +75,16 @@ pub fn encode<'a>(
     options: &Options,
 ) -> Result<States> {
     Encoder::new(data, encoding, options)?.run()
+}
+
+/// The fidelity of each row of `x` with each of `y`, or of `x` again. [`Kernel`] offers more.
+pub fn kernel<'a>(
+    x: impl Into<Data<'a>>,
+    y: Option<Data<'a>>,
+    encoding: &Encoding,
+    options: &Options,
+) -> Result<Tensor> {
+    Kernel::new(x, y, encoding, options)?.run()
 }
 
 /// A tensor as a file stores it.

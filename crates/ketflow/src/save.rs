@@ -4,7 +4,8 @@ use std::path::Path;
 
 use ketflow_io::write::{AtomicFile, NpyType, NpyWriter, NpzWriter, SpooledArray, ending};
 
-use crate::{DType, Encoder, Invalid, Result, SparseStates, States, Tensor};
+use crate::step::Batches;
+use crate::{DType, Encoder, Invalid, Result, RowInfo, SparseStates, Tensor};
 
 /// The version of the `.npz` layout, kept in the zip file's comment.
 const NPZ_COMMENT: &str = "ketflow states, version 1";
@@ -13,74 +14,82 @@ impl Encoder<'_> {
     /// Writes the states to a `.npy` or `.npz` file in bounded memory, and says how many there are.
     ///
     /// `.npz` holds `states`, `rows`, and `labels` and `norms` where there are any. The file is
-    /// replaced only once it is complete. `progress` is told how many more states are written.
-    pub fn save(&self, path: impl AsRef<Path>, mut progress: impl FnMut(usize)) -> Result<usize> {
+    /// replaced only once it is complete.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<usize> {
         let path = path.as_ref();
-        let write =
-            if ending(path, &["npy", "npz"])? == "npy" { Self::write_npy } else { Self::write_npz };
-        self.source.dataset().map_or(Ok(()), |dataset| dataset.refuse_as_output(path))?;
+        let is_npy = ending(path, &["npy", "npz"])? == "npy";
+        if let Some(dataset) = self.source.dataset {
+            dataset.refuse_as_output(path)?;
+        }
         let mut written = 0;
         AtomicFile::write(path, |file| {
             if self.options().invalid == Invalid::Error {
                 file.require_room(self.bytes())?;
             }
-            write(self, file, &mut |states| {
-                written += states.rows.numbers.len();
-                progress(states.rows.numbers.len());
-            })
+            written = if is_npy { self.write_npy(file) } else { self.write_npz(file) }?;
+            Ok(())
         })?;
         Ok(written)
     }
 
     fn state_type(&self) -> NpyType {
-        NpyType::like(self.options().dtype.dtype(), &self.shape())
+        NpyType::like(self.plan().precision.dtype(), &self.shape())
     }
 
-    fn write_npy(&self, file: &AtomicFile, report: &mut dyn FnMut(&States)) -> Result<()> {
-        let mut npy = NpyWriter::new(file.file(), self.state_type())?;
+    /// Gives `write` the states in main memory, and counts them.
+    fn write_all(&self, mut write: impl FnMut(&[u8], RowInfo) -> Result<()>) -> Result<usize> {
+        let mut written = 0;
         self.stream(|states| {
-            report(&states);
-            npy.push(states.rows.numbers.len(), states.amplitudes.bytes())
+            written += states.rows.numbers.len();
+            (self.progress)(states.rows.numbers.len());
+            write(states.amplitudes.into_host()?.bytes(), states.rows)
         })?;
-        npy.finish()
+        Ok(written)
     }
 
-    fn write_npz(&self, file: &AtomicFile, report: &mut dyn FnMut(&States)) -> Result<()> {
+    fn write_npy(&self, file: &AtomicFile) -> Result<usize> {
+        let mut npy = NpyWriter::new(file.file(), self.state_type())?;
+        let written = self.write_all(|states, rows| npy.push(rows.numbers.len(), states))?;
+        npy.finish().map(|()| written)
+    }
+
+    fn write_npz(&self, file: &AtomicFile) -> Result<usize> {
         let mut npz = NpzWriter::new(file.file(), NPZ_COMMENT)?;
-        let spool = |row_type| SpooledArray::new(file, row_type);
+        let spool = |dtype| SpooledArray::new(file, NpyType::like(dtype, &[0]));
         // A member states its shape first, and skipping leaves the number of rows open.
-        let mut amplitudes = match self.options().invalid {
-            Invalid::Skip => Some(spool(self.state_type())?),
-            Invalid::Error => {
-                npz.start("states", &self.state_type(), self.rows()).map(|()| None)?
-            }
+        let mut amplitudes = None;
+        match self.options().invalid {
+            Invalid::Skip => amplitudes = Some(SpooledArray::new(file, self.state_type())?),
+            Invalid::Error => npz.start("states", &self.state_type(), self.rows())?,
+        }
+        let mut numbers = spool(DType::I64)?;
+        let mut norms = if self.plan().normalises() { Some(spool(DType::F64)?) } else { None };
+        let mut labels = match self.source.empty_labels() {
+            Some(like) => Some(SpooledArray::for_labels(file, &like)?),
+            None => None,
         };
-        let mut numbers = spool(NpyType::like(DType::I64, &[0]))?;
-        let mut norms =
-            self.plan().has_norms().then(|| spool(NpyType::like(DType::F64, &[0]))).transpose()?;
-        let mut labels =
-            self.source.no_labels().map(|like| SpooledArray::for_labels(file, like)).transpose()?;
-        self.stream(|states| {
-            report(&states);
-            let count = states.rows.numbers.len();
+        let written = self.write_all(|states, rows| {
+            let count = rows.numbers.len();
             match &mut amplitudes {
-                Some(spool) => spool.push(count, states.amplitudes.bytes())?,
-                None => npz.push(states.amplitudes.bytes())?,
+                Some(spool) => spool.push(count, states)?,
+                None => npz.push(states)?,
             }
-            if let (Some(spool), Some(more)) = (&mut norms, &states.rows.norms) {
+            if let (Some(spool), Some(more)) = (&mut norms, &rows.norms) {
                 spool.push(count, more.bytes())?;
             }
-            if let (Some(spool), Some(more)) = (&mut labels, &states.rows.labels) {
+            if let (Some(spool), Some(more)) = (&mut labels, &rows.labels) {
                 spool.push_labels(more)?;
             }
-            numbers.push(count, bytemuck::cast_slice(&states.rows.numbers.to_vec()))
+            numbers.push(count, bytemuck::cast_slice(&rows.numbers.to_vec()))
         })?;
         for (key, array) in
             [("states", amplitudes), ("rows", Some(numbers)), ("labels", labels), ("norms", norms)]
         {
-            array.map_or(Ok(()), |array| npz.add(key, array))?;
+            if let Some(array) = array {
+                npz.add(key, array)?;
+            }
         }
-        npz.finish()
+        npz.finish().map(|()| written)
     }
 }
 

@@ -1,13 +1,16 @@
 //! States that store only their non-zero amplitudes.
 
-use ketflow_encode::{Recipe, cpu};
+use ketflow_encode::{Rows, Start, cpu};
 use ketflow_runtime::steps;
 use ketflow_tensor::{Csr, Indices};
 
-use crate::rows::Rows;
+use crate::data::RowShape;
+use crate::device::{Input, Place};
+use crate::source::Source;
+use crate::step::BatchStep;
 use crate::{
-    Complex64, DType, Data, Device, Encoding, Error, Invalid, Labels, Options, Order, Plan, Result,
-    RowInfo, SparseTensor, Tensor, TensorView, threads,
+    Complex64, DType, Data, Device, Encoding, Error, Options, Order, Plan, Result, RowInfo,
+    SparseTensor, Tensor, TensorView, threads,
 };
 
 const MAX_QUBITS: usize = 62;
@@ -55,9 +58,10 @@ pub fn encode_sparse<'a>(
             "sparse states are made on the CPU only; use device=\"cpu\"".into(),
         ));
     }
-    let mut rows = Rows::new(data.into(), encoding, options.layout.as_ref())?;
-    let plan = encoding.plan(rows.width, rows.dtype, options.qubits, options.order)?;
-    if !matches!(plan.recipe, Recipe::OneHot { .. } | Recipe::ScaledCopy { pad: Complex64::ZERO }) {
+    let data = data.into();
+    let shape = RowShape::of(&data, encoding, options.layout.as_ref())?;
+    let plan = shape.plan(encoding, options)?;
+    if !matches!(plan.start, Start::OneHot { .. } | Start::ScaledCopy { pad: Complex64::ZERO }) {
         return Err(Error::Argument(format!(
             "the states of {encoding} are dense; only amplitude, padded with 0, and the basis encodings give sparse ones"
         )));
@@ -68,90 +72,102 @@ pub fn encode_sparse<'a>(
             plan.qubits
         )));
     }
-    rows.compress()?;
-    let (csr, labels) = match rows.compressed()? {
-        Some((csr, labels)) if plan.has_norms() => (csr.clone(), labels),
-        _ => gather(&rows, &plan, options.invalid)?,
-    };
-    let mut norms = Tensor::for_overwrite(DType::F64, &[rows.count])?;
-    let (amplitudes, skipped) =
-        cpu::encode_sparse(&csr, options.dtype, bytemuck::cast_slice_mut(norms.bytes_mut()))?;
-    if let (Some(&row), Invalid::Error) = (skipped.first(), options.invalid) {
-        return Err(rows.located(plan.explain_sparse(&csr, row), 0));
-    }
+    let source = Source::new(data, shape)?;
+    let step = BatchStep { plan: &plan, invalid: Some(options.invalid), origin: source.origin() };
+    let nowhere = Place::Host { bytes: &mut [], row_bytes: 0 };
+    let walked = step.walk_with_norms(&source, nowhere, |rows: &Input, _, norms| {
+        rows.with_host(|rows| Piece::encode(&plan, &rows, norms))
+    })?;
+    let entries: usize = walked.results.iter().map(|piece| piece.amplitudes.shape()[0]).sum();
     let index_type =
-        if plan.qubits < 31 && csr.nnz() <= i32::MAX as usize { DType::I32 } else { DType::I64 };
-    let (pointers, indices, amplitudes) = without_rows(&csr, amplitudes, &skipped, index_type)?;
-    let info = RowInfo::new(0..rows.count, &skipped, labels, plan.has_norms().then_some(norms));
+        if plan.qubits < 31 && entries <= i32::MAX as usize { DType::I32 } else { DType::I64 };
+    let mut pointers = vec![0];
+    let (mut indices, mut amplitudes) = (Vec::new(), Vec::new());
+    for piece in walked.results {
+        let csr = &piece.rows;
+        let mut gaps = piece.rejected.iter().peekable();
+        for row in (0..csr.shape()[0]).filter(|row| gaps.next_if_eq(&row).is_none()) {
+            pointers.push(pointers[pointers.len() - 1] + csr.entries(row..row + 1).len() as i64);
+        }
+        let mut columns = Indices::convert(&csr.columns(), index_type)?.reshape(&[csr.nnz()])?;
+        columns.remove_rows(&entries_of(csr, &piece.rejected));
+        indices.push(columns);
+        amplitudes.push(piece.amplitudes);
+    }
     Ok(SparseStates {
-        pointers,
-        indices,
-        amplitudes,
+        pointers: Indices::convert(
+            &TensorView::from_slice(&pointers, &[pointers.len()])?,
+            index_type,
+        )?,
+        indices: joined(index_type, indices)?,
+        amplitudes: joined(plan.precision.dtype(), amplitudes)?,
         qubits: plan.qubits,
         order: plan.order,
-        rows: info,
+        rows: walked.rows,
     })
 }
 
-/// Each row's non-zeros or, for a basis encoding, its 1. A row without a valid index stays empty.
-fn gather(rows: &Rows, plan: &Plan, invalid: Invalid) -> Result<(Csr, Option<Labels>)> {
-    let (mut pieces, mut labels, step) =
-        (Vec::new(), rows.no_labels().cloned(), SEARCH_VALUES.div_ceil(plan.width));
-    let piece = |first: usize, batch: TensorView| {
-        let count = batch.shape()[0];
-        if plan.has_norms() {
-            return SparseTensor::from_dense(&batch)?.reshape(&[count, plan.width]);
-        }
-        let indices = cpu::basis_indices(plan, &batch, 0..count)?;
-        if let Some(row) =
-            indices.iter().position(Option::is_none).filter(|_| invalid == Invalid::Error)
-        {
-            return Err(rows.located(plan.explain(&batch, row), first));
-        }
-        let coords: Vec<_> = indices
-            .iter()
-            .zip(0..)
-            .filter_map(|(index, row)| Some([row, (*index)? as i64]))
-            .collect();
-        SparseTensor::from_slices(
-            coords.as_flattened(),
-            &vec![1u8; coords.len()],
-            &[count, 1 << plan.qubits],
-        )
-    };
-    rows.for_each_batch(|first, batch, more| {
-        if let (Some(all), Some(more)) = (&mut labels, more) {
-            all.append(more);
-        }
-        pieces.extend(threads::map(steps(0..batch.shape()[0], step), |run| {
-            piece(first + run.start, batch.slice(0, run))
-        })?);
-        Ok(())
-    })?;
-    if pieces.is_empty() {
-        pieces.push(SparseTensor::from_slices::<u8>(&[], &[], &[0, plan.width])?);
-    }
-    Ok((Csr::from_tensor(&SparseTensor::concat(&pieces, 0)?)?, labels))
+/// The states of one batch.
+struct Piece {
+    rows: Csr,
+    rejected: Vec<usize>,
+    /// Those of the other rows.
+    amplitudes: Tensor,
 }
 
-/// The pointers, indices and amplitudes of all rows but the `skipped` ones.
-fn without_rows(
-    csr: &Csr,
-    mut amplitudes: Tensor,
-    skipped: &[usize],
-    index_type: DType,
-) -> Result<(Tensor, Tensor, Tensor)> {
-    let mut indices = Indices::convert(&csr.columns(), index_type)?.reshape(&[csr.nnz()])?;
-    let dropped: Vec<_> = skipped.iter().flat_map(|&row| csr.entries(row..row + 1)).collect();
-    indices.remove_rows(&dropped);
-    amplitudes.remove_rows(&dropped);
-    let (mut pointers, mut gaps) = (vec![0], skipped.iter().peekable());
-    for row in (0..csr.shape()[0]).filter(|row| gaps.next_if_eq(&row).is_none()) {
-        pointers.push(pointers[pointers.len() - 1] + csr.entries(row..row + 1).len() as i64);
+impl Piece {
+    fn encode(plan: &Plan, rows: &Rows, norms: &mut [f64]) -> Result<(Self, Vec<usize>)> {
+        let rows = match rows {
+            Rows::Sparse(csr, range) if plan.normalises() && range.len() == csr.shape()[0] => {
+                (*csr).clone()
+            }
+            _ if rows.count() == 0 => {
+                Csr::from_tensor(&SparseTensor::from_slices::<u8>(&[], &[], &[0, plan.width])?)?
+            }
+            _ => {
+                let runs = steps(0..rows.count(), SEARCH_VALUES.div_ceil(plan.width));
+                let found = threads::map(runs, |run| {
+                    rows.slice(run).with_dense(|rows| non_zeros(plan, rows))
+                })?;
+                Csr::from_tensor(&SparseTensor::concat(&found, 0)?)?
+            }
+        };
+        let mut unreported = vec![0.0; rows.shape()[0] - norms.len()];
+        let norms = if plan.normalises() { norms } else { &mut unreported };
+        let (mut amplitudes, rejected) = cpu::encode_sparse(&rows, plan.precision, norms)?;
+        amplitudes.remove_rows(&entries_of(&rows, &rejected));
+        Ok((Self { rows, rejected: rejected.clone(), amplitudes }, rejected))
     }
-    Ok((
-        Indices::convert(&TensorView::from_slice(&pointers, &[pointers.len()])?, index_type)?,
-        indices,
-        amplitudes,
-    ))
+}
+
+/// Each row's non-zeros or, for a basis encoding, its 1. A row without a valid index stays empty.
+fn non_zeros(plan: &Plan, rows: &TensorView) -> Result<SparseTensor> {
+    let count = rows.shape()[0];
+    if plan.normalises() {
+        return SparseTensor::from_dense(rows)?.reshape(&[count, plan.width]);
+    }
+    let indices = cpu::basis_indices(plan, rows, 0..count)?.into_iter().zip(0..);
+    let coords = Vec::from_iter(indices.filter_map(|(index, row)| Some([row, index? as i64])));
+    SparseTensor::from_slices(
+        coords.as_flattened(),
+        &vec![1u8; coords.len()],
+        &[count, 1 << plan.qubits],
+    )
+}
+
+fn entries_of(csr: &Csr, rows: &[usize]) -> Vec<usize> {
+    rows.iter().flat_map(|&row| csr.entries(row..row + 1)).collect()
+}
+
+fn joined(dtype: DType, mut pieces: Vec<Tensor>) -> Result<Tensor> {
+    if pieces.len() == 1 {
+        return Ok(pieces.remove(0));
+    }
+    let mut whole =
+        Tensor::for_overwrite(dtype, &[pieces.iter().map(|piece| piece.shape()[0]).sum()])?;
+    let mut rest = Place::of(&mut whole);
+    for piece in pieces {
+        rest.front(piece.shape()[0]).into_bytes()?.copy_from_slice(piece.bytes());
+    }
+    Ok(whole)
 }

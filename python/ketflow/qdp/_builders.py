@@ -38,7 +38,7 @@ class _Builder:
         return self
 
     def encoding(self, method: str) -> Self:
-        _native.check_encoding(str(method))
+        _native.Encoding(str(method))
         self._encoding = str(method).strip().lower()
         return self
 

@@ -17,8 +17,6 @@
 
 #include "threads.h"
 
-extern "C" const unsigned long params_bytes;
-
 namespace {
 
 enum Status { OK = 0, OUT_OF_MEMORY = 2, NOT_FOUND = 500, NOT_READY = 600 };
@@ -26,7 +24,7 @@ constexpr size_t TOTAL_BYTES = 1 << 30;
 
 struct Stream {
     std::deque<std::function<void()>> queue;
-    size_t done = 0;
+    size_t done = 0, launches = 0;
 
     size_t end() const { return done + queue.size(); }
     void run_to(size_t position) {
@@ -122,8 +120,12 @@ IN_CONTEXT(cuModuleLoadData, (std::string** module, const char* cubin),
 IN_CONTEXT(cuModuleGetFunction, (void** function, std::string* module, const char* name),
     *function = dlsym(dlopen("libcuda.so", RTLD_NOW | RTLD_NOLOAD), name);
     if (!*function || module->find(name) == std::string::npos) return NOT_FOUND)
-IN_CONTEXT(cuLaunchKernel, (void (*kernel)(const void*), unsigned blocks, unsigned y, unsigned z, unsigned threads,
-                            unsigned thread_y, unsigned thread_z, unsigned shared, Stream* stream, char** arguments, void** extra),
+IN_CONTEXT(cuLaunchKernel, (Thread* (*kernel)(void**), unsigned blocks, unsigned y, unsigned z, unsigned threads,
+                            unsigned thread_y, unsigned thread_z, unsigned shared, Stream* stream, void** arguments, void** extra),
     assert(blocks > 0 && blocks < 1u << 31 && threads == 256 && y * z * thread_y * thread_z == 1 && !shared && !extra);
-    std::vector<char> params(arguments[0], arguments[0] + params_bytes);
-    find(stream).queue.push_back([=] { run_grid(kernel, params.data(), blocks); }))
+    std::shared_ptr<Thread> thread(kernel(arguments));
+    find(stream).launches++;
+    find(stream).queue.push_back([=] { run_grid([](const void* work) { (*(const Thread*)work)(); }, thread.get(), blocks); }))
+
+// No call of the driver's: it lets a test see where kernels have gone.
+extern "C" size_t launches_on(Stream* stream) { return stream->launches; }

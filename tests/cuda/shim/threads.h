@@ -7,10 +7,11 @@
 #include <math.h>
 #include <string.h>
 
+#include <functional>
+
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
 #define __shared__ static
 
 struct Index {
@@ -21,15 +22,14 @@ extern Index threadIdx, blockIdx, gridDim;
 void __syncthreads();
 double __shfl_xor_sync(unsigned mask, double value, int distance);
 
-inline void atomicMin(unsigned long long* least, unsigned long long value) {
-    if (value < *least) *least = value;
-}
-
 inline float __uint_as_float(unsigned bits) {
     float value;
     memcpy(&value, &bits, sizeof value);
     return value;
 }
+
+// A kernel with its arguments.
+typedef std::function<void()> Thread;
 
 // Runs `kernel(argument)` in every thread of `blocks` blocks of 256.
 void run_grid(void (*kernel)(const void*), const void* argument, unsigned blocks);

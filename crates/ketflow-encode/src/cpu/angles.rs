@@ -1,51 +1,89 @@
-//! What product states and phase layers share: from rows to exp(i angle), a row in each lane.
+//! From rows to exp(i angle), with a row in each lane.
+
+use std::ops::Range;
 
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 use ketflow_runtime::Result;
-use ketflow_tensor::{Buffer, DType};
+use ketflow_tensor::Buffer;
 
-use super::Job;
+use super::batch::Batch;
 use super::level::dispatch;
-use super::rows::{fits_f32, floats};
+use super::rows::{Values, fits_f32, floats};
 use super::transpose::load_columns;
-use super::trig::tame;
-use super::vector::{Planes, Real, Wide};
-use crate::{Angles, Layers, Parity};
+use super::vector::{Column, GROUP, Planes, Real, Wide};
+use crate::Precision;
+use crate::angles::Scope;
 
-/// Above this size the promised accuracy does not apply, and a wide copy of the state could be too large.
-const MOST_WIDENED_QUBITS: usize = 20;
+enum Features<'a> {
+    Narrow(Values<'a, f32>),
+    Wide(Values<'a, f64>),
+}
 
-impl Angles {
-    /// Gives a bit for each lane whose row has no state.
-    #[inline(always)]
-    fn lower<S: Simd>(&self, simd: S, features: &[Wide<S>], angles: &mut [Wide<S>]) -> u32 {
-        let (mut not_finite, mut total) = (0, Wide::splat(simd, 0.0));
-        for (&slot, &feature) in self.slots.iter().zip(features) {
-            angles[slot] = tame(feature * Wide::splat(simd, self.scale), &mut not_finite);
-            total = total + angles[slot];
+/// Runs the angle program on one task's rows, a group at a time.
+pub struct Evaluator<'a> {
+    batch: &'a Batch<'a>,
+    rows: Range<usize>,
+    features: Features<'a>,
+    /// The value of each node, and then of each feature, for the rows of one group.
+    columns: Buffer,
+    /// A bit for each lane in which the shared angles are invalid.
+    invalid: u32,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(batch: &'a Batch<'a>, rows: Range<usize>) -> Result<Self> {
+        let (angles, width) = (&batch.plan.angles, batch.plan.width);
+        let range = rows.start * width..rows.end * width;
+        let features = if fits_f32(batch.rows.dtype()) {
+            Features::Narrow(floats(batch.rows, range)?)
+        } else {
+            Features::Wide(floats(batch.rows, range)?)
+        };
+        let mut columns = Buffer::of::<Column>(angles.node_count() + width.next_multiple_of(8))?;
+        let invalid = angles.evaluate::<GROUP>(Scope::Shared, &[], columns.as_mut_slice());
+        Ok(Self { batch, rows, features, columns, invalid })
+    }
+
+    /// Works out the angles of the group that starts at row `first` of the task.
+    #[simd]
+    pub fn evaluate<S: Simd>(&mut self, simd: S, first: usize) {
+        let (angles, width) = (&self.batch.plan.angles, self.batch.plan.width);
+        let (values, features) = self.columns.as_mut_slice().split_at_mut(angles.node_count());
+        match &self.features {
+            Features::Narrow(rows) => load_columns(simd, &rows[first * width..], width, features),
+            Features::Wide(rows) => load_columns(simd, &rows[first * width..], width, features),
         }
-        let shift = Wide::splat(simd, self.shift);
-        for &Parity { qubits: [j, k], slot, weight } in &self.parities {
-            let product = (shift - features[j]) * (shift - features[k]);
-            let term = tame(product * Wide::splat(simd, weight), &mut not_finite);
-            angles[self.slots[j]] = angles[self.slots[j]] + term;
-            angles[self.slots[k]] = angles[self.slots[k]] + term;
-            angles[slot] = term * Wide::splat(simd, -2.0);
-            total = total + term;
+        let invalid = self.invalid | angles.evaluate(Scope::Row, features, values);
+        if invalid != 0 {
+            let lanes = 0..GROUP.min(self.rows.len() - first);
+            for lane in lanes.filter(|lane| invalid >> lane & 1 == 1) {
+                self.batch.reject(self.rows.start + first + lane);
+            }
         }
-        if self.centred {
-            angles[0] = total * Wide::splat(simd, -0.5);
+    }
+
+    /// Stores exp(i t) for the angles t of one scope, in the lanes of one part of the group.
+    #[simd]
+    pub fn units<S: Simd, T: Real>(
+        &self,
+        simd: S,
+        scope: Scope,
+        part: usize,
+        units: &mut [Planes<T>],
+    ) {
+        let (angles, values) = (&self.batch.plan.angles, self.columns.as_slice::<Column>());
+        for (unit, &node) in units.iter_mut().zip(angles.outputs()) {
+            if angles.scope(node) == scope {
+                T::unit(Wide::widen(simd, &values[node]), part).store(unit);
+            }
         }
-        not_finite
     }
 }
 
-/// A recipe's second half: from exp(i angle) to amplitudes.
+/// A stage's own half of the work: from exp(i angle) to amplitudes.
 pub trait Expand: Sync {
-    fn layers(&self) -> u32;
-
-    /// How many vectors of working space [`Self::expand`] wants.
+    /// How many vectors of workspace [`Self::expand`] wants.
     fn scratch_len<T: Real>(&self) -> usize;
 
     /// Fills `states`, whose rows are in the first lanes of `units`.
@@ -58,21 +96,15 @@ pub trait Expand: Sync {
     ) -> Result<()>;
 }
 
-pub fn run<T: Real>(
-    job: &Job,
-    angles: &Angles,
-    recipe: &impl Expand,
-    states: &mut [T],
-) -> Result<()> {
-    let widen = T::DTYPE == DType::F32
-        && recipe.layers() > Layers::MOST_NARROW
-        && job.plan.qubits <= MOST_WIDENED_QUBITS;
-    job.for_each_task(states, |first, states| {
+pub fn run<T: Real>(batch: &Batch, stage: &impl Expand, states: &mut [T]) -> Result<()> {
+    let widen = batch.plan.working_precision() == Precision::Complex128 && size_of::<T>() < 8;
+    let rows = batch.rows_per_task::<T>();
+    batch.for_each_task(rows, states.chunks_mut(rows * batch.state_len()), |first, states| {
         if !widen {
-            return run_task(job, angles, recipe, first, states);
+            return dispatch!(simd => run_task(simd, batch, stage, first, states));
         }
         let mut wide = Buffer::of::<f64>(states.len())?;
-        run_task::<f64>(job, angles, recipe, first, wide.as_mut_slice())?;
+        dispatch!(simd => run_task::<_, f64>(simd, batch, stage, first, wide.as_mut_slice()))?;
         for (narrow, &wide) in states.iter_mut().zip(wide.as_slice()) {
             *narrow = T::from_f64(wide);
         }
@@ -80,63 +112,25 @@ pub fn run<T: Real>(
     })
 }
 
-fn run_task<T: Real>(
-    job: &Job,
-    angles: &Angles,
-    recipe: &impl Expand,
+#[simd]
+fn run_task<S: Simd, T: Real>(
+    simd: S,
+    batch: &Batch,
+    stage: &impl Expand,
     first: usize,
     states: &mut [T],
 ) -> Result<()> {
-    let width = job.plan.width;
-    let range = first * width..(first + states.len() / job.state_len()) * width;
-    let (narrow, wide);
-    let rows = if fits_f32(job.rows.dtype()) {
-        narrow = floats(job.rows, range)?;
-        Rows::Narrow(&narrow)
-    } else {
-        wide = floats(job.rows, range)?;
-        Rows::Wide(&wide)
-    };
-    dispatch!(simd => run_groups(simd, job, angles, recipe, (first, rows), states))
-}
-
-#[derive(Clone, Copy)]
-enum Rows<'a> {
-    Narrow(&'a [f32]),
-    Wide(&'a [f64]),
-}
-
-#[simd]
-fn run_groups<S: Simd, T: Real>(
-    simd: S,
-    job: &Job,
-    lowering: &Angles,
-    recipe: &impl Expand,
-    (first, rows): (usize, Rows),
-    states: &mut [T],
-) -> Result<()> {
-    let (width, state_len, lanes) = (job.plan.width, job.state_len(), Wide::<S>::LANES);
-    let mut features = vec![Wide::splat(simd, 0.0); width.next_multiple_of(8)];
-    let mut angles = vec![Wide::splat(simd, 0.0); lowering.count];
-    let mut buffer = Buffer::of::<Planes<T>>(lowering.count + recipe.scratch_len::<T>())?;
-    let (units, scratch) = buffer.as_mut_slice::<Planes<T>>().split_at_mut(lowering.count);
-    for (group, states) in states.chunks_mut(lanes * state_len).enumerate() {
-        let at = group * lanes * width;
-        match rows {
-            Rows::Narrow(rows) => load_columns(simd, &rows[at..], width, &mut features),
-            Rows::Wide(rows) => load_columns(simd, &rows[at..], width, &mut features),
-        }
-        let not_finite = lowering.lower(simd, &features, &mut angles);
-        if not_finite != 0 {
-            for lane in (0..states.len() / state_len).filter(|lane| not_finite >> lane & 1 == 1) {
-                job.reject(first + group * lanes + lane)?;
-            }
-        }
+    let state_len = batch.state_len();
+    let mut evaluator = Evaluator::new(batch, first..first + states.len() / state_len)?;
+    let angles = batch.plan.angles.outputs().len();
+    let mut buffer = Buffer::of::<Planes<T>>(angles + stage.scratch_len::<T>())?;
+    let (units, scratch) = buffer.as_mut_slice::<Planes<T>>().split_at_mut(angles);
+    evaluator.units::<S, T>(simd, Scope::Shared, 0, units);
+    for (group, states) in states.chunks_mut(GROUP * state_len).enumerate() {
+        evaluator.evaluate(simd, group * GROUP);
         for (part, states) in states.chunks_mut(T::LANES * state_len).enumerate() {
-            for (unit, &angle) in units.iter_mut().zip(&angles) {
-                T::unit(angle, part).store(unit);
-            }
-            recipe.expand(simd, units, scratch, states)?;
+            evaluator.units::<S, T>(simd, Scope::Row, part, units);
+            stage.expand(simd, units, scratch, states)?;
         }
     }
     Ok(())

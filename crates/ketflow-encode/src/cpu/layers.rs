@@ -9,14 +9,16 @@ use ketflow_runtime::{Result, threads};
 use ketflow_tensor::{Buffer, Complex};
 
 use super::angles::{self, Expand};
+use super::batch::Batch;
+use super::hadamard;
 use super::product::{Tables, in_lanes};
 use super::transpose::store_states;
-use super::vector::{Planar, Planes, Real, lane, times};
-use super::{Job, hadamard};
-use crate::angles::slot;
-use crate::{Angles, Layers, Phase};
+use super::vector::{Planar, Planes, Real, lane, times, unity};
+use crate::Layers;
+use crate::factor::Amplitude;
+use crate::quadratic::slot;
 
-/// Up to here, each lane works on a row of its own.
+/// Up to here, each lane works on a row of its gain.
 const MOST_QUBITS_ACROSS_ROWS: usize = 6;
 /// A tile has 2^7 pairs of vectors, or 16 KiB.
 const TILE_BITS: usize = 7;
@@ -29,17 +31,16 @@ struct PhaseLayers {
     scale: f64,
 }
 
-pub fn run<T: Real>(job: &Job, layers: Layers, phase: &Phase, states: &mut [T]) -> Result<()> {
-    let qubits = job.plan.qubits;
-    let recipe = PhaseLayers { qubits, layers, scale: layers.diagonal_scale(qubits) };
-    angles::run(job, &Angles::of_phase(job.plan, phase), &recipe, states)
+pub fn run<T: Real>(batch: &Batch, layers: Layers, states: &mut [T]) -> Result<()> {
+    let qubits = batch.plan.qubits;
+    angles::run(
+        batch,
+        &PhaseLayers { qubits, layers, scale: layers.diagonal_scale(qubits) },
+        states,
+    )
 }
 
 impl Expand for PhaseLayers {
-    fn layers(&self) -> u32 {
-        self.layers.count
-    }
-
     fn scratch_len<T: Real>(&self) -> usize {
         match self.qubits {
             ..=MOST_QUBITS_ACROSS_ROWS => 2 << self.qubits,
@@ -78,15 +79,13 @@ impl PhaseLayers {
         states: &mut [T],
     ) {
         let (diagonal, amplitudes) = scratch.split_at_mut(1 << self.qubits);
-        Planar::<S, T>::load(simd, &units[0])
-            .scaled(T::from_f64(self.scale))
-            .store(&mut diagonal[0]);
+        Planar::<S, T>::load(simd, &units[0]).scaled(self.scale).store(&mut diagonal[0]);
         for bit in 0..self.qubits {
-            let own = Planar::<S, T>::load(simd, &units[slot(bit, bit)]);
+            let gain = Planar::<S, T>::load(simd, &units[slot(bit, bit)]);
             add_bit(
                 simd,
                 &mut diagonal[..2 << bit],
-                own,
+                gain,
                 #[inline(always)]
                 |low| Planar::load(simd, &units[slot(bit, low)]),
             );
@@ -152,11 +151,6 @@ impl<T: Real> RowUnits<'_, T> {
     }
 }
 
-#[inline(always)]
-fn unity<T: Real>() -> Complex<T> {
-    Complex::new(T::from_f64(1.0), T::default())
-}
-
 #[simd]
 fn first_tile_diagonal<S: Simd, T: Real>(
     simd: S,
@@ -164,8 +158,7 @@ fn first_tile_diagonal<S: Simd, T: Real>(
     scale: f64,
     diagonal: &mut [Planes<T>],
 ) {
-    let mut lanes =
-        Planar::<S, T>::splat(simd, lane(&units.units[0], units.row)).scaled(T::from_f64(scale));
+    let mut lanes = Planar::<S, T>::splat(simd, lane(&units.units[0], units.row)).scaled(scale);
     for bit in 0..T::LANE_BITS {
         lanes = Planar::by_lane_bit(simd, bit, lanes, lanes * units.gain(simd, bit));
     }
@@ -182,23 +175,24 @@ fn first_tile_diagonal<S: Simd, T: Real>(
     }
 }
 
-/// Fills the second half of a diagonal: the first, times `own` and the coupling to each set bit.
+/// Fills the second half of a diagonal: the first, times `gain` and the coupling to each set bit.
 #[inline(always)]
 fn add_bit<S: Simd, T: Real>(
     simd: S,
     diagonal: &mut [Planes<T>],
-    own: Planar<S, T>,
+    gain: Planar<S, T>,
     coupling: impl Fn(usize) -> Planar<S, T>,
 ) {
-    let (known, new) = diagonal.split_at_mut(diagonal.len() / 2);
-    own.store(&mut new[0]);
+    let (kngain, new) = diagonal.split_at_mut(diagonal.len() / 2);
+    gain.store(&mut new[0]);
     for low in 0..new.len().ilog2() as usize {
-        let (coupling, (clear, set)) = (coupling(low), new[..2 << low].split_at_mut(1 << low));
+        let coupling = coupling(low);
+        let (clear, set) = new[..2 << low].split_at_mut(1 << low);
         for (clear, set) in clear.iter().zip(set) {
             (Planar::load(simd, clear) * coupling).store(set);
         }
     }
-    multiply::<S, T>(simd, new, known);
+    multiply::<S, T>(simd, new, kngain);
 }
 
 #[inline(always)]
@@ -236,17 +230,18 @@ impl Step {
             let set = (0..usize::BITS - high_bits.leading_zeros())
                 .filter(|bit| high_bits >> bit & 1 == 1);
             let set = set.map(|bit| tile_qubits + bit as usize);
-            let (mut own, mut factors) = (unity(), [[unity(); 2]; 4 + TILE_BITS]);
+            let mut gain = unity();
+            let mut factors = [[unity(); 2]; 4 + TILE_BITS];
             let factors = &mut factors[..tile_qubits];
             for high in set.clone() {
                 for low in set.clone().take_while(|&low| low <= high) {
-                    own = times(own, units.get(high, low));
+                    gain = times(gain, units.get(high, low));
                 }
                 for (low, factor) in factors.iter_mut().enumerate() {
                     factor[1] = times(factor[1], units.get(high, low));
                 }
             }
-            let tables = Tables::new(simd, own, factors, scratch.as_mut_slice());
+            let tables = Tables::new(simd, gain, factors, scratch.as_mut_slice());
             self.on_tile(simd, diagonal, Some(tables), tile);
         }
         if self.hadamard {

@@ -1,9 +1,11 @@
-//! The CPU device.
+//! The CPU backend.
 //!
 //! Which kernel runs depends only on the plan, never on the number of rows or threads. That is
 //! why a row's state is the same bit for bit in any batch.
 
 mod angles;
+mod batch;
+mod gradient;
 pub mod gram;
 mod hadamard;
 mod layers;
@@ -17,49 +19,76 @@ mod transpose;
 mod trig;
 mod vector;
 
-use std::sync::{Mutex, PoisonError};
+use ketflow_runtime::{Result, steps, threads};
+use ketflow_tensor::{DType, Tensor, TensorView};
 
-use ketflow_runtime::{Error, Result, threads};
-use ketflow_tensor::TensorView;
-
+use self::batch::{Batch, TASK_BYTES};
+use self::gram::{EntryProducts, IndexEquality, QubitProducts, VectorProducts};
 pub use self::level::SimdLevel;
 pub use self::one_hot::basis_indices;
 pub use self::sparse::encode_sparse;
 pub(crate) use self::vector::Real;
-use crate::{Invalid, Plan, Precision, Recipe};
+use crate::gram::{Gram, Overlap};
+use crate::{Backend, Input, Invalid, Plan, Rows};
 
-/// The output of one task. Smaller jobs stay on the calling thread.
-const TASK_BYTES: usize = 256 << 10;
+/// Sparse rows are made dense about this many bytes at a time, which stay in the cache.
+const DENSE_BYTES: usize = 512 << 10;
 
-/// Writes the state of each row, a slab along axis 0 of `rows`, to `states`.
-///
-/// `norms` gets each row's norm if the plan [has them](Plan::has_norms), and is otherwise empty.
-/// The result lists, in rising order, the rows skipped as invalid; their places hold no state.
-///
-/// # Panics
-/// If the sizes disagree with the plan, or `states` is not aligned for its type.
-pub fn encode(
-    plan: &Plan,
-    rows: &TensorView,
-    precision: Precision,
-    invalid: Invalid,
-    states: &mut [u8],
-    norms: &mut [f64],
-) -> Result<Vec<usize>> {
-    let _stage = tracing::debug_span!("encode").entered();
-    let count = rows.shape()[0];
-    assert_eq!(rows.len(), count * plan.width);
-    assert_eq!(states.len(), count * plan.state_bytes(precision)?);
-    assert_eq!(norms.len(), if plan.has_norms() { count } else { 0 });
-    let job = Job { plan, rows, invalid, skipped: Mutex::default() };
-    match precision {
-        _ if count == 0 => {}
-        Precision::Complex64 => job.run::<f32>(bytemuck::cast_slice_mut(states), norms)?,
-        Precision::Complex128 => job.run::<f64>(bytemuck::cast_slice_mut(states), norms)?,
+/// The processor's cores and main memory.
+pub struct Cpu;
+
+impl Backend for Cpu {
+    type Array = Tensor;
+    type Out<'a> = &'a mut [u8];
+
+    fn allocate(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        Tensor::for_overwrite(dtype, shape)
     }
-    let mut skipped = job.skipped.into_inner().unwrap_or_else(PoisonError::into_inner);
-    skipped.sort_unstable();
-    Ok(skipped)
+
+    fn encode(
+        &self,
+        plan: &Plan,
+        rows: Input<Tensor>,
+        invalid: Invalid,
+        mut states: &mut [u8],
+        mut norms: &mut [f64],
+    ) -> Result<Vec<usize>> {
+        let sparse = match rows {
+            Input::Device(rows) => {
+                return Batch::encode(plan, &rows.view(), invalid, states, norms);
+            }
+            Input::Host(Rows::Dense(rows)) => {
+                return Batch::encode(plan, &rows, invalid, states, norms);
+            }
+            Input::Host(sparse) => sparse,
+        };
+        let state_bytes = plan.state_bytes()?;
+        let step = DENSE_BYTES.div_ceil(plan.width * sparse.dtype().size());
+        let tasks = steps(0..sparse.count(), step).map(|run| {
+            let states = states.split_off_mut(..run.len() * state_bytes).unwrap_or_default();
+            (states, norms.split_off_mut(..run.len()).unwrap_or_default(), run)
+        });
+        let rejected = threads::map(tasks, |(states, norms, run)| {
+            let rows = sparse.slice(run.clone());
+            let rejected =
+                rows.with_dense(|rows| Batch::encode(plan, rows, invalid, states, norms))?;
+            Ok(Vec::from_iter(rejected.iter().map(|row| run.start + row)))
+        })?;
+        Ok(rejected.concat())
+    }
+
+    fn backward(&self, plan: &Plan, rows: &TensorView, upstream: &TensorView) -> Result<Tensor> {
+        gradient::gradient(plan, rows, upstream)
+    }
+
+    fn gram(&self, plan: &Plan, gram: Gram) -> Result<()> {
+        match Overlap::of(plan, &gram) {
+            Overlap::Qubits(factors) => gram.run(&QubitProducts::new(plan, factors)),
+            Overlap::Indices => gram.run(&IndexEquality(plan)),
+            Overlap::Vectors(vectors) if vectors.sparse => gram.run(&EntryProducts),
+            Overlap::Vectors(vectors) => gram.run(&VectorProducts::new(&vectors)?),
+        }
+    }
 }
 
 /// Zeroes `bytes` in the tasks that the kernels use: the least time that any encoding could take.
@@ -68,54 +97,4 @@ pub fn fill(bytes: &mut [u8]) -> Result<()> {
         task.fill(0);
         Ok(())
     })
-}
-
-/// One call, as its tasks share it.
-struct Job<'a> {
-    plan: &'a Plan,
-    rows: &'a TensorView<'a>,
-    invalid: Invalid,
-    skipped: Mutex<Vec<usize>>,
-}
-
-impl Job<'_> {
-    /// `states` holds each amplitude as a real and an imaginary part.
-    fn run<T: Real>(&self, states: &mut [T], norms: &mut [f64]) -> Result<()> {
-        match &self.plan.recipe {
-            Recipe::ScaledCopy { pad } => scaled_copy::run(self, *pad, states, norms),
-            Recipe::OneHot { .. } => one_hot::run(self, states),
-            Recipe::Product { scale, qubit } => product::run(self, *scale, *qubit, states),
-            Recipe::PhaseLayers { layers, phase } => layers::run(self, *layers, phase, states),
-        }
-    }
-
-    /// The real and imaginary parts in one state.
-    fn state_len(&self) -> usize {
-        2 << self.plan.qubits
-    }
-
-    fn rows_per_task<T>(&self) -> usize {
-        (TASK_BYTES / (self.state_len() * size_of::<T>())).max(1)
-    }
-
-    /// Calls `work` with each task's first row and its states.
-    fn for_each_task<T: Send>(
-        &self,
-        states: &mut [T],
-        work: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
-    ) -> Result<()> {
-        let rows = self.rows_per_task::<T>();
-        let tasks = states.chunks_mut(rows * self.state_len()).enumerate();
-        threads::for_each(tasks, |(task, states)| work(task * rows, states))
-    }
-
-    /// Notes that a row has no state, and fails unless such rows are skipped.
-    #[cold]
-    fn reject(&self, row: usize) -> Result<(), Error> {
-        if self.invalid == Invalid::Error {
-            return Err(self.plan.explain(self.rows, row));
-        }
-        self.skipped.lock().unwrap_or_else(PoisonError::into_inner).push(row);
-        Ok(())
-    }
 }

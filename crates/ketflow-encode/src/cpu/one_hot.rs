@@ -1,25 +1,27 @@
-//! The one-hot recipe: a fill and one store.
+//! The one-hot stage: a fill and one store.
 
 use std::ops::Range;
 
 use ketflow_runtime::Result;
 use ketflow_tensor::{DType, Element, TensorView, with_element};
 
+use super::batch::Batch;
+use super::fill;
 use super::rows::native;
 use super::vector::Real;
-use super::{Job, fill};
 use crate::fault::exact_limit;
-use crate::{Plan, Recipe};
+use crate::{Plan, Start};
 
-pub fn run<T: Real>(job: &Job, states: &mut [T]) -> Result<()> {
-    job.for_each_task(states, |first, states| {
+pub fn run<T: Real>(batch: &Batch, states: &mut [T]) -> Result<()> {
+    let (state_len, rows) = (batch.state_len(), batch.rows_per_task::<T>());
+    batch.for_each_task(rows, states.chunks_mut(rows * state_len), |first, states| {
         fill(bytemuck::cast_slice_mut(states))?;
-        let rows = first..first + states.len() / job.state_len();
-        let indices = basis_indices(job.plan, job.rows, rows.clone())?;
-        for ((row, index), state) in rows.zip(indices).zip(states.chunks_mut(job.state_len())) {
+        let rows = first..first + states.len() / state_len;
+        let indices = basis_indices(batch.plan, batch.rows, rows.clone())?;
+        for ((row, index), state) in rows.zip(indices).zip(states.chunks_mut(state_len)) {
             match index {
                 Some(index) => state[2 * index as usize] = T::from_f64(1.0),
-                None => job.reject(row)?,
+                None => batch.reject(row),
             }
         }
         Ok(())
@@ -32,15 +34,17 @@ pub fn basis_indices(
     view: &TensorView,
     rows: Range<usize>,
 ) -> Result<Vec<Option<u64>>> {
-    let bits = plan.recipe == Recipe::OneHot { bits: true };
+    let bits = plan.start == Start::OneHot { bits: true };
     let range = rows.start * plan.width..rows.end * plan.width;
     Ok(with_element!(view.dtype(), E => {
         let values = native::<E>(view, range)?;
-        let index = |row: &[E]| match bits {
-            true => row.iter().enumerate().try_fold(0, |index, (qubit, &bit)| {
+        let index = |row: &[E]| {
+            if !bits {
+                return whole_number(row[0]).filter(|index| index >> plan.qubits == 0);
+            }
+            row.iter().enumerate().try_fold(0, |index, (qubit, &bit)| {
                 whole_number(bit).filter(|bit| *bit < 2).map(|bit| index | bit << plan.bit(qubit))
-            }),
-            false => whole_number(row[0]).filter(|index| index >> plan.qubits == 0),
+            })
         };
         values.chunks_exact(plan.width).map(index).collect()
     }))

@@ -5,11 +5,11 @@ use fearless_simd_macros::simd;
 use ketflow_runtime::{Result, threads};
 use ketflow_tensor::{Buffer, Complex};
 
-use super::Job;
 use super::angles::{self, Expand};
+use super::batch::Batch;
 use super::transpose::store_states;
-use super::vector::{Planar, Planes, Real, lane, times};
-use crate::{Angles, Qubit, Rotation};
+use super::vector::{Planar, Planes, Real, lane, times, unity};
+use crate::{Factor, factor};
 
 /// Up to here, each lane works on a row of its own.
 const MOST_QUBITS_ACROSS_ROWS: usize = 6;
@@ -19,32 +19,53 @@ const MOST_SHARED_OUTER_BITS: usize = 7;
 const BLOCK_QUBITS: usize = 16;
 
 /// The two amplitudes of one qubit.
-pub type Factor<T> = [Complex<T>; 2];
+pub type Qubit<T> = [Complex<T>; 2];
 
-struct Product {
+struct Product<'a> {
     qubits: usize,
-    qubit: Qubit,
-    /// The factor in each layer's diagonal.
-    layer_scale: f64,
+    factors: &'a [Vec<Factor>],
 }
 
-pub fn run<T: Real>(job: &Job, scale: f64, qubit: Qubit, states: &mut [T]) -> Result<()> {
-    let layer_scale = match qubit {
-        Qubit::Layered(layers) => layers.diagonal_scale(1),
-        Qubit::Turned(_) => 1.0,
-    };
-    let product = Product { qubits: job.plan.qubits, qubit, layer_scale };
-    angles::run(job, &Angles::of_product(job.plan, scale), &product, states)
+pub fn run<T: Real>(batch: &Batch, factors: &[Vec<Factor>], states: &mut [T]) -> Result<()> {
+    angles::run(batch, &Product { qubits: factors.len(), factors }, states)
 }
 
-impl Expand for Product {
-    fn layers(&self) -> u32 {
-        match self.qubit {
-            Qubit::Layered(layers) => layers.count,
-            Qubit::Turned(_) => 1,
+/// What some gates make of |0>, with a row in each lane.
+#[inline(always)]
+pub fn prepare<S: Simd, T: Real>(
+    simd: S,
+    factors: &[Factor],
+    units: &[Planes<T>],
+) -> [Planar<S, T>; 2] {
+    let ground = [Planar::real(simd, 1.0), Planar::real(simd, 0.0)];
+    factor::apply(
+        factors,
+        ground,
+        #[inline(always)]
+        |angle| Planar::load(simd, &units[angle]),
+    )
+}
+
+/// The state of some qubits, with a row in each lane.
+#[simd]
+fn across_rows<S: Simd, T: Real>(
+    simd: S,
+    qubits: &[Vec<Factor>],
+    units: &[Planes<T>],
+    state: &mut [Planes<T>],
+) {
+    for (bit, factors) in qubits.iter().enumerate() {
+        let [zero, one] = prepare::<S, T>(simd, factors, units);
+        if bit == 0 {
+            zero.store(&mut state[0]);
+            one.store(&mut state[1]);
+        } else {
+            double(simd, &mut state[..2 << bit], [zero, one]);
         }
     }
+}
 
+impl Expand for Product<'_> {
     fn scratch_len<T: Real>(&self) -> usize {
         match self.qubits {
             ..=MOST_QUBITS_ACROSS_ROWS => 1 << self.qubits,
@@ -62,7 +83,7 @@ impl Expand for Product {
         states: &mut [T],
     ) -> Result<()> {
         if self.qubits <= MOST_QUBITS_ACROSS_ROWS {
-            self.across_rows::<S, T>(simd, units, scratch);
+            across_rows::<S, T>(simd, self.factors, units, scratch);
             store_states(simd, scratch, states);
         } else if self.shares_tables::<T>() {
             self.write_from_shared_tables(simd, units, scratch, states);
@@ -73,20 +94,9 @@ impl Expand for Product {
     }
 }
 
-impl Product {
+impl Product<'_> {
     fn shares_tables<T: Real>(&self) -> bool {
         self.qubits <= T::LANE_BITS + MOST_SHARED_OUTER_BITS
-    }
-
-    /// The state of some qubits, with a row in each lane.
-    #[inline(always)]
-    fn across_rows<S: Simd, T: Real>(&self, simd: S, units: &[Planes<T>], state: &mut [Planes<T>]) {
-        let [zero, one] = self.factor::<S, T>(simd, &units[0]);
-        zero.store(&mut state[0]);
-        one.store(&mut state[1]);
-        for (bit, unit) in units.iter().enumerate().skip(1) {
-            double(simd, &mut state[..2 << bit], self.factor::<S, T>(simd, unit));
-        }
     }
 
     #[simd]
@@ -99,8 +109,8 @@ impl Product {
     ) {
         let (inner, rest) = scratch.split_at_mut(T::LANES);
         let (by_row, outer) = rest.split_at_mut(T::LANES);
-        self.across_rows::<S, T>(simd, &units[..T::LANE_BITS], inner);
-        self.across_rows::<S, T>(simd, &units[T::LANE_BITS..], outer);
+        across_rows::<S, T>(simd, &self.factors[..T::LANE_BITS], units, inner);
+        across_rows::<S, T>(simd, &self.factors[T::LANE_BITS..], units, outer);
         store_states::<S, T>(simd, inner, bytemuck::cast_slice_mut(by_row));
         let states = bytemuck::cast_slice_mut::<T, Planes<T>>(states).chunks_exact_mut(outer.len());
         for (row, (state, inner)) in states.zip(&*by_row).enumerate() {
@@ -110,36 +120,11 @@ impl Product {
             let turned = Planar::<S, T> { re: -im, im: re }.interleaved();
             for (amplitudes, outer) in state.iter_mut().zip(&*outer) {
                 let Complex { re, im } = lane::<T>(outer, row);
-                let (low, high) =
-                    (inner.re.mul_add(re, turned.re * im), inner.im.mul_add(re, turned.im * im));
+                let low = inner.re.mul_add(re, turned.re * im);
+                let high = inner.im.mul_add(re, turned.im * im);
                 Planar::<S, T> { re: low, im: high }.store(amplitudes);
             }
         }
-    }
-
-    #[inline(always)]
-    fn factor<S: Simd, T: Real>(&self, simd: S, unit: &Planes<T>) -> [Planar<S, T>; 2] {
-        let unit = Planar::<S, T>::load(simd, unit);
-        let (cos, sin, nil) = (unit.re, unit.im, T::Vector::<S>::splat(simd, T::default()));
-        let layers = match self.qubit {
-            Qubit::Turned(Rotation::X) => {
-                return [Planar { re: cos, im: nil }, Planar { re: nil, im: -sin }];
-            }
-            Qubit::Turned(Rotation::Y) => {
-                return [Planar { re: cos, im: nil }, Planar { re: sin, im: nil }];
-            }
-            Qubit::Turned(Rotation::Z) => {
-                return [Planar { re: cos, im: -sin }, Planar { re: nil, im: nil }];
-            }
-            Qubit::Layered(layers) => layers,
-        };
-        let scale = T::from_f64(self.layer_scale);
-        let unit = unit.scaled(scale);
-        let (mut zero, mut one) = (Planar::real(simd, self.layer_scale), unit);
-        for _ in 1..layers.count {
-            (zero, one) = ((zero + one).scaled(scale), (zero - one) * unit);
-        }
-        if layers.closing_hadamard { [zero + one, zero - one] } else { [zero, one] }
     }
 
     #[simd]
@@ -152,39 +137,29 @@ impl Product {
     ) -> Result<()> {
         let (in_lanes, scratch) = scratch.split_at_mut(2 * self.qubits);
         let (in_lanes, _) = in_lanes.as_chunks_mut::<2>();
-        for (unit, planes) in units.iter().zip(&mut *in_lanes) {
-            let [zero, one] = self.factor::<S, T>(simd, unit);
+        for (factors, planes) in self.factors.iter().zip(&mut *in_lanes) {
+            let [zero, one] = prepare::<S, T>(simd, factors, units);
             zero.store(&mut planes[0]);
             one.store(&mut planes[1]);
         }
-        let unity = Complex::new(T::from_f64(1.0), T::default());
-        let mut factors = [[unity; 2]; usize::BITS as usize];
+        let mut factors = [[unity(); 2]; usize::BITS as usize];
         let factors = &mut factors[..self.qubits];
         for (row, state) in states.chunks_exact_mut(2 << self.qubits).enumerate() {
             for (factor, [zero, one]) in factors.iter_mut().zip(&*in_lanes) {
                 *factor = [lane(zero, row), lane(one, row)];
             }
             if self.qubits <= BLOCK_QUBITS {
-                write_block(simd, unity, factors, scratch, state);
+                write_block(simd, unity(), factors, scratch, state);
                 continue;
             }
             let (low, high) = factors.split_at(BLOCK_QUBITS);
-            threads::for_each(
-                state.chunks_mut(2 << BLOCK_QUBITS).enumerate(),
-                |(block, state)| {
-                    let chosen =
-                        high.iter().enumerate().map(|(bit, factor)| factor[block >> bit & 1]);
-                    let mut scratch = Buffer::of::<Planes<T>>(Tables::<T>::scratch_len(low.len()))?;
-                    write_block(
-                        simd,
-                        chosen.fold(unity, times),
-                        low,
-                        scratch.as_mut_slice(),
-                        state,
-                    );
-                    Ok(())
-                },
-            )?;
+            let blocks = state.chunks_mut(2 << BLOCK_QUBITS).enumerate();
+            threads::for_each(blocks, |(block, state)| {
+                let chosen = high.iter().enumerate().map(|(bit, factor)| factor[block >> bit & 1]);
+                let mut scratch = Buffer::of::<Planes<T>>(Tables::<T>::scratch_len(low.len()))?;
+                write_block(simd, chosen.fold(unity(), times), low, scratch.as_mut_slice(), state);
+                Ok(())
+            })?;
         }
         Ok(())
     }
@@ -194,7 +169,7 @@ impl Product {
 fn write_block<S: Simd, T: Real>(
     simd: S,
     first: Complex<T>,
-    factors: &[Factor<T>],
+    factors: &[Qubit<T>],
     scratch: &mut [Planes<T>],
     state: &mut [T],
 ) {
@@ -234,7 +209,7 @@ impl<'a, T: Real> Tables<'a, T> {
     pub fn new<S: Simd>(
         simd: S,
         first: Complex<T>,
-        factors: &[Factor<T>],
+        factors: &[Qubit<T>],
         scratch: &'a mut [Planes<T>],
     ) -> Self {
         let (low, high) = factors.split_at(factors.len() - Self::outer_bits(factors.len()));
@@ -262,7 +237,7 @@ impl<'a, T: Real> Tables<'a, T> {
 
 /// The factor of the qubit at one of the bits that number the lanes.
 #[inline(always)]
-pub fn in_lanes<S: Simd, T: Real>(simd: S, bit: usize, [zero, one]: Factor<T>) -> Planar<S, T> {
+pub fn in_lanes<S: Simd, T: Real>(simd: S, bit: usize, [zero, one]: Qubit<T>) -> Planar<S, T> {
     Planar::by_lane_bit(simd, bit, Planar::splat(simd, zero), Planar::splat(simd, one))
 }
 

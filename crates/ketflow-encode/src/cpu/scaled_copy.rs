@@ -9,11 +9,11 @@ use fearless_simd_macros::simd;
 use ketflow_runtime::{Result, threads};
 use ketflow_tensor::{Buffer, Complex64};
 
-use super::Job;
+use super::batch::Batch;
 use super::level::dispatch;
 use super::rows::{Values, fits_f32, floats};
 use super::transpose::{load_columns, store_states};
-use super::vector::{Real, Wide, window};
+use super::vector::{GROUP, Real, Wide, window};
 
 /// Longer states are cut into pieces of this many amplitudes, for threads to share.
 const PIECE: usize = 1 << 16;
@@ -24,8 +24,8 @@ const RESCALE: f64 = f64::from_bits((1023 + 600) << 52);
 /// Up to here, each lane works on a row of its own.
 const MOST_QUBITS_ACROSS_ROWS: usize = 3;
 /// Short rows go in groups, so that their square roots and divisions overlap.
-const GROUP: usize = 32;
-const GROUP_VALUES: usize = 1024;
+const SHORT_ROWS: usize = 32;
+const SHORT_VALUES: usize = 1024;
 
 /// What is the same for every row.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,33 +52,39 @@ impl Shape {
     }
 }
 
-pub fn run<T: Real>(job: &Job, pad: Complex64, states: &mut [T], norms: &mut [f64]) -> Result<()> {
-    let complex = job.rows.dtype().kind() == 'c';
-    let floats = job.plan.width << usize::from(complex);
-    let shape = Shape { complex, floats, state_len: job.state_len(), pad };
-    let rows = job.rows_per_task::<T>();
+pub fn run<T: Real>(
+    batch: &Batch,
+    pad: Complex64,
+    states: &mut [T],
+    norms: &mut [f64],
+) -> Result<()> {
+    let complex = batch.rows.dtype().kind() == 'c';
+    let floats = batch.plan.width << usize::from(complex);
+    let shape = Shape { complex, floats, state_len: batch.state_len(), pad };
+    let rows = batch.rows_per_task::<T>();
     let tasks = states.chunks_mut(rows * shape.state_len).zip(norms.chunks_mut(rows));
-    threads::for_each(tasks.enumerate(), |(task, (states, norms))| {
-        match fits_f32(job.rows.dtype()) {
-            true => run_task::<f32, T>(job, shape, task * rows, states, norms),
-            false => run_task::<f64, T>(job, shape, task * rows, states, norms),
+    batch.for_each_task(rows, tasks, |first, (states, norms)| {
+        if fits_f32(batch.rows.dtype()) {
+            run_task::<f32, T>(batch, shape, first, states, norms)
+        } else {
+            run_task::<f64, T>(batch, shape, first, states, norms)
         }
     })
 }
 
 fn run_task<X: Real, T: Real>(
-    job: &Job,
+    batch: &Batch,
     shape: Shape,
     first: usize,
     states: &mut [T],
     norms: &mut [f64],
 ) -> Result<()> {
-    let width = job.plan.width;
+    let width = batch.plan.width;
     if shape.state_len > 2 * PIECE {
-        norms[0] = in_pieces::<X, T>(job, shape, first, 1.0, states)?;
+        norms[0] = in_pieces::<X, T>(batch, shape, first, 1.0, states)?;
     } else {
-        let values = floats::<X>(job.rows, first * width..(first + norms.len()) * width)?;
-        match job.plan.qubits {
+        let values = floats::<X>(batch.rows, first * width..(first + norms.len()) * width)?;
+        match batch.plan.qubits {
             ..=MOST_QUBITS_ACROSS_ROWS => {
                 dispatch!(simd => across_rows(simd, shape, &values, states, norms))
             }
@@ -92,10 +98,10 @@ fn run_task<X: Real, T: Real>(
     for (row, norm) in norms.iter_mut().enumerate().filter(|(_, norm)| !is_safe(**norm)) {
         let state = &mut states[row * shape.state_len..][..shape.state_len];
         let factor = rescale_factor(*norm);
-        let rescaled = in_pieces::<f64, T>(job, shape, first + row, factor, state)?;
+        let rescaled = in_pieces::<f64, T>(batch, shape, first + row, factor, state)?;
         *norm = rescaled / factor;
         if !is_safe(rescaled) {
-            job.reject(first + row)?;
+            batch.reject(first + row);
         }
     }
     Ok(())
@@ -118,23 +124,24 @@ fn across_rows<S: Simd, X: Real, T: Real>(
     norms: &mut [f64],
 ) {
     const MOST: usize = 2 << MOST_QUBITS_ACROSS_ROWS;
-    let (lanes, step) = (Wide::<S>::LANES, if shape.complex { 1 } else { 2 });
-    let (mut columns, mut parts) = ([Wide::splat(simd, 0.0); MOST], [T::Lanes::zeroed(); MOST]);
-    let columns = &mut columns[..shape.floats.next_multiple_of(8)];
-    let (parts, padding) = (&mut parts[..shape.state_len], shape.padding_squares());
-    let groups = states.chunks_mut(lanes * shape.state_len).zip(norms.chunks_mut(lanes));
+    let step = if shape.complex { 1 } else { 2 };
+    let columns = &mut [[0.0; GROUP]; MOST][..shape.floats.next_multiple_of(8)];
+    let parts = &mut [T::Lanes::zeroed(); MOST][..shape.state_len];
+    let padding = shape.padding_squares();
+    let groups = states.chunks_mut(GROUP * shape.state_len).zip(norms.chunks_mut(GROUP));
     for (group, (states, norms)) in groups.enumerate() {
-        load_columns(simd, &values[group * lanes * shape.floats..], shape.floats, columns);
+        load_columns(simd, &values[group * GROUP * shape.floats..], shape.floats, columns);
         let mut sums = Wide::splat(simd, padding).0;
-        for &column in &columns[..shape.floats] {
-            add_squares(&mut sums, column);
+        for column in &columns[..shape.floats] {
+            add_squares(&mut sums, Wide::widen(simd, column));
         }
         let norm = Wide([sums[0].sqrt(), sums[1].sqrt()]);
         let one = f64x8::splat(simd, 1.0);
         let inverse = Wide([one / norm.0[0], one / norm.0[1]]);
         store_clipped(&bytemuck::cast::<_, [f64; 16]>([*norm.0[0], *norm.0[1]]), norms);
         for (half, states) in states.chunks_mut(T::LANES * shape.state_len).enumerate() {
-            for (part, &column) in parts.iter_mut().step_by(step).zip(&columns[..shape.floats]) {
+            for (part, column) in parts.iter_mut().step_by(step).zip(&columns[..shape.floats]) {
+                let column = Wide::widen(simd, column);
                 T::narrow(quotient::<S, T>(column, norm, inverse), half).store_slice(part.as_mut());
             }
             for (at, part) in parts.iter_mut().enumerate().skip(shape.filled()) {
@@ -172,8 +179,9 @@ fn in_groups<S: Simd, X: Real, T: Real>(
     states: &mut [T],
     norms: &mut [f64],
 ) {
-    let group = (GROUP_VALUES / shape.floats).clamp(1, GROUP);
-    let (padding, mut inverses) = (shape.padding_squares(), [0.0; GROUP]);
+    let group = (SHORT_VALUES / shape.floats).clamp(1, SHORT_ROWS);
+    let padding = shape.padding_squares();
+    let mut inverses = [0.0; SHORT_ROWS];
     for (number, norms) in norms.chunks_mut(group).enumerate() {
         let first = number * group;
         for (row, sum) in norms.iter_mut().enumerate() {
@@ -184,9 +192,8 @@ fn in_groups<S: Simd, X: Real, T: Real>(
             *inverse = 1.0 / *norm;
         }
         for (row, (&norm, inverse)) in (first..).zip(norms.iter().zip(inverses)) {
-            let (values, state) =
-                (&values[row * shape.floats..], &mut states[row * shape.state_len..]);
-            divide(simd, shape, values, (norm, inverse), state);
+            let state = &mut states[row * shape.state_len..];
+            divide(simd, shape, &values[row * shape.floats..], (norm, inverse), state);
         }
     }
 }
@@ -201,10 +208,10 @@ pub fn entries_of_rows<S: Simd, X: Real, T: Real>(
     states: &mut [T],
     norms: &mut [f64],
 ) -> Vec<usize> {
+    let parts = 1 + usize::from(complex);
     let mut invalid = Vec::new();
     for (row, (ends, norm)) in pointers.windows(2).zip(norms).enumerate() {
-        let (start, len, parts) =
-            (ends[0] - pointers[0], ends[1] - ends[0], 1 + usize::from(complex));
+        let (start, len) = (ends[0] - pointers[0], ends[1] - ends[0]);
         let shape =
             Shape { complex, floats: parts * len, state_len: 2 * len, pad: Complex64::ZERO };
         let (values, state) = (&values[parts * start..], &mut states[2 * start..]);
@@ -219,23 +226,26 @@ pub fn entries_of_rows<S: Simd, X: Real, T: Real>(
         let rescaled = sum_squares(simd, &scaled, shape.floats).sqrt();
         divide(simd, shape, &scaled, (rescaled, 1.0 / rescaled), state);
         *norm = rescaled / factor;
-        invalid.extend((!is_safe(rescaled)).then_some(row));
+        if !is_safe(rescaled) {
+            invalid.push(row);
+        }
     }
     invalid
 }
 
 /// Encodes one row times `factor`, a piece to a task, and gives that product's norm.
 fn in_pieces<X: Real, T: Real>(
-    job: &Job,
+    batch: &Batch,
     shape: Shape,
     row: usize,
     factor: f64,
     state: &mut [T],
 ) -> Result<f64> {
-    let (width, shape) = (job.plan.width, Shape { pad: shape.pad * factor, ..shape });
+    let width = batch.plan.width;
+    let shape = Shape { pad: shape.pad * factor, ..shape };
     let piece = |number: usize| -> Result<Values<X>> {
         let at = |piece: usize| row * width + width.min(piece * PIECE);
-        let values = floats::<X>(job.rows, at(number)..at(number + 1))?;
+        let values = floats::<X>(batch.rows, at(number)..at(number + 1))?;
         if factor == 1.0 {
             return Ok(values);
         }
@@ -301,9 +311,10 @@ fn divide<S: Simd, X: Real, T: Real>(
     norm: (f64, f64),
     states: &mut [T],
 ) {
-    match shape.complex {
-        true => divide_values::<S, X, T, 16>(simd, shape.floats, values, norm, states),
-        false => divide_values::<S, X, T, 32>(simd, shape.floats, values, norm, states),
+    if shape.complex {
+        divide_values::<S, X, T, 16>(simd, shape.floats, values, norm, states);
+    } else {
+        divide_values::<S, X, T, 32>(simd, shape.floats, values, norm, states);
     }
     let mut at = shape.filled();
     if at < shape.state_len {
@@ -347,7 +358,7 @@ fn quotients<S: Simd, T: Real, const N: usize>(
     let scaled = quotient::<S, T>(values, Wide::splat(simd, norm), Wide::splat(simd, inverse));
     for (part, state) in state.chunks_exact_mut(N / T::PARTS).enumerate() {
         let vector = T::narrow(scaled, part);
-        if N == Wide::<S>::LANES {
+        if N == GROUP {
             vector.store_slice(state);
         } else {
             let (low, high) = vector.interleave(T::default());

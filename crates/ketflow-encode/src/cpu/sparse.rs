@@ -27,14 +27,15 @@ pub fn encode_sparse(
 }
 
 fn run<X: Real, T: Real>(csr: &Csr, out: &mut [u8], mut norms: &mut [f64]) -> Result<Vec<usize>> {
-    let (mut out, values): (&mut [T], _) = (bytemuck::cast_slice_mut(out), csr.values());
+    let mut out: &mut [T] = bytemuck::cast_slice_mut(out);
+    let values = csr.values();
+    let complex = values.dtype().kind() == 'c';
     let tasks = csr.tasks().map(|rows| {
         let out = out.split_off_mut(..2 * csr.entries(rows.clone()).len()).unwrap_or_default();
         (norms.split_off_mut(..rows.len()).unwrap_or_default(), out, rows)
     });
     let invalid = threads::map(tasks, |(norms, out, rows)| {
-        let (floats, complex) =
-            (floats::<X>(&values, csr.entries(rows.clone()))?, values.dtype().kind() == 'c');
+        let floats = floats::<X>(&values, csr.entries(rows.clone()))?;
         let pointers = &csr.pointers()[rows.start..=rows.end];
         let invalid =
             dispatch!(simd => entries_of_rows(simd, complex, pointers, &floats, out, norms));

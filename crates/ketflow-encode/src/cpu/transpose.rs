@@ -4,7 +4,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::vector::{Planes, Real, Wide, widen};
+use super::vector::{Column, GROUP, Planes, Real, widen};
 
 /// Weaves `K` vectors into one sequence: every first lane, then every second lane, and so on.
 #[inline(always)]
@@ -20,9 +20,9 @@ fn weave<S: Simd, V: SimdBase<S>, const K: usize>(mut vectors: [V; K]) -> [V; K]
 
 /// The features of the first sixteen rows. `columns` has room for `width` rounded up to eight.
 #[simd]
-pub fn load_columns<S: Simd, X: Real>(simd: S, rows: &[X], width: usize, columns: &mut [Wide<S>]) {
+pub fn load_columns<S: Simd, X: Real>(simd: S, rows: &[X], width: usize, columns: &mut [Column]) {
     // Each row is read on into the next, to a whole number of vectors.
-    let reach = (Wide::<S>::LANES - 1) * width + columns.len();
+    let reach = (GROUP - 1) * width + columns.len();
     if rows.len() < reach {
         let mut padded = rows.to_vec();
         padded.resize(reach, X::default());
@@ -37,7 +37,7 @@ pub fn load_columns<S: Simd, X: Real>(simd: S, rows: &[X], width: usize, columns
                 at += width;
             }
             for (column, vector) in columns.iter_mut().zip(weave(vectors)) {
-                column.0[half] = vector;
+                vector.store_slice(&mut column[8 * half..][..8]);
             }
         }
     }

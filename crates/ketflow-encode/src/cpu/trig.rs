@@ -9,8 +9,6 @@ use fearless_simd::{f64x8, u32x16};
 
 use super::vector::{Planar, Real, Wide};
 
-/// Terms up to this size can be summed over all pairs and still be reduced exactly.
-const TAME: f64 = 65536.0;
 /// π/2 in two parts. The first has 26 bits, so its product with a count below 2^27 is exact.
 const QUARTER_TURN: [f64; 2] = [52_707_178.0 / 33_554_432.0, 1.589_325_477_352_819_6e-8];
 /// Adding this leaves the nearest whole number in the lowest bits.
@@ -27,30 +25,6 @@ const TAYLOR: [f64; 18] = {
     }
     terms
 };
-
-/// Makes huge angles small, modulo 4π so that their halves keep their meaning too.
-///
-/// Sets a bit of `not_finite` for each lane that is so.
-#[inline(always)]
-pub fn tame<S: Simd>(angles: Wide<S>, not_finite: &mut u32) -> Wide<S> {
-    #[cold]
-    fn reduce(mut angles: [f64; 16], not_finite: &mut u32) -> [f64; 16] {
-        for (lane, angle) in angles.iter_mut().enumerate() {
-            if !angle.is_finite() {
-                *not_finite |= 1 << lane;
-            } else if angle.abs() > TAME {
-                let (sin, cos) = (*angle / 2.0).sin_cos();
-                *angle = 2.0 * sin.atan2(cos);
-            }
-        }
-        angles
-    }
-    let [low, high] = angles.0;
-    if (low.abs().simd_le(TAME) & high.abs().simd_le(TAME)).all_true() {
-        return angles;
-    }
-    Wide::widen(low.simd, &reduce(bytemuck::cast([*low, *high]), not_finite))
-}
 
 #[inline(always)]
 pub fn unit_f32<S: Simd>(angles: Wide<S>) -> Planar<S, f32> {

@@ -10,6 +10,12 @@ use fearless_simd::{f32x16, f64x8};
 use ketflow_tensor::{Complex, Element};
 
 use super::trig;
+use crate::factor::Amplitude;
+
+/// The rows whose norms and angles are worked out together.
+pub const GROUP: usize = 16;
+/// One number for each row of a group.
+pub type Column = [f64; GROUP];
 
 /// The type of an amplitude's two parts.
 pub trait Real: Element + SimdFloatElement {
@@ -73,8 +79,6 @@ impl Real for f64 {
 pub struct Wide<S: Simd>(pub [f64x8<S>; 2]);
 
 impl<S: Simd> Wide<S> {
-    pub const LANES: usize = 16;
-
     #[inline(always)]
     pub fn splat(simd: S, value: f64) -> Self {
         Self([f64x8::splat(simd, value); 2])
@@ -111,19 +115,14 @@ pub fn window<X: Real, const N: usize>(values: &[X], at: usize) -> [X; N] {
     }
 }
 
-macro_rules! wide_operators {
-    ($($trait:ident $method:ident),+) => {$(
-        impl<S: Simd> $trait for Wide<S> {
-            type Output = Self;
+impl<S: Simd> Mul for Wide<S> {
+    type Output = Self;
 
-            #[inline(always)]
-            fn $method(self, other: Self) -> Self {
-                Self([self.0[0].$method(other.0[0]), self.0[1].$method(other.0[1])])
-            }
-        }
-    )+};
+    #[inline(always)]
+    fn mul(self, other: Self) -> Self {
+        Self([self.0[0] * other.0[0], self.0[1] * other.0[1]])
+    }
 }
-wide_operators!(Add add, Sub sub, Mul mul);
 
 /// A [`Planar`] in memory.
 pub type Planes<T> = [<T as Real>::Lanes; 2];
@@ -165,11 +164,6 @@ impl<S: Simd, T: Real> Planar<S, T> {
         Self { re, im }
     }
 
-    #[inline(always)]
-    pub fn scaled(self, factor: T) -> Self {
-        Self { re: self.re * factor, im: self.im * factor }
-    }
-
     /// `one` in the lanes whose number has `bit` set, and `zero` in the others.
     #[inline(always)]
     pub fn by_lane_bit(simd: S, bit: usize, zero: Self, one: Self) -> Self {
@@ -185,10 +179,36 @@ pub fn lane<T: Real>([re, im]: &Planes<T>, lane: usize) -> Complex<T> {
     Complex::new(re.as_ref()[lane], im.as_ref()[lane])
 }
 
+/// The complex number 1.
+#[inline(always)]
+pub fn unity<T: Real>() -> Complex<T> {
+    Complex::new(T::from_f64(1.0), T::default())
+}
+
 /// The complex product, which `Complex` offers only under bounds that [`Real`] does without.
 #[inline(always)]
 pub fn times<T: Real>(a: Complex<T>, b: Complex<T>) -> Complex<T> {
     Complex::new(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re)
+}
+
+impl<S: Simd, T: Real> Amplitude for Planar<S, T> {
+    #[inline(always)]
+    fn scaled(self, factor: f64) -> Self {
+        Self { re: self.re * T::from_f64(factor), im: self.im * T::from_f64(factor) }
+    }
+
+    #[inline(always)]
+    fn times_i(self) -> Self {
+        Self { re: -self.im, im: self.re }
+    }
+
+    #[inline(always)]
+    fn mix(self, other: Self, unit: Self) -> Self {
+        Self {
+            re: self.re.mul_add(unit.re, other.re * unit.im),
+            im: self.im.mul_add(unit.re, other.im * unit.im),
+        }
+    }
 }
 
 impl<S: Simd, T: Real> Add for Planar<S, T> {

@@ -1,23 +1,19 @@
 use ketflow_tensor::Complex64;
 
-use super::Operand;
-use crate::{Layers, Pairs, Phase, Plan, Qubit, Recipe};
+use super::Gram;
+use crate::{Factor, Layers, Plan, Rows, Start};
 
 /// What the fidelity of two rows' states comes down to.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Overlap {
-    /// The product over the features of the fidelities of single qubits, which this plan makes.
-    Qubits(Plan),
+pub enum Overlap<'a> {
+    /// The product of the fidelities of single qubits, which these gates make.
+    Qubits(&'a [Vec<Factor>]),
     /// Whether the rows name the same index.
     Indices,
-    /// An inner product of dense states.
+    /// An inner product of states.
     Vectors(Vectors),
-    /// An inner product of sparse rows, each over its norm.
-    Entries,
 }
 
 /// States that have the inner products of the real ones, and may be cheaper.
-#[derive(Clone, Debug, PartialEq)]
 pub struct Vectors {
     /// How to make them.
     pub plan: Plan,
@@ -25,36 +21,29 @@ pub struct Vectors {
     pub len: usize,
     /// Whether every imaginary part is zero.
     pub real: bool,
+    /// Whether they are sparse rows, each over its norm.
+    pub sparse: bool,
 }
 
-impl Overlap {
-    /// The cheapest for these rows, on a device that may have no product of sparse ones.
-    pub fn of(plan: &Plan, sides: [&Operand; 2], has_sparse_product: bool) -> Self {
-        let qubits = |scale, qubit| {
-            let recipe = Recipe::Product { scale, qubit };
-            Self::Qubits(Plan { qubits: 1, width: 1, order: None, recipe })
-        };
-        let sparse =
-            has_sparse_product && sides.iter().all(|side| matches!(side, Operand::Sparse(_)));
-        match plan.recipe {
-            Recipe::OneHot { .. } => Self::Indices,
-            Recipe::Product { scale, qubit } => qubits(scale, qubit),
-            Recipe::PhaseLayers { layers, phase: Phase::Parity { ref pairs, scale, .. } }
-                if plan.qubits == 1 || *pairs == Pairs::List(Vec::new()) =>
-            {
-                qubits(scale, Qubit::Layered(layers))
-            }
-            Recipe::PhaseLayers { layers, ref phase } => {
+impl<'a> Overlap<'a> {
+    /// The cheapest for the rows of this matrix.
+    pub fn of(plan: &'a Plan, gram: &Gram) -> Self {
+        match plan.start {
+            Start::OneHot { .. } => Self::Indices,
+            Start::Product(ref factors) => Self::Qubits(factors),
+            Start::PhaseLayers(layers) => {
                 // The same gates at the end of both circuits cancel.
-                let layers = Layers { closing_hadamard: false, ..layers };
-                let recipe = Recipe::PhaseLayers { layers, phase: phase.clone() };
-                let len = 1usize.unbounded_shl(plan.qubits as u32);
-                Self::Vectors(Vectors { plan: Plan { recipe, ..plan.clone() }, len, real: false })
+                let start = Start::PhaseLayers(Layers { closing_hadamard: false, ..layers });
+                let plan = Plan { start, ..plan.clone() };
+                Self::Vectors(Vectors { len: 1 << plan.qubits, plan, real: false, sparse: false })
             }
-            Recipe::ScaledCopy { pad } if sparse && padding(plan, pad) == 0 => Self::Entries,
-            Recipe::ScaledCopy { pad } => {
+            Start::ScaledCopy { pad } => {
+                let sides = gram.sides();
                 let real = pad.im == 0.0 && sides.iter().all(|side| side.dtype().kind() != 'c');
-                Self::Vectors(least_padded(plan, pad, real))
+                let sparse = matches!(sides, [Rows::Sparse(..), Rows::Sparse(..)])
+                    && padding(plan, pad) == 0;
+                let (plan, len) = least_padded(plan, pad);
+                Self::Vectors(Vectors { plan, len, real, sparse })
             }
         }
     }
@@ -66,14 +55,13 @@ fn padding(plan: &Plan, pad: Complex64) -> usize {
 }
 
 /// Only the padding's sum of squares counts, so fewer and larger values can stand for it.
-fn least_padded(plan: &Plan, pad: Complex64, real: bool) -> Vectors {
+fn least_padded(plan: &Plan, pad: Complex64) -> (Plan, usize) {
     let padded = padding(plan, pad);
     let size = (plan.width + usize::from(padded > 0)).next_power_of_two().max(2);
     let pad = pad * (padded as f64 / (size - plan.width).max(1) as f64).sqrt();
     if !pad.is_finite() {
-        return Vectors { plan: plan.clone(), len: 1 << plan.qubits, real };
+        return (plan.clone(), 1 << plan.qubits);
     }
     let len = if padded > 0 { size } else { plan.width };
-    let (qubits, recipe) = (size.ilog2() as usize, Recipe::ScaledCopy { pad });
-    Vectors { plan: Plan { qubits, recipe, ..plan.clone() }, len, real }
+    (Plan { qubits: size.ilog2() as usize, start: Start::ScaledCopy { pad }, ..plan.clone() }, len)
 }

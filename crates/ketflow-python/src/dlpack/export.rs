@@ -17,7 +17,8 @@ pub struct Shared {
     /// Dropping it needs no GIL, so a consumer may do so on any thread, even after shutdown.
     owner: Arc<dyn Send + Sync>,
     address: usize,
-    device: [i32; 2],
+    /// The tensor, if it is on a GPU. Unlike a capsule, it knows who else may be writing to it.
+    pub cuda: Option<CudaTensor>,
     writable: bool,
     pub dtype: DType,
     pub shape: Vec<usize>,
@@ -27,7 +28,7 @@ impl From<Tensor> for Shared {
     fn from(mut tensor: Tensor) -> Self {
         let address = tensor.bytes_mut().as_mut_ptr().expose_provenance();
         let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
-        Self::lent(Arc::new(tensor), address, dtype, shape)
+        Self::borrowed(Arc::new(tensor), address, dtype, shape)
     }
 }
 
@@ -37,7 +38,7 @@ impl From<Arc<Tensor>> for Shared {
         let address = tensor.bytes().as_ptr().expose_provenance();
         Self {
             address,
-            device: [CPU, 0],
+            cuda: None,
             writable: false,
             dtype: tensor.dtype(),
             shape: tensor.shape().to_vec(),
@@ -49,16 +50,9 @@ impl From<Arc<Tensor>> for Shared {
 /// For a row-major tensor.
 impl From<CudaTensor> for Shared {
     fn from(tensor: CudaTensor) -> Self {
-        let (device, dtype, shape) =
-            ([CUDA, tensor.ordinal() as i32], tensor.dtype(), tensor.shape().to_vec());
-        Self {
-            address: tensor.share() as usize,
-            device,
-            writable: true,
-            dtype,
-            shape,
-            owner: Arc::new(tensor),
-        }
+        let shared =
+            Self::borrowed(Arc::new(tensor.clone()), 0, tensor.dtype(), tensor.shape().to_vec());
+        Self { cuda: Some(tensor), ..shared }
     }
 }
 
@@ -86,28 +80,32 @@ unsafe extern "C" fn free_unconsumed<M: Managed>(capsule: *mut ffi::PyObject) {
 
 impl Shared {
     /// Writable main memory that `owner` keeps alive.
-    pub(super) fn lent(
+    pub(super) fn borrowed(
         owner: Arc<dyn Send + Sync>,
         address: usize,
         dtype: DType,
         shape: Vec<usize>,
     ) -> Self {
-        Self { owner, address, device: [CPU, 0], writable: true, dtype, shape }
+        Self { owner, address, cuda: None, writable: true, dtype, shape }
     }
 
     pub fn address(&self) -> usize {
-        self.address
+        self.cuda.as_ref().map_or(self.address, |tensor| tensor.share() as usize)
     }
 
-    /// Some rows of the same memory. None if they are not all there.
-    pub fn rows(&self, rows: Range<usize>) -> Option<Self> {
-        let (&count, row_shape) = self.shape.split_first()?;
-        let row_bytes = row_shape.iter().product::<usize>() * self.dtype.size();
-        (rows.start <= rows.end && rows.end <= count).then(|| Self {
+    pub fn device(&self) -> [i32; 2] {
+        self.cuda.as_ref().map_or([CPU, 0], |tensor| [CUDA, tensor.ordinal() as i32])
+    }
+
+    /// Some of the rows that there are, in the same memory.
+    pub fn rows(&self, rows: Range<usize>) -> Self {
+        let row_bytes = self.shape[1..].iter().product::<usize>() * self.dtype.size();
+        Self {
             address: self.address + rows.start * row_bytes,
-            shape: [&[rows.len()], row_shape].concat(),
+            shape: [&[rows.len()], &self.shape[1..]].concat(),
+            cuda: self.cuda.as_ref().map(|tensor| tensor.rows(rows)),
             ..self.clone()
-        })
+        }
     }
 
     pub fn export<'py>(
@@ -134,8 +132,8 @@ impl Shared {
             self.shape.iter().map(|&size| size as i64).chain(strides).collect();
         let (code, bits) = type_code(self.dtype);
         let tensor = DlTensor {
-            data: ptr::with_exposed_provenance_mut(self.address),
-            device: self.device,
+            data: ptr::with_exposed_provenance_mut(self.address()),
+            device: self.device(),
             ndim: self.shape.len() as i32,
             code,
             bits,

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use ketflow::{CudaTensor, DType, Lender, TensorView, element_count};
+use ketflow::{CudaTensor, DType, Error, Lender, Out, TensorView, element_count};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -12,18 +12,18 @@ use pyo3::prelude::*;
 use super::{
     CPU, CUDA, CUDA_MANAGED, DlTensor, Legacy, Managed, PINNED_HOST, Shared, Versioned, type_code,
 };
-use crate::cuda::CudaArray;
+use crate::array::Array;
 use crate::errors::{DeviceError, Raise};
 
 /// A producer's promise to keep a tensor alive until this is dropped.
-struct Loan<M: Managed>(NonNull<M>);
+struct Owner<M: Managed>(NonNull<M>);
 
 // SAFETY: DLPack lets a consumer use the tensor, and call its deleter, on any thread.
-unsafe impl<M: Managed> Send for Loan<M> {}
-// SAFETY: a shared loan gives no access to anything.
-unsafe impl<M: Managed> Sync for Loan<M> {}
+unsafe impl<M: Managed> Send for Owner<M> {}
+// SAFETY: a shared owner gives no access to anything.
+unsafe impl<M: Managed> Sync for Owner<M> {}
 
-impl<M: Managed> Drop for Loan<M> {
+impl<M: Managed> Drop for Owner<M> {
     fn drop(&mut self) {
         // SAFETY: the struct lives until its deleter is called, which happens only here.
         unsafe {
@@ -36,7 +36,7 @@ impl<M: Managed> Drop for Loan<M> {
 
 /// Another library's tensor in main memory.
 pub struct Imported {
-    loan: Arc<dyn Send + Sync>,
+    owner: Arc<dyn Send + Sync>,
     /// The addresses that its elements lie in.
     span: Range<usize>,
     /// The address of its first element.
@@ -56,17 +56,53 @@ pub enum Foreign {
 }
 
 impl Foreign {
-    /// Takes a `CudaArray`, or consumes a capsule. One of a GPU's memory must have been asked for
+    /// Takes an `Array` on a GPU, or consumes a capsule. One of a GPU's memory must have been asked for
     /// on stream 1.
     pub fn new(capsule: &Bound<'_, PyAny>) -> PyResult<Self> {
-        if let Ok(own) = capsule.cast::<CudaArray>() {
-            return Ok(Self::Cuda(own.get().0.clone(), true));
+        if let Ok(array) = capsule.cast::<Array>()
+            && let Some(tensor) = &array.get().0.cuda
+        {
+            return Ok(Self::Cuda(tensor.clone(), true));
         }
         Imported::take::<Versioned>(capsule)
             .or_else(|| Imported::take::<Legacy>(capsule))
             .unwrap_or_else(|| {
                 Err(PyTypeError::new_err("__dlpack__ gave no unused DLPack capsule"))
             })
+    }
+
+    /// The memory to fill, if the producer allows that, it has no gaps and `inputs` are elsewhere.
+    pub fn as_out(&mut self, inputs: &[Range<usize>]) -> ketflow::Result<Out<'_>> {
+        let refuse = |fault| Err(Error::Argument(format!("out {fault}")));
+        match self {
+            Self::Cuda(tensor, true) => Ok(tensor.clone().into()),
+            Self::Cuda(_, false) | Self::Host(Imported { writable: Some(false), .. }) => {
+                refuse("is read-only")
+            }
+            Self::Host(tensor) => {
+                let Range { start, end } = tensor.span;
+                if tensor.view().contiguous().is_none() {
+                    return refuse("is not C-contiguous");
+                }
+                if inputs.iter().any(|input| input.start < end && start < input.end) {
+                    return refuse("overlaps the data");
+                }
+                // SAFETY: the owner keeps the span alive, and no other Rust reference covers it.
+                let bytes = unsafe { std::slice::from_raw_parts_mut(tensor.start(), end - start) };
+                Ok(Out::from_bytes(tensor.dtype, &tensor.shape, bytes))
+            }
+        }
+    }
+
+    /// Passes on a tensor that has served [as `out`](Self::as_out).
+    pub fn into_shared(self) -> Shared {
+        match self {
+            Self::Cuda(tensor, _) => tensor.outlasting_the_call().into(),
+            Self::Host(tensor) => {
+                let address = tensor.start().expose_provenance();
+                Shared::borrowed(tensor.owner, address, tensor.dtype, tensor.shape)
+            }
+        }
     }
 }
 
@@ -91,20 +127,20 @@ impl Imported {
                 ffi::PyCapsule_GetPointer(capsule.as_ptr(), M::FRESH.as_ptr()).cast::<M>(),
             )?;
             ffi::PyCapsule_SetName(capsule.as_ptr(), M::USED.as_ptr());
-            let loan = Arc::new(Loan(managed));
+            let owner = Arc::new(Owner(managed));
             Some(match managed.as_ref().contents() {
-                Some((tensor, writable)) => Self::describe(tensor, writable, loan),
+                Some((tensor, writable)) => Self::describe(tensor, writable, owner),
                 None => Err(PyBufferError::new_err("the tensor is of a DLPack version after 1")),
             })
         }
     }
 
     /// # Safety
-    /// `tensor` follows the DLPack specification for as long as `loan` lives.
+    /// `tensor` follows the DLPack specification for as long as `owner` lives.
     unsafe fn describe(
         tensor: &DlTensor,
         writable: Option<bool>,
-        loan: Arc<dyn Send + Sync>,
+        owner: Arc<dyn Send + Sync>,
     ) -> PyResult<Foreign> {
         if ![CPU, PINNED_HOST, CUDA, CUDA_MANAGED].contains(&tensor.device[0]) {
             return Err(DeviceError::new_err(
@@ -142,7 +178,7 @@ impl Imported {
         }
         let address = tensor.data.expose_provenance().wrapping_add(tensor.byte_offset as usize);
         if let [CUDA | CUDA_MANAGED, ordinal] = tensor.device {
-            // SAFETY: the loan keeps the memory alive, and the producer has ordered its work before stream 1.
+            // SAFETY: the owner keeps the memory alive, and the producer has ordered its work before stream 1.
             let tensor = unsafe {
                 CudaTensor::from_raw(
                     ordinal as usize,
@@ -150,52 +186,32 @@ impl Imported {
                     dtype,
                     &shape,
                     &strides,
-                    loan,
+                    owner,
                 )
             };
             return Ok(Foreign::Cuda(tensor.raise()?, writable != Some(false)));
         }
         let span = address.wrapping_add_signed(reach.start)..address.wrapping_add_signed(reach.end);
-        Ok(Foreign::Host(Self { loan, span, address, dtype, shape, strides, writable }))
+        Ok(Foreign::Host(Self { owner, span, address, dtype, shape, strides, writable }))
     }
 
     /// The start of the span. An empty one may be null, which no slice can be.
     fn start(&self) -> *mut u8 {
-        match self.span.is_empty() {
-            true => ptr::dangling_mut::<u128>().cast(),
-            false => ptr::with_exposed_provenance_mut(self.span.start),
+        if self.span.is_empty() {
+            ptr::dangling_mut::<u128>().cast()
+        } else {
+            ptr::with_exposed_provenance_mut(self.span.start)
         }
-    }
-
-    /// The memory to fill, if the producer allows that, it has no gaps and `input` is elsewhere.
-    pub fn bytes_mut(&mut self, input: Option<&Range<usize>>) -> Result<&mut [u8], &'static str> {
-        if self.writable == Some(false) {
-            return Err("is read-only");
-        }
-        if self.view().contiguous().is_none() {
-            return Err("is not C-contiguous");
-        }
-        if input.is_some_and(|input| input.start < self.span.end && self.span.start < input.end) {
-            return Err("overlaps the data");
-        }
-        // SAFETY: the loan keeps the span alive, and no other Rust reference covers it.
-        Ok(unsafe { std::slice::from_raw_parts_mut(self.start(), self.span.len()) })
     }
 
     pub fn span(&self) -> Range<usize> {
         self.span.clone()
     }
-
-    /// Passes on a tensor whose [`Self::bytes_mut`] was granted.
-    pub fn into_shared(self) -> Shared {
-        let address = self.start().expose_provenance();
-        Shared::lent(self.loan, address, self.dtype, self.shape)
-    }
 }
 
 impl Lender for Imported {
     fn view(&self) -> TensorView<'_> {
-        // SAFETY: the loan keeps the span alive. As with any array library, the caller must not
+        // SAFETY: the owner keeps the span alive. As with any array library, the caller must not
         // write to it during a call; any bytes are valid values, and none is used as an index unchecked.
         let bytes = unsafe { std::slice::from_raw_parts(self.start(), self.span.len()) };
         TensorView::new(

@@ -1,19 +1,20 @@
 //! Fidelity Gram matrices.
 
-mod blocks;
-mod output;
-mod side;
+mod features;
+mod file;
 
 use std::path::Path;
 
-use ketflow_encode::cpu::gram::{EntryProducts, IndexEquality, QubitProducts, VectorProducts};
-use ketflow_encode::gram::{Overlap, Progress};
+use ketflow_encode::Rows;
+use ketflow_encode::gram::{Gram, InMemory, Matrix, Output, Progress, Side};
 use ketflow_io::write::{AtomicFile, ending};
 
-use self::blocks::Blocks;
-use self::output::{InFile, InMemory, Matrix, Output};
-use self::side::Side;
-use crate::{DType, Data, Device, Encoding, Error, Invalid, Options, Plan, Result, Tensor, memory};
+use self::file::InFile;
+use crate::data::RowShape;
+use crate::device::{Engine, Input};
+use crate::source::Source;
+use crate::step::{BatchStep, Origin};
+use crate::{DType, Data, Encoding, Error, Invalid, Options, Out, Plan, Result, Tensor, memory};
 
 /// Two sets of rows and an encoding, for the matrix `K[i, j] = |<ψ(x_i)|ψ(y_j)>|²`.
 ///
@@ -25,16 +26,17 @@ use crate::{DType, Data, Device, Encoding, Error, Invalid, Options, Plan, Result
 ///
 /// let rows = TensorView::from_slice(&[0.25; 2000], &[2, 1000])?;
 /// let kernel = Kernel::new(rows, None, &Encoding::Angle, &Options::default())?;
-/// let gram = kernel.with_memory(Some(1 << 20)).run(|_| Ok(()))?;
+/// let gram = kernel.with_memory(Some(1 << 20)).run()?;
 /// assert!(gram.values::<f64>().unwrap().iter().all(|entry| (entry - 1.0).abs() < 1e-11));
 /// # Ok::<(), ketflow::Error>(())
 /// ```
 pub struct Kernel<'a> {
-    x: Side<'a>,
-    y: Option<Side<'a>>,
+    x: Source<'a>,
+    y: Option<Source<'a>>,
     plan: Plan,
     options: Options,
     memory: Option<usize>,
+    progress: &'a Progress<'a>,
 }
 
 impl<'a> Kernel<'a> {
@@ -50,17 +52,26 @@ impl<'a> Kernel<'a> {
                 "a kernel skips no rows, since that would shift them against their labels; remove the invalid ones first".into(),
             ));
         }
-        let x = Side::new(y.is_some().then_some("x"), x.into(), encoding, options)?;
-        let y = y.map(|y| Side::new(Some("y"), y, encoding, options)).transpose()?;
-        let plan = x.plan(encoding, options)?;
+        let side = |data: Data<'a>| -> Result<Source<'a>> {
+            let shape = RowShape::of(&data, encoding, options.layout.as_ref())?;
+            Source::new(data, shape)
+        };
+        let x = side(x.into())?;
+        let y = y.map(side).transpose()?;
+        let plan = x.shape.plan(encoding, options)?;
         if let Some(y) = &y {
-            x.check_features(y)?;
-            y.plan(encoding, options)?;
+            features::check(&x, y)?;
+            y.shape.plan(encoding, options)?;
         }
-        Ok(Self { x, y, plan, options: options.clone(), memory: None })
+        Ok(Self { x, y, plan, options: options.clone(), memory: None, progress: &|_| Ok(()) })
     }
 
-    /// Limits the bytes of working space, on the device in use. The rows and the result are extra.
+    /// Tells `progress`, on any thread, of more entries that are done. It may end the job.
+    pub fn with_progress(self, progress: &'a Progress<'a>) -> Self {
+        Self { progress, ..self }
+    }
+
+    /// Limits the bytes of workspace, on the device in use. The rows and the result are extra.
     ///
     /// None leaves the choice to ketflow, which takes at most half of what is free.
     pub fn with_memory(self, bytes: Option<usize>) -> Self {
@@ -69,7 +80,7 @@ impl<'a> Kernel<'a> {
 
     /// The numbers of rows in `x` and in `y`.
     pub fn shape(&self) -> [usize; 2] {
-        [&self.x, self.y.as_ref().unwrap_or(&self.x)].map(Side::count)
+        [&self.x, self.y.as_ref().unwrap_or(&self.x)].map(|side| side.shape.count)
     }
 
     /// float64 for complex128 states, and float32 for complex64.
@@ -77,7 +88,7 @@ impl<'a> Kernel<'a> {
         self.options.dtype.dtype().real()
     }
 
-    /// The qubits, order and recipe of the states.
+    /// The qubits, order and stages of the states.
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
@@ -87,65 +98,64 @@ impl<'a> Kernel<'a> {
         self.shape().iter().fold(self.dtype().size() as u128, |bytes, &size| bytes * size as u128)
     }
 
-    /// Makes the matrix. `progress` hears, on any thread, of more entries that are done, and may end the job.
-    pub fn run(&self, progress: impl Fn(usize) -> Result<()> + Sync) -> Result<Tensor> {
+    /// Makes the matrix.
+    pub fn run(&self) -> Result<Tensor> {
         let way_out = "pass a memory-mapped array as `out`, or write a file with `ketflow kernel`";
         memory::require(self.bytes(), way_out)?;
         let mut matrix = Tensor::for_overwrite(self.dtype(), &self.shape())?;
-        self.run_into(matrix.bytes_mut(), progress).map(|()| matrix)
+        self.fill(&mut InMemory { out: matrix.bytes_mut(), matrix: self.matrix() })?;
+        Ok(matrix)
     }
 
-    /// Writes the matrix to `out`, which must have its size and be aligned for its type.
-    pub fn run_into(
-        &self,
-        out: &mut [u8],
-        progress: impl Fn(usize) -> Result<()> + Sync,
-    ) -> Result<()> {
-        let (bytes, size) = (self.bytes(), self.dtype().size());
-        if out.len() as u128 != bytes || (bytes > 0 && out.as_ptr().align_offset(size) != 0) {
-            return Err(Error::Argument(format!("out must have {bytes} bytes, aligned to {size}")));
-        }
-        self.fill(&mut InMemory { out, matrix: self.matrix(&progress) })
+    /// Writes the matrix to `out`, which is in main memory.
+    pub fn run_into<'o>(&self, out: impl Into<Out<'o>>) -> Result<()> {
+        let out = out.into().checked("the matrix is", self.dtype(), self.shape())?.into_bytes()?;
+        self.fill(&mut InMemory { out, matrix: self.matrix() })
     }
 
     /// Writes a `.npy` file, which may be larger than memory. It is replaced only once it is complete.
-    pub fn save(
-        &self,
-        path: impl AsRef<Path>,
-        progress: impl Fn(usize) -> Result<()> + Sync,
-    ) -> Result<()> {
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         ending(path, &["npy"])?;
-        for dataset in self.y.iter().chain([&self.x]).filter_map(Side::dataset) {
+        for dataset in self.y.iter().chain([&self.x]).filter_map(|side| side.dataset) {
             dataset.refuse_as_output(path)?;
         }
         AtomicFile::write(path, |file| {
             file.require_room(self.bytes())?;
-            self.fill(&mut InFile::new(file.file(), self.matrix(&progress))?)
+            self.fill(&mut InFile::new(file.file(), self.matrix())?)
         })
     }
 
-    fn matrix<'p>(&self, progress: &'p Progress) -> Matrix<'p> {
-        Matrix { shape: self.shape(), precision: self.options.dtype, progress }
+    fn matrix(&self) -> Matrix<'a> {
+        Matrix { shape: self.shape(), precision: self.options.dtype, progress: self.progress }
     }
 
     fn fill(&self, output: &mut dyn Output) -> Result<()> {
-        let (mut x_copy, mut y_copy) = (None, None);
-        let x = self.x.load(&mut x_copy)?;
-        let y = self.y.as_ref().map(|y| y.load(&mut y_copy)).transpose()?;
-        let (plan, &Options { dtype: precision, device, .. }) = (&self.plan, &self.options);
-        let sides = [&x.rows, &y.as_ref().unwrap_or(&x).rows];
-        let overlap = Overlap::of(plan, sides, device == Device::Cpu);
-        let blocks = Blocks { x, y, memory: self.memory, output };
-        match (device, &overlap) {
-            #[cfg(feature = "cuda")]
-            (Device::Cuda(ordinal), _) => {
-                blocks.run(&ketflow_cuda::CudaGram::new(ordinal, plan, &overlap, precision)?)
-            }
-            (_, Overlap::Qubits(single)) => blocks.run(&QubitProducts { plan, single }),
-            (_, Overlap::Indices) => blocks.run(&IndexEquality(plan)),
-            (_, Overlap::Entries) => blocks.run(&EntryProducts(plan)),
-            (_, Overlap::Vectors(vectors)) => blocks.run(&VectorProducts::new(vectors, precision)?),
-        }
+        let engine = Engine::new(&self.options)?;
+        self.with_side("x", &self.x, |x| match &self.y {
+            None => engine.gram(&self.plan, Gram { x, y: None, memory: self.memory, output }),
+            Some(y) => self.with_side("y", y, |y| {
+                engine.gram(&self.plan, Gram { x, y: Some(y), memory: self.memory, output })
+            }),
+        })
+    }
+
+    fn with_side(
+        &self,
+        name: &str,
+        source: &Source,
+        take: impl FnOnce(Side) -> Result<()>,
+    ) -> Result<()> {
+        let origin = match source.dataset {
+            Some(dataset) if dataset.files() > 0 => source.origin(),
+            _ if self.y.is_some() => Origin::Named(name),
+            _ => Origin::Unnamed,
+        };
+        let step = BatchStep { plan: &self.plan, invalid: None, origin };
+        let on_host = |rows: Rows| {
+            let error = |row| step.error(row, &Input::Host(rows.clone()), row);
+            take(Side { rows: rows.clone(), error: &error })
+        };
+        source.with_all(|batch| batch.rows.with_host(on_host))
     }
 }

@@ -8,16 +8,16 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{mem, panic, process};
 
+use super::Shared;
 use super::feed::Feed;
-use super::{Loaded, Shared};
-use crate::{Error, Result, interrupt};
+use crate::{Error, Result, States, interrupt};
 
 /// Small batches are handed over in groups, since waking a thread costs more than making one.
 const GROUP_BYTES: usize = 256 << 10;
 const MOST_IN_GROUP: usize = 64;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-type Group = VecDeque<Result<Loaded>>;
+type Group = VecDeque<Result<States>>;
 
 /// The batches of one epoch. An error ends it, and so does dropping it.
 pub struct Epoch {
@@ -39,9 +39,9 @@ impl Epoch {
         let (sender, receiver) =
             sync_channel(shared.loading.prefetch.min(shared.schedule.steps).saturating_sub(1));
         let stop = Arc::new(AtomicBool::new(false));
-        let (own, stopped) = (shared.clone(), stop.clone());
+        let (for_worker, stopped) = (shared.clone(), stop.clone());
         let check = move || if stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) };
-        let work = move || interrupt::watching(check, || produce(&own, key, steps, &sender));
+        let work = move || interrupt::watching(check, || produce(&for_worker, key, steps, &sender));
         let worker =
             Some((receiver, thread::Builder::new().name("ketflow-loader".into()).spawn(work)?));
         Ok(Self { ready: Group::new(), worker, stop, process: process::id(), _shared: shared })
@@ -56,7 +56,9 @@ impl Epoch {
     ///
     /// An interruption of the wait loses no batch.
     pub fn wait(&mut self) -> Result<()> {
-        while let Some((receiver, _)) = self.worker.as_ref().filter(|_| !self.is_ready()) {
+        while !self.is_ready()
+            && let Some((receiver, _)) = &self.worker
+        {
             if self.process != process::id() {
                 return Err(Error::Argument(
                     "this epoch belongs to the parent process; start a new one".into(),
@@ -75,42 +77,39 @@ impl Epoch {
     }
 
     fn join(&mut self) -> thread::Result<()> {
-        self.worker.take().map_or(Ok(()), |(receiver, worker)| {
-            drop(receiver);
-            worker.join()
-        })
+        let Some((receiver, worker)) = self.worker.take() else { return Ok(()) };
+        drop(receiver);
+        worker.join()
     }
 }
 
 fn produce(
     shared: &Shared,
     key: u64,
-    mut steps: impl Iterator<Item = usize>,
+    steps: impl Iterator<Item = usize>,
     sender: &SyncSender<Group>,
 ) {
     let batch_bytes = shared
         .loading
         .batch_size
         .saturating_mul(shared.options.dtype.dtype().size() << shared.plan.qubits);
-    let (mut feed, mut failed) = (Feed::new(shared, key), false);
-    loop {
-        let group = steps.by_ref().take((GROUP_BYTES / batch_bytes).clamp(1, MOST_IN_GROUP));
-        let group: Group = group
-            .map_while(|step| {
-                let batch =
-                    (!failed).then(|| feed.step(step).and_then(|rows| shared.encode(&rows)))?;
-                failed = batch.is_err();
-                Some(batch)
-            })
-            .collect();
-        if group.is_empty() || sender.send(group).is_err() {
-            return;
+    let group_len = (GROUP_BYTES / batch_bytes).clamp(1, MOST_IN_GROUP);
+    let mut feed = Feed::new(shared, key);
+    let mut group = Group::new();
+    for step in steps {
+        let batch = feed.step(step).and_then(|rows| shared.encode(&rows));
+        let failed = batch.is_err();
+        group.push_back(batch);
+        if failed || (group.len() == group_len && sender.send(mem::take(&mut group)).is_err()) {
+            break;
         }
     }
+    // A consumer that has gone wants no more.
+    let _ = sender.send(group);
 }
 
 impl Iterator for Epoch {
-    type Item = Result<Loaded>;
+    type Item = Result<States>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.wait().map_or_else(|error| Some(Err(error)), |()| self.ready.pop_front())

@@ -27,7 +27,8 @@ impl Lane<'_> {
 
     /// The numbers and the values of its rows at these offsets.
     fn read(&mut self, offsets: Range<usize>, header: &Header) -> Result<(Vec<usize>, Batch)> {
-        let (mut numbers, mut values) = (Vec::new(), Gathered::new(header, offsets.len())?);
+        let mut numbers = Vec::new();
+        let mut values = Gathered::new(header, offsets.len())?;
         let passed =
             self.blocks.partition_point(|(before, block)| before + block.len() <= offsets.start);
         for (before, block) in
@@ -67,8 +68,8 @@ impl<'a> Mixer<'a> {
             .map(|_| Lane { cursor: RowCursor::new(dataset, parts), blocks: Vec::new(), len: 0 })
             .collect();
         for turn in 0..blocks.len() {
-            let (lane, block) =
-                (&mut lanes[turn % LANES], &blocks[permuted(key, blocks.len(), turn)]);
+            let lane = &mut lanes[turn % LANES];
+            let block = &blocks[permuted(key, blocks.len(), turn)];
             lane.blocks.push((lane.len, block.clone()));
             lane.len += block.len();
         }
@@ -85,7 +86,8 @@ impl<'a> Mixer<'a> {
 
     /// The numbers and the values of the rows at these positions of the epoch.
     pub fn read(&mut self, positions: Range<usize>) -> Result<(Vec<usize>, Batch)> {
-        let (mut numbers, mut values) = (Vec::new(), Gathered::new(self.header, positions.len())?);
+        let mut numbers = Vec::new();
+        let mut values = Gathered::new(self.header, positions.len())?;
         for position in positions {
             if !self.held.0.contains(&position) {
                 self.hold(self.starts.partition_point(|&start| start <= position) - 1)?;
@@ -93,13 +95,13 @@ impl<'a> Mixer<'a> {
             let (window, shares) = &self.held;
             let mut at =
                 permuted(mix(self.key, window.start as u64), window.len(), position - window.start);
-            for (own, batch) in shares {
-                if let Some(&number) = own.get(at) {
+            for (share, batch) in shares {
+                if let Some(&number) = share.get(at) {
                     numbers.push(number);
                     values.push(batch, at..at + 1);
                     break;
                 }
-                at -= own.len();
+                at -= share.len();
             }
         }
         Ok((numbers, values.finish()))

@@ -10,14 +10,15 @@ mod schedule;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use ketflow_encode::Rows;
 use ketflow_io::{Gathered, RowCursor};
 
-pub use self::batch::Loaded;
 pub use self::epoch::Epoch;
 use self::feed::Access;
 use self::permutation::mix;
 use self::schedule::Schedule;
-use crate::rows::Rows;
+use crate::data::RowShape;
+use crate::source::Source;
 use crate::{Batch, Dataset, Encoding, Error, Labels, Options, Plan, ReadOptions, Result, Sparse};
 
 /// How many rows a fingerprint looks at. Stored checkpoints depend on it.
@@ -59,7 +60,7 @@ impl Default for LoaderOptions {
 /// Gives every row once an epoch, in batches that are read and encoded ahead of their use.
 ///
 /// ```
-/// use ketflow::{Dataset, Encoding, Loaded, Loader, LoaderOptions, Options, ReadOptions, Tensor};
+/// use ketflow::{Dataset, Encoding, Loader, LoaderOptions, Options, ReadOptions, Tensor};
 ///
 /// let rows = Dataset::from_tensor(Tensor::from_slice(&[0.5; 300], &[100, 3])?, &ReadOptions::default())?;
 /// let loading = LoaderOptions { shuffle: true, ..Default::default() };
@@ -67,8 +68,7 @@ impl Default for LoaderOptions {
 ///
 /// let mut seen = Vec::new();
 /// for batch in loader.epoch(7, 0, 0..loader.steps())? {
-///     let Loaded::Host(states) = batch? else { unreachable!() };
-///     seen.extend(states.rows.numbers.to_vec());
+///     seen.extend(batch?.rows.numbers.to_vec());
 /// }
 /// seen.sort();
 /// assert_eq!(seen, (0..100).collect::<Vec<_>>());
@@ -79,6 +79,7 @@ pub struct Loader(Arc<Shared>);
 struct Shared {
     dataset: Dataset,
     parts: Vec<Range<usize>>,
+    shape: RowShape,
     plan: Plan,
     options: Options,
     loading: LoaderOptions,
@@ -90,34 +91,26 @@ struct Shared {
 impl Loader {
     /// Checks everything that does not depend on the values.
     pub fn new(
-        dataset: Dataset,
+        mut dataset: Dataset,
         encoding: &Encoding,
         options: &Options,
         loading: LoaderOptions,
     ) -> Result<Self> {
-        let (mut rows, mut options) =
-            (Rows::new((&dataset).into(), encoding, options.layout.as_ref())?, options.clone());
-        let plan = encoding.plan(rows.width, rows.dtype, options.qubits, options.order)?;
-        plan.state_bytes(options.dtype)?;
-        let rearranged = (!rows.as_stored).then(|| in_memory(&mut rows)).transpose()?;
-        options.layout = options.layout.filter(|_| rearranged.is_none());
-        let dataset = rearranged.unwrap_or(dataset);
-        let (schedule, access) = (
-            Schedule::new(dataset.header().rows(), &loading)?,
-            Access::choose(&dataset, loading.shuffle, loading.memory),
-        );
+        let mut shape = RowShape::of(&(&dataset).into(), encoding, options.layout.as_ref())?;
+        let plan = shape.plan(encoding, options)?;
+        plan.state_bytes()?;
+        if !shape.is_as_stored() {
+            dataset = in_memory(Source::new((&dataset).into(), shape.clone())?)?;
+            shape = RowShape { layout: None, is_one_row: false, ..shape };
+        }
+        let schedule = Schedule::new(shape.count, &loading)?;
+        let access = Access::choose(&dataset, loading.shuffle, loading.memory);
         let parts =
             if dataset.has_random_access() { Vec::new() } else { dataset.parts().collect() };
-        Ok(Self(Arc::new(Shared {
-            dataset,
-            parts,
-            plan,
-            options,
-            loading,
-            schedule,
-            access,
-            held: OnceLock::new(),
-        })))
+        let (options, held) = (options.clone(), OnceLock::new());
+        let shared =
+            Shared { dataset, parts, shape, plan, options, loading, schedule, access, held };
+        Ok(Self(Arc::new(shared)))
     }
 
     /// The batches in an epoch, which are as many for every rank.
@@ -181,10 +174,11 @@ impl Loader {
 }
 
 /// Rows that are not those along the stored axis 0, as a data set in which they are.
-fn in_memory(rows: &mut Rows) -> Result<Dataset> {
-    rows.compress()?;
-    match rows.compressed()? {
-        Some((csr, _)) => Dataset::from_sparse(Sparse::Rows(csr.clone()), &ReadOptions::default()),
-        None => Dataset::from_tensor(rows.all(&mut None)?.to_tensor()?, &ReadOptions::default()),
-    }
+fn in_memory(source: Source) -> Result<Dataset> {
+    let options = ReadOptions::default();
+    let copy = |rows: Rows| match rows {
+        Rows::Sparse(csr, _) => Dataset::from_sparse(Sparse::Rows(csr.clone()), &options),
+        Rows::Dense(view) => Dataset::from_tensor(view.to_tensor()?, &options),
+    };
+    source.with_all(|batch| batch.rows.with_host(copy))
 }

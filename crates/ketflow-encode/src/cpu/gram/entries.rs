@@ -5,18 +5,19 @@ use std::ops::Range;
 use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::{Complex64, Csr, Indices};
 
-use crate::Plan;
+use crate::Rows;
 use crate::cpu::level::dispatch;
 use crate::cpu::rows::floats;
 use crate::cpu::scaled_copy::entries_of_rows;
-use crate::gram::{Method, Operand, Target};
+use crate::gram::{Method, Target};
 
-/// The method for two sparse operands. It works in float64 whatever the precision.
-pub struct EntryProducts<'a>(pub &'a Plan);
+/// The method for sparse rows on both sides. It works in float64 whatever the precision.
+pub struct EntryProducts;
 
 /// The entries of a tile's rows, sorted into buckets by a hash of their column.
 pub struct Panel {
     rows: usize,
+    first_invalid: Option<usize>,
     entries: Vec<Entry>,
     /// Where each bucket starts, and then the number of entries.
     starts: Vec<usize>,
@@ -31,7 +32,22 @@ fn bucket(column: usize, buckets: usize) -> usize {
 }
 
 impl Panel {
-    fn new(rows: usize, mut entries: Vec<Entry>) -> Self {
+    fn new(csr: &Csr, rows: Range<usize>) -> Result<Self> {
+        let range = csr.entries(rows.clone());
+        let pointers = &csr.pointers()[rows.start..=rows.end];
+        let values = floats::<f64>(&csr.values(), range.clone())?;
+        let complex = csr.values().dtype().kind() == 'c';
+        let mut amplitudes = vec![Complex64::ZERO; range.len()];
+        let mut norms = vec![0.0; rows.len()];
+        let out = bytemuck::cast_slice_mut::<_, f64>(&mut amplitudes);
+        let invalid =
+            dispatch!(simd => entries_of_rows(simd, complex, pointers, &values, out, &mut norms));
+        let columns = Indices::all(&csr.columns().slice(0, range))?;
+        let owners = pointers.windows(2).enumerate();
+        let owners = owners.flat_map(|(row, ends)| std::iter::repeat_n(row, ends[1] - ends[0]));
+        let entries = bytemuck::cast_slice(columns.bytes()).iter().zip(owners).zip(amplitudes);
+        let mut entries: Vec<_> =
+            entries.map(|((&column, row), amplitude)| Entry { column, row, amplitude }).collect();
         let buckets = BUCKETS_PER_ENTRY * entries.len();
         entries.sort_unstable_by_key(|entry| bucket(entry.column, buckets));
         let mut starts = Vec::with_capacity(buckets + 1);
@@ -39,7 +55,8 @@ impl Panel {
             starts.resize(bucket(entry.column, buckets) + 1, at);
         }
         starts.resize(buckets + 1, entries.len());
-        Self { rows, entries, starts }
+        let first_invalid = invalid.first().map(|row| rows.start + row);
+        Ok(Self { rows: rows.len(), first_invalid, entries, starts })
     }
 
     /// The entries of a column, and perhaps a few others.
@@ -55,47 +72,25 @@ struct Entry {
     amplitude: Complex64,
 }
 
-fn compressed<'a>(rows: &Operand<'a>) -> &'a Csr {
-    let Operand::Sparse(csr) = rows else { unreachable!("this method is chosen for sparse rows") };
-    csr
+fn compressed<'a>(rows: &Rows<'a>) -> (&'a Csr, Range<usize>) {
+    let Rows::Sparse(csr, rows) = rows else { unreachable!("this method is for sparse rows") };
+    (csr, rows.clone())
 }
 
-impl EntryProducts<'_> {
-    fn panel(&self, csr: &Csr, rows: Range<usize>) -> Result<Panel> {
-        let (range, pointers) = (csr.entries(rows.clone()), &csr.pointers()[rows.start..=rows.end]);
-        let (values, complex) =
-            (floats::<f64>(&csr.values(), range.clone())?, csr.values().dtype().kind() == 'c');
-        let (mut amplitudes, mut norms) =
-            (vec![Complex64::ZERO; range.len()], vec![0.0; rows.len()]);
-        let out = bytemuck::cast_slice_mut::<_, f64>(&mut amplitudes);
-        let bad =
-            dispatch!(simd => entries_of_rows(simd, complex, pointers, &values, out, &mut norms));
-        if let Some(row) = bad.first() {
-            return Err(self.0.explain_sparse(csr, rows.start + row));
-        }
-        let columns = Indices::all(&csr.columns().slice(0, range))?;
-        let owners = pointers.windows(2).enumerate();
-        let owners = owners.flat_map(|(row, ends)| std::iter::repeat_n(row, ends[1] - ends[0]));
-        let entries = bytemuck::cast_slice(columns.bytes()).iter().zip(owners).zip(amplitudes);
-        let entries = entries.map(|((&column, row), amplitude)| Entry { column, row, amplitude });
-        Ok(Panel::new(rows.len(), entries.collect()))
-    }
-}
-
-impl Method for EntryProducts<'_> {
+impl Method for EntryProducts {
     type Block = Vec<Panel>;
 
-    fn block_bytes(&self, rows: &Operand, count: usize) -> u128 {
-        let pointers = compressed(rows).pointers();
-        let runs = pointers.windows(count.min(rows.count()) + 1);
+    fn block_bytes(&self, rows: &Rows, count: usize) -> u128 {
+        let runs = compressed(rows).0.pointers().windows(count.min(rows.count()) + 1);
         let most = runs.map(|run| run[run.len() - 1] - run[0]).max().unwrap_or(0);
         (most * (size_of::<Entry>() + BUCKETS_PER_ENTRY * size_of::<usize>())) as u128
     }
 
-    fn prepare(&self, rows: &Operand, range: Range<usize>, block: &mut Vec<Panel>) -> Result<()> {
+    fn prepare(&self, rows: &Rows, block: &mut Vec<Panel>) -> Result<Option<usize>> {
+        let (csr, rows) = compressed(rows);
         block.clear();
-        *block = threads::map(steps(range, Target::TILE), |run| self.panel(compressed(rows), run))?;
-        Ok(())
+        *block = threads::map(steps(rows.clone(), Target::TILE), |run| Panel::new(csr, run))?;
+        Ok(block.iter().find_map(|panel| panel.first_invalid).map(|row| row - rows.start))
     }
 
     fn compare(&self, x: &Vec<Panel>, y: &Vec<Panel>, target: &Target) -> Result<()> {
@@ -108,12 +103,8 @@ impl Method for EntryProducts<'_> {
                     sums[a.row * y.rows + b.row] += a.amplitude.conj() * b.amplitude;
                 }
             }
-            target.put(
-                rows,
-                columns,
-                &Vec::from_iter(sums.iter().map(Complex64::norm_sqr)),
-                y.rows,
-            );
+            let fidelities = Vec::from_iter(sums.iter().map(Complex64::norm_sqr));
+            target.put(rows, columns, &fidelities, y.rows);
             Ok(())
         })
     }

@@ -1,13 +1,11 @@
 //! Basis states are equal or orthogonal.
 
-use std::ops::Range;
-
 use ketflow_runtime::Result;
 use ketflow_tensor::TensorView;
 
 use crate::cpu::basis_indices;
-use crate::gram::{Method, Operand, Target};
-use crate::{Plan, Recipe};
+use crate::gram::{Method, Target};
+use crate::{Plan, Rows, Start};
 
 /// The method for a one-hot plan. A block holds [a few words](Self::words) for each row.
 pub struct IndexEquality<'a>(pub &'a Plan);
@@ -21,7 +19,7 @@ impl IndexEquality<'_> {
     /// None for an invalid row's.
     fn word(&self, rows: &TensorView, word: usize) -> Result<Vec<Option<u64>>> {
         let (count, width) = (rows.shape()[0], self.0.width);
-        if self.0.recipe != (Recipe::OneHot { bits: true }) {
+        if self.0.start != (Start::OneHot { bits: true }) {
             return basis_indices(self.0, rows, 0..count);
         }
         let bits = 64 * word..width.min(64 * word + 64);
@@ -33,30 +31,30 @@ impl IndexEquality<'_> {
 impl Method for IndexEquality<'_> {
     type Block = Vec<u64>;
 
-    fn block_bytes(&self, _: &Operand, count: usize) -> u128 {
+    fn block_bytes(&self, _: &Rows, count: usize) -> u128 {
         8 * count as u128 * (self.words() + self.0.width) as u128
     }
 
-    fn prepare(&self, rows: &Operand, range: Range<usize>, block: &mut Vec<u64>) -> Result<()> {
+    fn prepare(&self, rows: &Rows, block: &mut Vec<u64>) -> Result<Option<usize>> {
+        let flat =
+            rows.with_dense(|rows| rows.to_tensor()?.reshape(&[rows.shape()[0], self.0.width]))?;
+        let words = (0..self.words()).map(|word| self.word(&flat.view(), word));
+        let words = words.collect::<Result<Vec<_>>>()?;
         block.clear();
-        rows.for_each_run(range, |_, rows| {
-            let count = rows.shape()[0];
-            let flat = rows.to_tensor()?.reshape(&[count, self.0.width])?;
-            let words = (0..self.words()).map(|word| self.word(&flat.view(), word));
-            let words = words.collect::<Result<Vec<_>>>()?;
-            for row in 0..count {
-                for word in &words {
-                    block.push(word[row].ok_or_else(|| self.0.explain(rows, row))?);
-                }
+        for row in 0..rows.count() {
+            for word in &words {
+                let Some(word) = word[row] else { return Ok(Some(row)) };
+                block.push(word);
             }
-            Ok(())
-        })
+        }
+        Ok(None)
     }
 
     fn compare(&self, x: &Vec<u64>, y: &Vec<u64>, target: &Target) -> Result<()> {
         let words = self.words();
         target.for_each_tile(0..x.len() / words, y.len() / words, |rows, columns| {
-            let (mut equal, y) = (Vec::new(), &y[columns.start * words..columns.end * words]);
+            let y = &y[columns.start * words..columns.end * words];
+            let mut equal = Vec::new();
             for x in x[rows.start * words..rows.end * words].chunks(words) {
                 match x {
                     [x] => equal.extend(y.iter().map(|y| u8::from(x == y))),

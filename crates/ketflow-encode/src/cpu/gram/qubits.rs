@@ -7,12 +7,16 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use ketflow_runtime::{Result, steps, threads};
-use ketflow_tensor::{Buffer, Complex64, TensorView};
+use ketflow_tensor::{Buffer, Complex64};
 
-use crate::cpu::encode;
+use crate::angles::Scope;
+use crate::cpu::angles::Evaluator;
+use crate::cpu::batch::Batch;
 use crate::cpu::level::dispatch;
-use crate::gram::{Method, Operand, Target};
-use crate::{Invalid, Layers, Plan, Precision, Recipe, Rotation};
+use crate::cpu::product::prepare;
+use crate::cpu::vector::{Planar, Planes};
+use crate::gram::{Method, Target};
+use crate::{Factor, Invalid, Plan, Rows, factor};
 
 const GROUP: usize = 8;
 /// Smaller products become 0 on the way, because subnormal numbers are slow on many processors.
@@ -24,13 +28,13 @@ type Qubit = [[f64; GROUP]; 3];
 
 /// The method that builds no state. It works in float64 whatever the precision.
 pub struct QubitProducts<'a> {
-    /// The plan of the whole rows.
-    pub plan: &'a Plan,
-    /// The plan of one feature.
-    pub single: &'a Plan,
+    plan: &'a Plan,
+    factors: &'a [Vec<Factor>],
+    /// For each qubit, the axis whose coordinate is always zero, if there is one. It is stored last.
+    flat_axes: Vec<Option<usize>>,
 }
 
-/// Each qubit's Bloch vector over √2, as `[group of 8 rows][feature][coordinate][row]`.
+/// Each qubit's Bloch vector over √2, as `[group of 8 rows][qubit][coordinate][row]`.
 #[derive(Default)]
 pub struct BlochVectors {
     rows: usize,
@@ -44,86 +48,88 @@ impl BlochVectors {
     }
 }
 
-impl QubitProducts<'_> {
-    /// The order in which x, y and z are stored, and whether the last is always zero.
-    fn axes(&self) -> ([usize; 3], bool) {
-        use crate::Qubit::{Layered, Turned};
-        match self.single.recipe {
-            Recipe::Product { qubit: Turned(Rotation::X), .. } => ([1, 2, 0], true),
-            Recipe::Product { qubit: Turned(_), .. } => ([0, 2, 1], true),
-            Recipe::Product { qubit: Layered(Layers { count: 1, closing_hadamard }), .. } => {
-                (if closing_hadamard { [1, 2, 0] } else { [0, 1, 2] }, true)
-            }
-            _ => ([0, 1, 2], false),
-        }
+/// Coordinates are polynomials in the sines of the angles, so only zero ones vanish at arbitrary angles.
+fn flat_axis(factors: &[Factor]) -> Option<usize> {
+    let samples = [0.7, 1.9, 4.3].map(|seed: f64| {
+        let unit = |angle| Complex64::cis(seed * (angle as f64 + 2.0).sqrt());
+        let [zero, one] = factor::apply(factors, [Complex64::ONE, Complex64::ZERO], unit);
+        let across = zero.conj() * one;
+        [across.re, across.im, zero.norm_sqr() - one.norm_sqr()]
+    });
+    (0..3).find(|&axis| samples.iter().all(|vector| vector[axis].abs() < 1e-15))
+}
+
+impl<'a> QubitProducts<'a> {
+    /// For a plan that starts and ends with the product of these `factors`.
+    pub fn new(plan: &'a Plan, factors: &'a [Vec<Factor>]) -> Self {
+        Self { plan, factors, flat_axes: factors.iter().map(|gates| flat_axis(gates)).collect() }
     }
 
-    /// Fills the groups of `rows`, the first of which is at place `lane`. Gives the first invalid row.
-    fn fill(&self, rows: &TensorView, lane: usize, out: &mut [Qubit]) -> Result<Option<usize>> {
-        let (width, features) = (self.plan.width, rows.to_tensor()?.reshape(&[rows.len(), 1])?);
-        let mut states = Buffer::of::<[Complex64; 2]>(rows.len())?;
-        let (precision, features) = (Precision::Complex128, features.view());
-        let bad = encode(self.single, &features, precision, Invalid::Skip, &mut states, &mut [])?;
-        let (order, _) = self.axes();
-        for (row, states) in (lane..).zip(states.as_slice::<[Complex64; 2]>().chunks(width)) {
-            for (qubit, [zero, one]) in out[row / GROUP * width..].iter_mut().zip(states) {
-                let across = 2.0 * zero.conj() * one;
-                let vector = [across.re, across.im, zero.norm_sqr() - one.norm_sqr()];
-                let vector = order.map(|axis| vector[axis]);
-                for (lanes, coordinate) in qubit.iter_mut().zip(vector) {
-                    lanes[row % GROUP] = coordinate * FRAC_1_SQRT_2;
-                }
+    #[simd]
+    fn fill<S: Simd>(&self, simd: S, batch: &Batch, out: &mut [Qubit]) -> Result<()> {
+        let mut evaluator = Evaluator::new(batch, 0..batch.rows.shape()[0])?;
+        let mut units = Buffer::of::<Planes<f64>>(self.plan.angles.outputs().len())?;
+        let units = units.as_mut_slice();
+        evaluator.units::<S, f64>(simd, Scope::Shared, 0, units);
+        for (group, out) in out.chunks_mut(self.plan.qubits).enumerate() {
+            if group % 2 == 0 {
+                evaluator.evaluate(simd, group * GROUP);
+            }
+            evaluator.units::<S, f64>(simd, Scope::Row, group % 2, units);
+            for ((out, factors), flat_axis) in out.iter_mut().zip(self.factors).zip(&self.flat_axes)
+            {
+                let mut vector = bloch_vector(prepare::<S, f64>(simd, factors, units));
+                vector.swap(flat_axis.unwrap_or(2), 2);
+                *out = vector.map(|coordinate| *(coordinate * FRAC_1_SQRT_2));
             }
         }
-        Ok(bad.first().map(|feature| feature / width))
+        Ok(())
     }
+}
+
+/// The means of X, Y and Z.
+#[inline(always)]
+fn bloch_vector<S: Simd>([zero, one]: [Planar<S, f64>; 2]) -> [f64x8<S>; 3] {
+    let squared = |z: Planar<S, f64>| z.re.mul_add(z.re, z.im * z.im);
+    let across = Planar { re: zero.re, im: -zero.im } * one;
+    [across.re * 2.0, across.im * 2.0, squared(zero) - squared(one)]
 }
 
 impl Method for QubitProducts<'_> {
     type Block = BlochVectors;
 
-    fn block_bytes(&self, _: &Operand, count: usize) -> u128 {
-        (count.div_ceil(GROUP) * size_of::<Qubit>()) as u128 * self.plan.width as u128
+    fn block_bytes(&self, _: &Rows, count: usize) -> u128 {
+        (count.div_ceil(GROUP) * size_of::<Qubit>()) as u128 * self.plan.qubits as u128
     }
 
-    fn prepare(&self, rows: &Operand, range: Range<usize>, block: &mut BlochVectors) -> Result<()> {
-        let width = self.plan.width;
-        let step = TASK_QUBITS.div_ceil(width).next_multiple_of(GROUP);
-        block.rows = range.len();
-        block.qubits.resize(range.len().div_ceil(GROUP) * width, Qubit::default());
-        rows.for_each_run(range, |first, rows| {
-            let (lane, count) = (first % GROUP, rows.shape()[0]);
-            let tasks = block.qubits[first / GROUP * width..].chunks_mut(step / GROUP * width);
-            threads::for_each((0..lane + count).step_by(step).zip(tasks), |(start, out)| {
-                let (run, few) = (
-                    start.saturating_sub(lane)..count.min(start + step - lane),
-                    TASK_QUBITS.div_ceil(width),
-                );
-                steps(run, few).try_for_each(|some| {
-                    let (first, some) = (some.start, rows.slice(0, some));
-                    match self.fill(&some, lane + first - start, out)? {
-                        Some(row) => Err(self.plan.explain(rows, first + row)),
-                        None => Ok(()),
-                    }
-                })
-            })
-        })
+    fn prepare(&self, rows: &Rows, block: &mut BlochVectors) -> Result<Option<usize>> {
+        let qubits = self.plan.qubits;
+        let step = TASK_QUBITS.div_ceil(qubits).next_multiple_of(2 * GROUP);
+        block.rows = rows.count();
+        block.qubits.resize(block.rows.div_ceil(GROUP) * qubits, Qubit::default());
+        let tasks = steps(0..block.rows, step).zip(block.qubits.chunks_mut(step / GROUP * qubits));
+        let rejected = threads::map(tasks, |(run, out)| {
+            let fill = |batch: &Batch| dispatch!(simd => self.fill(simd, batch, out));
+            let rows = rows.slice(run.clone());
+            let rejected =
+                rows.with_dense(|rows| Batch::run(self.plan, rows, Invalid::Error, fill))?;
+            Ok(rejected.first().map(|row| run.start + row))
+        })?;
+        Ok(rejected.into_iter().flatten().next())
     }
 
     fn compare(&self, x: &BlochVectors, y: &BlochVectors, target: &Target) -> Result<()> {
-        let width = self.plan.width;
+        let width = self.plan.qubits;
+        let is_flat = self.flat_axes.iter().all(Option::is_some);
         let groups =
             |rows: &Range<usize>| rows.start / GROUP * width..rows.end.div_ceil(GROUP) * width;
         target.for_each_tile(0..x.rows, y.rows, |rows, columns| {
             let (x, y) = (&x.qubits[groups(&rows)], &y.qubits[groups(&columns)]);
             let mut tile = Buffer::of::<f64>(rows.len().next_multiple_of(GROUP) * Target::TILE)?;
-            match self.axes() {
-                (_, true) => {
-                    dispatch!(simd => products::<_, 2>(simd, x, y, width, tile.as_mut_slice()))
-                }
-                (_, false) => {
-                    dispatch!(simd => products::<_, 3>(simd, x, y, width, tile.as_mut_slice()))
-                }
+            if is_flat {
+                dispatch!(simd => products::<_, 2>(simd, x, y, width, tile.as_mut_slice()));
+            } else {
+                dispatch!(simd => products::<_, 3>(simd, x, y, width, tile.as_mut_slice()));
             }
             target.put(rows, columns, tile.as_slice::<f64>(), Target::TILE);
             Ok(())
@@ -156,7 +162,8 @@ fn four_rows<S: Simd, const AXES: usize, const FIRST: usize>(
     x: &[Qubit],
     y: &[Qubit],
 ) -> [f64x8<S>; 4] {
-    let (mut products, zero) = ([f64x8::splat(simd, 1.0); 4], f64x8::splat(simd, 0.0));
+    let mut products = [f64x8::splat(simd, 1.0); 4];
+    let zero = f64x8::splat(simd, 0.0);
     for (x, y) in x.chunks(16).zip(y.chunks(16)) {
         for (a, b) in x.iter().zip(y) {
             for (row, product) in products.iter_mut().enumerate() {

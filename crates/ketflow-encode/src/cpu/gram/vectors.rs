@@ -7,9 +7,9 @@ use gemm::Parallelism;
 use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::{Buffer, Complex, Complex64};
 
-use crate::cpu::encode;
-use crate::gram::{Method, Operand, Target, Vectors};
-use crate::{Invalid, Precision};
+use crate::cpu::Cpu;
+use crate::gram::{Method, Target, Vectors};
+use crate::{Backend, Input, Invalid, Precision, Rows};
 
 /// A long inner product is cut into pieces, which threads share when there are few tiles.
 const LEAST_PIECE: usize = 1 << 13;
@@ -18,7 +18,6 @@ const MOST_PIECES: usize = 16;
 /// The method that holds the states of a block.
 pub struct VectorProducts<'a> {
     vectors: &'a Vectors,
-    precision: Precision,
     state_bytes: usize,
 }
 
@@ -31,8 +30,8 @@ pub struct States {
 
 impl<'a> VectorProducts<'a> {
     /// Fails if no machine could hold one state.
-    pub fn new(vectors: &'a Vectors, precision: Precision) -> Result<Self> {
-        Ok(Self { vectors, precision, state_bytes: vectors.plan.state_bytes(precision)? })
+    pub fn new(vectors: &'a Vectors) -> Result<Self> {
+        Ok(Self { vectors, state_bytes: vectors.plan.state_bytes()? })
     }
 
     fn matrix<'s, E: Pod>(&self, states: &'s States, rows: Range<usize>) -> Matrix<'s, E> {
@@ -71,25 +70,28 @@ impl<'a> VectorProducts<'a> {
 impl Method for VectorProducts<'_> {
     type Block = States;
 
-    fn block_bytes(&self, _: &Operand, count: usize) -> u128 {
+    fn block_bytes(&self, _: &Rows, count: usize) -> u128 {
         count as u128 * self.state_bytes as u128
     }
 
-    fn prepare(&self, rows: &Operand, range: Range<usize>, block: &mut States) -> Result<()> {
-        let (plan, bytes) = (&self.vectors.plan, range.len() * self.state_bytes);
-        let memory = block.memory.take().map_or_else(|| Buffer::new(bytes), Ok)?;
-        let memory = block.memory.insert(memory);
-        block.rows = range.len();
-        rows.for_each_run(range, |first, rows| {
-            let count = rows.shape()[0];
-            let states = &mut memory[first * self.state_bytes..][..count * self.state_bytes];
-            let mut norms = vec![0.0; if plan.has_norms() { count } else { 0 }];
-            encode(plan, rows, self.precision, Invalid::Error, states, &mut norms).map(drop)
-        })
+    fn prepare(&self, rows: &Rows, block: &mut States) -> Result<Option<usize>> {
+        let plan = &self.vectors.plan;
+        block.rows = rows.count();
+        let bytes = block.rows * self.state_bytes;
+        let memory = match &mut block.memory {
+            Some(memory) => memory,
+            none => none.insert(Buffer::new(bytes)?),
+        };
+        let mut norms = vec![0.0; if plan.normalises() { block.rows } else { 0 }];
+        let rows = Input::Host(rows.clone());
+        Ok(Cpu
+            .encode(plan, rows, Invalid::Error, &mut memory[..bytes], &mut norms)?
+            .first()
+            .copied())
     }
 
     fn compare(&self, x: &States, y: &States, target: &Target) -> Result<()> {
-        match (self.precision, self.vectors.real) {
+        match (self.vectors.plan.precision, self.vectors.real) {
             (Precision::Complex64, true) => self.compare_as::<f32>(x, y, target),
             (Precision::Complex128, true) => self.compare_as::<f64>(x, y, target),
             (Precision::Complex64, false) => self.compare_as::<Complex<f32>>(x, y, target),

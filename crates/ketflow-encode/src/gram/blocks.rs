@@ -1,38 +1,51 @@
-//! Working through a Gram matrix in blocks that fit the working space.
+//! Working through a Gram matrix in blocks that fit the workspace.
 
-use ketflow_encode::gram::{Method, Target};
-use ketflow_runtime::steps;
+use std::ops::Range;
 
-use super::output::{Mirror, Output};
-use super::side::Loaded;
-use crate::{Error, Result, interrupt, memory};
+use ketflow_runtime::{Error, Result, interrupt, memory, steps};
+
+use super::{Gram, Method, Mirror, Side, Target};
+use crate::Rows;
 
 /// With this many, preparing a block again for each pair costs next to nothing, and the pages of a
 /// memory-mapped matrix are filled soon after they are first touched.
 const MOST_ROWS: usize = 2048;
-/// The default working space is this, or room for [`LEAST_ROWS`] if that is more.
+/// The default workspace is this, or room for [`LEAST_ROWS`] if that is more.
 const DEFAULT_BYTES: u128 = 1 << 30;
 const LEAST_ROWS: usize = 1024;
 
-pub struct Blocks<'a> {
-    pub x: Loaded<'a>,
-    pub y: Option<Loaded<'a>>,
-    pub memory: Option<usize>,
-    pub output: &'a mut dyn Output,
+impl Side<'_> {
+    fn prepare<M: Method>(
+        &self,
+        method: &M,
+        rows: Range<usize>,
+        block: &mut M::Block,
+    ) -> Result<()> {
+        match method.prepare(&self.rows.slice(rows.clone()), block)? {
+            Some(invalid) => Err((self.error)(rows.start + invalid)),
+            None => Ok(()),
+        }
+    }
 }
 
-impl Blocks<'_> {
+impl Gram<'_> {
+    pub(super) fn sides(&self) -> [&Rows<'_>; 2] {
+        [&self.x.rows, &self.y.as_ref().unwrap_or(&self.x).rows]
+    }
+
+    /// Fills the matrix.
     pub fn run<M: Method>(self, method: &M) -> Result<()> {
-        let (x, y, symmetric) = (&self.x, self.y.as_ref().unwrap_or(&self.x), self.y.is_none());
-        let ([x_step, y_step], x_count, y_count) =
-            (self.rows_per_block(method)?, x.rows.count(), y.rows.count());
+        let [x_step, y_step] = self.rows_per_block(method)?;
+        let [x_count, y_count] = self.sides().map(Rows::count);
+        let (x, y) = (&self.x, self.y.as_ref().unwrap_or(&self.x));
+        let symmetric = self.y.is_none();
         let _stage = tracing::debug_span!("compare").entered();
         let (mut x_block, mut y_block) = Default::default();
         // A bad row should not turn up hours in. The first block of x meets all rows of y anyway.
         if !symmetric && x_count > x_step && y_count > y_step {
             steps(0..x_count, x_step).try_for_each(|rows| x.prepare(method, rows, &mut x_block))?;
         }
-        let mut in_y_block = None;
+        let mut in_y_block = 0..0;
         for rows in steps(0..x_count, x_step) {
             x.prepare(method, rows.clone(), &mut x_block)?;
             if symmetric {
@@ -43,11 +56,12 @@ impl Blocks<'_> {
                 if symmetric { (rows.end, Mirror::Below) } else { (0, Mirror::None) };
             for columns in steps(first..y_count, y_step) {
                 interrupt::poll()?;
-                if in_y_block.replace(columns.clone()) != Some(columns.clone()) {
+                if in_y_block != columns {
                     y.prepare(method, columns.clone(), &mut y_block)?;
+                    in_y_block = columns.clone();
                 }
                 let compare = &|target: &Target| method.compare(&x_block, &y_block, target);
-                self.output.fill(rows.clone(), columns.clone(), mirror, compare)?;
+                self.output.fill(rows.clone(), columns, mirror, compare)?;
             }
         }
         Ok(())
@@ -55,7 +69,7 @@ impl Blocks<'_> {
 
     /// For x and for y. Blocks of x get most of the room, since each prepares all of y again.
     fn rows_per_block(&self, method: &impl Method) -> Result<[usize; 2]> {
-        let sides = [&self.x, self.y.as_ref().unwrap_or(&self.x)].map(|side| &side.rows);
+        let sides = self.sides();
         let bytes_of = |side: usize, count| method.block_bytes(sides[side], count);
         let [x, y] = sides.map(|rows| rows.count().clamp(1, MOST_ROWS));
         let bytes = match self.memory {
@@ -89,10 +103,12 @@ impl Blocks<'_> {
 
 /// The largest count up to `limit` that `fits`, or 1.
 fn most(limit: usize, fits: impl Fn(usize) -> bool) -> usize {
-    (0..=limit.ilog2())
-        .rev()
-        .fold(0, |count, bit| {
-            Some(count | 1 << bit).filter(|&more| more <= limit && fits(more)).unwrap_or(count)
-        })
-        .max(1)
+    let mut count = 0;
+    for bit in (0..=limit.ilog2()).rev() {
+        let more = count | 1 << bit;
+        if more <= limit && fits(more) {
+            count = more;
+        }
+    }
+    count.max(1)
 }

@@ -1,13 +1,12 @@
 //! Adding up the libraries' `tracing` spans, to show where the time of a call goes.
 
 use std::cell::RefCell;
+use std::io::{self, Write};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
-
-use crate::terminal;
 
 /// Each stage's name, and its spans and time since the last report. A span's id is its stage's.
 static STAGES: Mutex<Vec<(&str, usize, Duration)>> = Mutex::new(Vec::new());
@@ -27,14 +26,18 @@ pub fn timed<T>(call: impl FnOnce() -> T) -> T {
         std::env::var_os("KETFLOW_TIMINGS").is_some_and(|value| value == "1")
             && tracing::subscriber::set_global_default(Totals).is_ok()
     });
-    let Some(start) = ON.then(Instant::now) else { return call() };
-    let (outcome, mut line) = (call(), String::new());
+    if !*ON {
+        return call();
+    }
+    let start = Instant::now();
+    let outcome = call();
+    let mut line = String::new();
     for (name, spans, time) in stages().iter_mut().filter(|(_, spans, _)| *spans > 0) {
         line += &format!(", {name} {time:.1?} ({spans}x)");
         (*spans, *time) = Default::default();
     }
     if !line.is_empty() {
-        terminal::note(&format!("ketflow: took {:.1?}{line}", start.elapsed()));
+        let _ = writeln!(io::stderr(), "ketflow: took {:.1?}{line}", start.elapsed());
     }
     outcome
 }
@@ -47,7 +50,8 @@ impl Subscriber for Totals {
     }
 
     fn new_span(&self, span: &Attributes) -> Id {
-        let (mut stages, name) = (stages(), span.metadata().name());
+        let name = span.metadata().name();
+        let mut stages = stages();
         let stage = stages.iter().position(|stage| stage.0 == name).unwrap_or_else(|| {
             stages.push((name, 0, Duration::ZERO));
             stages.len() - 1
@@ -62,8 +66,10 @@ impl Subscriber for Totals {
     fn exit(&self, span: &Id) {
         OPEN.with_borrow_mut(|open| {
             let Some((start, inner)) = open.pop() else { return };
-            let (whole, stage) = (start.elapsed(), &mut stages()[span.into_u64() as usize - 1]);
-            (stage.1, stage.2) = (stage.1 + 1, stage.2 + whole.saturating_sub(inner));
+            let whole = start.elapsed();
+            let (_, spans, time) = &mut stages()[span.into_u64() as usize - 1];
+            *spans += 1;
+            *time += whole.saturating_sub(inner);
             if let Some((_, outer)) = open.last_mut() {
                 *outer += whole;
             }

@@ -1,21 +1,18 @@
-//! The backward pass of each recipe, on the CPU and in double precision.
+//! The backward pass of each stage, in double precision.
 //!
 //! For a loss L, the upstream gradient of an amplitude is g = dL/d(re) + i dL/d(im), as in torch.
 //! So dL/dx = Re Σ conj(g) dψ/dx. Nothing divides by an amplitude, which may be zero.
 
-use std::f64::consts::FRAC_1_SQRT_2;
-
-use ketflow_runtime::{Error, Result, threads};
+use ketflow_runtime::{Error, Result, interrupt, threads};
 use ketflow_tensor::{Complex64, DType, Tensor, TensorView};
 
-use crate::angles::slot;
-use crate::{Angles, Invalid, Layers, Phase, Plan, Precision, Qubit, Recipe, Rotation, cpu};
+use super::batch::Batch;
+use crate::angles::Scope;
+use crate::quadratic::slot;
+use crate::{Factor, Invalid, Layers, Plan, Precision, Start, factor};
 
 const TASK_AMPLITUDES: usize = 1 << 13;
 
-/// The gradient by each value of `rows`, given the `upstream` one by each amplitude of their states.
-///
-/// It has the shape of `rows`, and is complex128 if they are complex and otherwise float64.
 pub fn gradient(plan: &Plan, rows: &TensorView, upstream: &TensorView) -> Result<Tensor> {
     let (count, size) = (rows.shape()[0], 1 << plan.qubits);
     if upstream.shape() != [count, size] {
@@ -34,13 +31,11 @@ pub fn gradient(plan: &Plan, rows: &TensorView, upstream: &TensorView) -> Result
         let rows = rows.slice(0, run.clone());
         let mut upstream = upstream.slice(0, run).to_tensor()?.widen(DType::C128)?;
         let each = complex(&mut upstream).chunks_mut(size).zip(out.chunks_mut(parts * plan.width));
-        match &plan.recipe {
-            Recipe::ScaledCopy { .. } => scaled_copy(plan, &rows, each),
-            Recipe::Product { scale, qubit } => product(plan, *scale, *qubit, &rows, each),
-            Recipe::PhaseLayers { layers, phase } => {
-                phase_layers(plan, *layers, phase, &rows, each)
-            }
-            Recipe::OneHot { .. } => Err(Error::Argument("a basis state has no gradient".into())),
+        match &plan.start {
+            Start::ScaledCopy { .. } => scaled_copy(plan, &rows, each),
+            Start::Product(factors) => product(plan, factors, &rows, each),
+            Start::PhaseLayers(layers) => phase_layers(plan, *layers, &rows, each),
+            Start::OneHot { .. } => Err(Error::Argument("a basis state has no gradient".into())),
         }
     })?;
     Ok(result)
@@ -62,8 +57,9 @@ fn features(rows: &TensorView) -> Result<Vec<f64>> {
 fn forward(plan: &Plan, rows: &TensorView) -> Result<(Tensor, Vec<f64>)> {
     let count = rows.shape()[0];
     let mut states = Tensor::for_overwrite(DType::C128, &[count, 1 << plan.qubits])?;
-    let mut norms = vec![0.0; if plan.has_norms() { count } else { 0 }];
-    cpu::encode(plan, rows, Precision::Complex128, Invalid::Error, states.bytes_mut(), &mut norms)?;
+    let mut norms = vec![0.0; if plan.normalises() { count } else { 0 }];
+    let plan = Plan { precision: Precision::Complex128, ..plan.clone() };
+    Batch::encode(&plan, rows, Invalid::Skip, states.bytes_mut(), &mut norms)?;
     Ok((states, norms))
 }
 
@@ -83,58 +79,71 @@ fn scaled_copy<'a>(plan: &Plan, rows: &TensorView, each: impl Each<'a>) -> Resul
     Ok(())
 }
 
-/// A qubit's two amplitudes at `angle`, and their derivatives by it.
-fn factor(qubit: Qubit, angle: f64) -> [[Complex64; 2]; 2] {
-    let (turn, i, zero) = (Complex64::cis(angle), Complex64::I, Complex64::ZERO);
-    let (cos, sin) = (Complex64::from(turn.re), Complex64::from(turn.im));
-    let hadamard = |[a, b]: [Complex64; 2]| [(a + b) * FRAC_1_SQRT_2, (a - b) * FRAC_1_SQRT_2];
-    match qubit {
-        Qubit::Turned(Rotation::X) => [[cos, -i * sin], [-sin, -i * cos]],
-        Qubit::Turned(Rotation::Y) => [[cos, sin], [-sin, cos]],
-        Qubit::Turned(Rotation::Z) => [[turn.conj(), zero], [-i * turn.conj(), zero]],
-        Qubit::Layered(layers) => {
-            let layered = (0..layers.count).fold([[Complex64::ONE, zero], [zero; 2]], |both, _| {
-                let [value, slope] = both.map(hadamard);
-                [[value[0], value[1] * turn], [slope[0], (slope[1] + i * value[1]) * turn]]
-            });
-            if layers.closing_hadamard { layered.map(hadamard) } else { layered }
-        }
+/// Gives `by_angle` the angles of a row, and passes the gradient that it finds on to the features.
+fn through_angles(
+    plan: &Plan,
+    row: &[f64],
+    out: &mut [f64],
+    by_angle: impl FnOnce(&[f64]) -> Result<Vec<f64>>,
+) -> Result<()> {
+    let program = &plan.angles;
+    let mut values = vec![[0.0]; program.node_count()];
+    let mut by_node = values.clone();
+    for scope in [Scope::Shared, Scope::Row] {
+        program.evaluate(scope, row.as_chunks().0, &mut values);
     }
+    let angles = Vec::from_iter(program.outputs().iter().map(|&node| values[node][0]));
+    for (&node, gradient) in program.outputs().iter().zip(by_angle(&angles)?) {
+        by_node[node][0] += gradient;
+    }
+    out.fill(0.0);
+    program.pull_back(Scope::Row, &values, &mut by_node, out.as_chunks_mut().0);
+    Ok(())
 }
 
 /// Contracts the upstream gradient with one qubit after another, from the highest bit down.
 fn product<'a>(
     plan: &Plan,
-    scale: f64,
-    qubit: Qubit,
+    bits: &[Vec<Factor>],
     rows: &TensorView,
     each: impl Each<'a>,
 ) -> Result<()> {
+    let ground = [Complex64::ONE, Complex64::ZERO];
     // The product of the bits below k is at 2^k..2^(k+1).
     let mut below = vec![Complex64::ONE; 1 << plan.qubits];
     for ((rest, out), row) in each.zip(features(rows)?.chunks(plan.width)) {
-        // `bit` is its own inverse, so it also gives a bit's qubit.
-        let angle = |bit| row.get(plan.bit(bit)).map_or(0.0, |x| scale * x);
-        let factors: Vec<_> = (0..plan.qubits).map(|bit| factor(qubit, angle(bit))).collect();
-        for (bit, [value, _]) in factors[..plan.qubits - 1].iter().enumerate() {
-            let half = 1 << bit;
-            for at in 0..half {
-                let lower = below[half + at];
-                (below[2 * half + at], below[3 * half + at]) = (lower * value[0], lower * value[1]);
+        through_angles(plan, row, out, |angles| {
+            let units = Vec::from_iter(angles.iter().map(|&angle| Complex64::cis(angle)));
+            let apply = |factors: &[Factor], qubit| factor::apply(factors, qubit, |at| units[at]);
+            let qubits = Vec::from_iter(bits.iter().map(|factors| apply(factors, ground)));
+            for (bit, [zero, one]) in qubits[..plan.qubits - 1].iter().enumerate() {
+                let half = 1 << bit;
+                for at in half..2 * half {
+                    (below[half + at], below[2 * half + at]) = (below[at] * zero, below[at] * one);
+                }
             }
-        }
-        rest.iter_mut().for_each(|g| *g = g.conj());
-        for (bit, [value, slope]) in factors.iter().enumerate().rev() {
-            let (low, high) = rest.split_at_mut(1 << bit);
-            let mut sum = 0.0;
-            for ((low, high), lower) in low.iter_mut().zip(&*high).zip(&below[1 << bit..]) {
-                sum += ((*low * slope[0] + high * slope[1]) * lower).re;
-                *low = *low * value[0] + high * value[1];
+            rest.iter_mut().for_each(|g| *g = g.conj());
+            let mut by_angle = vec![0.0; angles.len()];
+            for (bit, [zero, one]) in qubits.iter().enumerate().rev() {
+                let (low, high) = rest.split_at_mut(1 << bit);
+                let mut sums = [Complex64::ZERO; 2];
+                for ((low, high), lower) in low.iter_mut().zip(&*high).zip(&below[1 << bit..]) {
+                    sums = [sums[0] + *low * lower, sums[1] + high * lower];
+                    *low = *low * zero + high * one;
+                }
+                for (at, factor) in bits[bit].iter().enumerate() {
+                    let Some(angle) = factor.angle() else { continue };
+                    // A gate is linear in exp(i t), whose derivative is i exp(i t).
+                    let before = apply(&bits[bit][..at], ground);
+                    let with = |unit| factor::apply(&bits[bit][at..=at], before, |_| unit);
+                    let (turned, fixed) =
+                        (with(Complex64::I * units[angle]), with(Complex64::ZERO));
+                    let slope = apply(&bits[bit][at + 1..], [0, 1].map(|k| turned[k] - fixed[k]));
+                    by_angle[angle] += (sums[0] * slope[0] + sums[1] * slope[1]).re;
+                }
             }
-            if let Some(out) = out.get_mut(plan.bit(bit)) {
-                *out = scale * sum;
-            }
-        }
+            Ok(by_angle)
+        })?;
     }
     Ok(())
 }
@@ -143,42 +152,39 @@ fn product<'a>(
 fn phase_layers<'a>(
     plan: &Plan,
     layers: Layers,
-    phase: &Phase,
     rows: &TensorView,
     each: impl Each<'a>,
 ) -> Result<()> {
     let after = |count| {
-        let layers = Layers { count, closing_hadamard: false };
-        let recipe = Recipe::PhaseLayers { layers, phase: phase.clone() };
-        forward(&Plan { recipe, ..*plan }, rows).map(|(states, _)| states)
+        let start = Start::PhaseLayers(Layers { count, closing_hadamard: false });
+        forward(&Plan { start, ..plan.clone() }, rows).map(|(states, _)| states)
     };
+    let size = 1 << plan.qubits;
     // The state after one layer is the diagonal over the root of its size.
-    let (mut firsts, mut lasts) =
-        (after(1)?, (layers.count > 1).then(|| after(layers.count)).transpose()?);
-    let (size, angles, features) =
-        (1 << plan.qubits, Angles::of_phase(plan, phase), features(rows)?);
-    let mut lasts = lasts.as_mut().map_or(&mut [][..], complex).chunks_mut(size);
+    let (mut firsts, mut lasts) = (after(1)?, after(layers.count)?);
+    let states = complex(&mut firsts).chunks(size).zip(complex(&mut lasts).chunks_mut(size));
     let mut by_phase = vec![0.0; size];
-    for (((upstream, out), row), first) in
-        each.zip(features.chunks(plan.width)).zip(complex(&mut firsts).chunks(size))
+    for (((upstream, out), row), (first, state)) in
+        each.zip(features(rows)?.chunks(plan.width)).zip(states)
     {
-        let state = lasts.next().unwrap_or_default();
         if layers.closing_hadamard {
             upstream.iter_mut().for_each(|g| *g *= (size as f64).sqrt().recip());
             sums_and_differences(upstream);
         }
         by_phase.fill(0.0);
         for layer in (0..layers.count).rev() {
-            let now = if layer == 0 { first } else { &*state };
-            for ((sum, g), psi) in by_phase.iter_mut().zip(&*upstream).zip(now) {
+            interrupt::poll()?;
+            for ((sum, g), psi) in by_phase.iter_mut().zip(&*upstream).zip(&*state) {
                 *sum -= (g.conj() * psi).im;
             }
-            for values in [&mut *upstream, &mut *state].into_iter().take(layer as usize) {
-                values.iter_mut().zip(first).for_each(|(value, turn)| *value *= turn.conj());
-                sums_and_differences(values);
+            if layer > 0 {
+                for values in [&mut *upstream, &mut *state] {
+                    values.iter_mut().zip(first).for_each(|(value, turn)| *value *= turn.conj());
+                    sums_and_differences(values);
+                }
             }
         }
-        by_feature(&angles, &by_slot(&mut by_phase, angles.count), row, out);
+        through_angles(plan, row, out, |angles| Ok(by_slot(&mut by_phase, angles.len())))?;
     }
     Ok(())
 }
@@ -224,19 +230,4 @@ fn by_slot(mut by_phase: &mut [f64], slots: usize) -> Vec<f64> {
     }
     sums[0] = by_phase[0];
     sums
-}
-
-fn by_feature(angles: &Angles, by_slot: &[f64], row: &[f64], out: &mut [f64]) {
-    let constant = if angles.centred { -0.5 * by_slot[0] } else { 0.0 };
-    for (out, &slot) in out.iter_mut().zip(&angles.slots) {
-        *out = angles.scale * (by_slot[slot] + constant);
-    }
-    for parity in &angles.parities {
-        let [j, k] = parity.qubits;
-        let by_term = by_slot[angles.slots[j]] + by_slot[angles.slots[k]]
-            - 2.0 * by_slot[parity.slot]
-            + constant;
-        out[j] -= by_term * parity.weight * (angles.shift - row[k]);
-        out[k] -= by_term * parity.weight * (angles.shift - row[j]);
-    }
 }

@@ -1,0 +1,98 @@
+//! Cutting a batch of dense rows into tasks, and noting the rows that have no state.
+
+use std::sync::{Mutex, PoisonError};
+
+use ketflow_runtime::{Result, threads};
+use ketflow_tensor::TensorView;
+
+use super::vector::Real;
+use super::{layers, one_hot, product, scaled_copy};
+use crate::{Invalid, Plan, Precision, Start};
+
+/// The output of one task. Smaller batches stay on the calling thread.
+pub const TASK_BYTES: usize = 256 << 10;
+
+/// One call, as its tasks share it.
+pub struct Batch<'a> {
+    pub plan: &'a Plan,
+    pub rows: &'a TensorView<'a>,
+    invalid: Invalid,
+    rejected: Mutex<Vec<usize>>,
+}
+
+impl<'a> Batch<'a> {
+    /// Runs `work`, and gives the rows that it has rejected, in rising order.
+    pub fn run(
+        plan: &'a Plan,
+        rows: &'a TensorView<'a>,
+        invalid: Invalid,
+        work: impl FnOnce(&Self) -> Result<()>,
+    ) -> Result<Vec<usize>> {
+        assert_eq!(rows.len(), rows.shape()[0] * plan.width);
+        let batch = Self { plan, rows, invalid, rejected: Mutex::default() };
+        if rows.shape()[0] > 0 {
+            work(&batch)?;
+        }
+        let mut rejected = batch.rejected.into_inner().unwrap_or_else(PoisonError::into_inner);
+        rejected.sort_unstable();
+        Ok(rejected)
+    }
+
+    pub fn encode(
+        plan: &'a Plan,
+        rows: &'a TensorView<'a>,
+        invalid: Invalid,
+        states: &mut [u8],
+        norms: &mut [f64],
+    ) -> Result<Vec<usize>> {
+        let _stage = tracing::debug_span!("encode").entered();
+        assert_eq!(states.len(), rows.shape()[0] * plan.state_bytes()?);
+        assert_eq!(norms.len(), if plan.normalises() { rows.shape()[0] } else { 0 });
+        Self::run(plan, rows, invalid, |batch| match plan.precision {
+            Precision::Complex64 => batch.write::<f32>(bytemuck::cast_slice_mut(states), norms),
+            Precision::Complex128 => batch.write::<f64>(bytemuck::cast_slice_mut(states), norms),
+        })
+    }
+
+    /// `states` holds each amplitude as a real and an imaginary part.
+    fn write<T: Real>(&self, states: &mut [T], norms: &mut [f64]) -> Result<()> {
+        match &self.plan.start {
+            Start::ScaledCopy { pad } => scaled_copy::run(self, *pad, states, norms),
+            Start::OneHot { .. } => one_hot::run(self, states),
+            Start::Product(factors) => product::run(self, factors, states),
+            Start::PhaseLayers(layers) => layers::run(self, *layers, states),
+        }
+    }
+
+    /// The real and imaginary parts in one state.
+    pub fn state_len(&self) -> usize {
+        2 << self.plan.qubits
+    }
+
+    pub fn rows_per_task<T>(&self) -> usize {
+        (TASK_BYTES / (self.state_len() * size_of::<T>())).max(1)
+    }
+
+    /// Calls `work` with the first row and the share of each task, which has `rows` rows.
+    pub fn for_each_task<I: Iterator<Item: Send> + Send>(
+        &self,
+        rows: usize,
+        shares: I,
+        work: impl Fn(usize, I::Item) -> Result<()> + Sync,
+    ) -> Result<()> {
+        threads::for_each(shares.enumerate(), |(task, share)| {
+            if self.has_failed_before(task * rows) { Ok(()) } else { work(task * rows, share) }
+        })
+    }
+
+    fn has_failed_before(&self, row: usize) -> bool {
+        let rejected = || self.rejected.lock().unwrap_or_else(PoisonError::into_inner);
+        self.invalid == Invalid::Error && rejected().first().is_some_and(|first| *first < row)
+    }
+
+    /// Notes that a row has no state.
+    #[cold]
+    pub fn reject(&self, row: usize) {
+        self.rejected.lock().unwrap_or_else(PoisonError::into_inner).push(row);
+    }
+}

@@ -1,0 +1,116 @@
+//! What a backend is asked to do, as plain data.
+
+use std::sync::Arc;
+
+use ketflow_runtime::{Error, Result};
+use ketflow_tensor::Complex64;
+
+use crate::{Angles, Factor, Order, Precision};
+
+/// Rounding adds up over layers. Beyond this many, float32 would break the promised accuracy.
+const MOST_NARROW_LAYERS: usize = 4;
+/// Above this size the promised accuracy does not apply, and a wide copy of the state could be too large.
+const MOST_WIDENED_QUBITS: usize = 20;
+
+/// Everything that a backend needs to make the states of rows of one width. Cloning it is cheap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// The number of qubits.
+    pub qubits: usize,
+    /// The number of values in a row.
+    pub width: usize,
+    /// None where the index is a position, with no qubits to order.
+    pub order: Option<Order>,
+    /// The type of the amplitudes.
+    pub precision: Precision,
+    /// How a row gives the angles that the stages name.
+    pub angles: Arc<Angles>,
+    /// The stage that writes a state.
+    pub start: Start,
+}
+
+/// The four ways to write a state.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Start {
+    /// The row and its padding, divided by their 2-norm.
+    ScaledCopy {
+        /// The value of the added entries.
+        pad: Complex64,
+    },
+    /// 1 at one index.
+    OneHot {
+        /// Whether the row holds the index bit by bit, rather than as one number.
+        bits: bool,
+    },
+    /// For each bit of the index, the gates that act on its |0>.
+    Product(Arc<[Vec<Factor>]>),
+    /// Hadamards on every qubit, alternating with a diagonal whose phase is quadratic in the bits.
+    ///
+    /// The plan's angles are the constant, and then for each bit its couplings to the lower ones
+    /// and its own angle.
+    PhaseLayers(Layers),
+}
+
+/// (D H)^count |0>, perhaps followed by one more H.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Layers {
+    /// How often the diagonal is applied.
+    pub count: u32,
+    /// Whether a Hadamard ends the circuit.
+    pub closing_hadamard: bool,
+}
+
+impl Layers {
+    /// The factor to put in the diagonal, so that the Hadamards can be bare sums and differences.
+    pub fn diagonal_scale(self, qubits: usize) -> f64 {
+        let hadamards = self.count + u32::from(self.closing_hadamard);
+        (-0.5 * qubits as f64 * f64::from(hadamards) / f64::from(self.count)).exp2()
+    }
+}
+
+impl Plan {
+    /// The bit of the basis index that belongs to a qubit, and the other way round.
+    pub fn bit(&self, qubit: usize) -> usize {
+        if self.order == Some(Order::Big) { self.qubits - 1 - qubit } else { qubit }
+    }
+
+    /// Whether the rows are divided by their norms, which are then reported.
+    pub fn normalises(&self) -> bool {
+        matches!(self.start, Start::ScaledCopy { .. })
+    }
+
+    /// The precision that the states are worked out in, on any device.
+    pub fn working_precision(&self) -> Precision {
+        let layers = match &self.start {
+            Start::Product(bits) => bits.iter().map(|factors| factors.len() / 2).max().unwrap_or(0),
+            Start::PhaseLayers(layers) => layers.count as usize,
+            _ => 0,
+        };
+        if layers > MOST_NARROW_LAYERS && self.qubits <= MOST_WIDENED_QUBITS {
+            Precision::Complex128
+        } else {
+            self.precision
+        }
+    }
+
+    /// The bytes of one dense state. Fails if no machine could hold it.
+    pub fn state_bytes(&self) -> Result<usize> {
+        state_bytes(self.qubits, self.width, self.precision)
+    }
+}
+
+pub(crate) fn state_bytes(qubits: usize, width: usize, precision: Precision) -> Result<usize> {
+    let bits = qubits.saturating_add(precision.dtype().size().ilog2() as usize);
+    if bits <= usize::BITS as usize - 6 {
+        return Ok(1 << bits);
+    }
+    let way_out = if qubits == width {
+        "this encoding takes a qubit per feature, so use fewer features or \"amplitude\""
+    } else {
+        "use fewer qubits"
+    };
+    let exact = if bits < 128 { format!(" = {}", 1u128 << bits) } else { String::new() };
+    Err(Error::Memory(format!(
+        "one state of {qubits} qubits needs 2^{bits}{exact} bytes; {way_out}"
+    )))
+}

@@ -1,0 +1,137 @@
+use ketflow_encode::cpu::Cpu;
+use ketflow_encode::{Backend, Encoding, Order, Plan, Precision, Request, Start};
+use ketflow_tensor::{Complex64, DType, TensorView};
+
+use crate::harness::{angles, at_every_level, encode, error, tolerance, view};
+use crate::twin;
+
+fn encodings() -> impl Iterator<Item = Encoding> {
+    let variants = [
+        "amplitude:pad_with=0.5-1j",
+        "pennylane-angle:rotation=Z",
+        "pennylane-iqp:n_repeats=3,pattern=linear",
+        "pennylane-iqp:n_repeats=2,pattern=[]",
+        "qiskit-z:reps=7,alpha=0.3",
+        "qiskit-zz:reps=6,entanglement=circular",
+    ];
+    Encoding::ALL.iter().cloned().chain(variants.map(|text| text.parse().unwrap()))
+}
+
+/// A little-endian plan, and random rows for it.
+fn sample(encoding: &Encoding, qubits: usize, count: usize) -> (Request, Vec<f64>) {
+    let mut random = fastrand::Rng::with_seed(qubits as u64);
+    let width = match encoding {
+        Encoding::Amplitude { .. } => (1 << qubits) - qubits / 2,
+        Encoding::Basis => 1,
+        Encoding::Iqp => qubits * (qubits + 1) / 2,
+        _ => qubits,
+    };
+    let rows = match encoding {
+        Encoding::Basis => (0..count).map(|_| random.usize(..1 << qubits) as f64).collect(),
+        Encoding::PennylaneBasis => (0..count * width).map(|_| random.bool().into()).collect(),
+        _ => angles(&mut random, count * width),
+    };
+    (
+        Request {
+            qubits: Some(qubits),
+            order: Some(Order::Little),
+            ..Request::new(width, DType::F64)
+        },
+        rows,
+    )
+}
+
+fn plan(text: &str, width: usize) -> Plan {
+    text.parse::<Encoding>().unwrap().plan(&Request::new(width, DType::F64)).unwrap()
+}
+
+#[test]
+fn states_match_the_twin() {
+    for encoding in encodings() {
+        for qubits in [1, 2, 3, 4, 6, 7, 10, 12, 17] {
+            let (request, rows) = sample(&encoding, qubits, if qubits < 10 { 19 } else { 1 });
+            let want = Vec::from_iter(
+                rows.chunks(request.width).flat_map(|x| twin::state(&encoding, qubits, x)),
+            );
+            at_every_level(|level| {
+                for &precision in Precision::ALL {
+                    let (got, rejected) =
+                        encode(&encoding.plan(&Request { precision, ..request }).unwrap(), &rows);
+                    let error = error(qubits, &got, &want);
+                    assert!(
+                        rejected.is_empty() && error < tolerance(precision),
+                        "{encoding} {qubits} {level} {precision}: {error}"
+                    );
+                }
+            });
+        }
+    }
+}
+
+#[test]
+fn big_endian_reverses_the_bits() {
+    for encoding in encodings()
+        .filter(|encoding| !matches!(encoding, Encoding::Amplitude { .. } | Encoding::Basis))
+    {
+        let (request, row) = sample(&encoding, 7, 1);
+        let little = twin::state(&encoding, 7, &row);
+        let want =
+            Vec::from_iter((0..128u8).map(|index| little[usize::from(index.reverse_bits() >> 1)]));
+        let (got, _) =
+            encode(&encoding.plan(&Request { order: Some(Order::Big), ..request }).unwrap(), &row);
+        assert!(error(7, &got, &want) < 1e-11, "{encoding}");
+    }
+}
+
+#[test]
+fn gradients_match_differences_of_the_twin() {
+    for encoding in encodings()
+        .filter(|encoding| !matches!(encoding, Encoding::Basis | Encoding::PennylaneBasis))
+    {
+        for qubits in [1, 4, 9] {
+            let (request, row) = sample(&encoding, qubits, 1);
+            let plan = encoding.plan(&request).unwrap();
+            let upstream = angles(&mut fastrand::Rng::with_seed(1), 2 << qubits);
+            let upstream: &[Complex64] = bytemuck::cast_slice(&upstream);
+            let loss = |feature: usize, step: f64| {
+                let mut moved = row.clone();
+                moved[feature] += step;
+                twin::state(&encoding, qubits, &moved)
+                    .iter()
+                    .zip(upstream)
+                    .map(|(psi, g)| (g.conj() * psi).re)
+                    .sum::<f64>()
+            };
+            let features = Vec::from_iter((0..row.len()).step_by(row.len().div_ceil(12)));
+            let want = Vec::from_iter(
+                features.iter().map(|&at| (loss(at, 1e-6) - loss(at, -1e-6)) / 2e-6),
+            );
+            at_every_level(|level| {
+                let upstream = TensorView::from_slice(upstream, &[1, 1 << qubits]).unwrap();
+                let got = Cpu.backward(&plan, &view(&plan, &row), &upstream).unwrap();
+                for (&at, want) in features.iter().zip(&want) {
+                    let got = got.values::<f64>().unwrap()[at];
+                    assert!((got - want).abs() < 1e-5, "{encoding} {qubits} {level}: {got} {want}");
+                }
+            });
+        }
+    }
+}
+
+#[test]
+fn lowering_finds_the_cheapest_stage() {
+    for text in ["qiskit-z", "iqp-z", "qiskit-zz:entanglement=[]", "pennylane-iqp:pattern=[]"] {
+        assert!(matches!(plan(text, 1000).start, Start::Product(_)), "{text}");
+    }
+    for text in ["iqp", "qiskit-zz:entanglement=[(0,2)]", "pennylane-iqp:n_repeats=3"] {
+        assert!(matches!(plan(text, 6).start, Start::PhaseLayers(_)), "{text}");
+    }
+}
+
+#[test]
+fn only_a_rounded_phase_can_be_too_large() {
+    let rows = [1.0, 2.0, 1.7e9, 1.6e9, 1e300, 1.0, f64::NAN, 1.0];
+    assert_eq!(encode(&plan("angle", 2), &rows).1, [3]);
+    assert_eq!(encode(&plan("qiskit-z:alpha=0.3", 2), &rows).1, [2, 3]);
+    assert_eq!(encode(&plan("qiskit-zz", 2), &rows).1, [1, 2, 3]);
+}

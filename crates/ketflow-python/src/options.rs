@@ -1,0 +1,113 @@
+//! An encoding and the keywords that go with it, checked once and used for many calls.
+
+use ketflow::{Device, LoaderOptions, Resources, Stream};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::dlpack::Foreign;
+use crate::keywords::{count, parse};
+
+#[pyclass(frozen, module = "ketflow._native")]
+pub struct Encoding(pub ketflow::Encoding);
+
+#[pymethods]
+impl Encoding {
+    #[new]
+    fn new(text: &str) -> PyResult<Self> {
+        parse(text).map(Self)
+    }
+
+    #[getter]
+    fn name(&self) -> &'static str {
+        self.0.name()
+    }
+}
+
+#[pyclass(frozen, module = "ketflow._native")]
+pub struct Options {
+    encoding: Py<Encoding>,
+    options: ketflow::Options,
+    /// `device` is missing, or names no particular GPU.
+    follows_data: bool,
+}
+
+#[pymethods]
+impl Options {
+    /// `stream` is the handle of a CUDA stream that outlives these options, and `workspace` a capsule.
+    #[new]
+    #[pyo3(signature = (encoding, qubits=None, dtype=None, device=None, order=None, layout=None, invalid=None, stream=None, workspace=None))]
+    #[allow(clippy::too_many_arguments, unsafe_code)]
+    fn new(
+        encoding: Py<Encoding>,
+        qubits: Option<&Bound<'_, PyAny>>,
+        dtype: Option<&str>,
+        device: Option<&str>,
+        order: Option<&str>,
+        layout: Option<&str>,
+        invalid: Option<&str>,
+        stream: Option<usize>,
+        workspace: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
+        let workspace = match workspace.map(Foreign::new).transpose()? {
+            None => None,
+            Some(Foreign::Cuda(tensor, true)) => Some(tensor),
+            Some(_) => {
+                return Err(PyValueError::new_err("the workspace is writable memory on a GPU"));
+            }
+        };
+        // SAFETY: the package passes on only the current stream of the library that calls it.
+        let stream = stream.map(|handle| unsafe { Stream::from_raw(handle) });
+        let options = ketflow::Options {
+            qubits: qubits.map(|qubits| count("qubits", qubits)).transpose()?,
+            dtype: dtype.map(parse).transpose()?.unwrap_or_default(),
+            device: device.map(parse).transpose()?.unwrap_or_default(),
+            order: order.map(parse).transpose()?,
+            layout: layout.map(parse).transpose()?,
+            invalid: invalid.map(parse).transpose()?.unwrap_or_default(),
+            resources: Resources { stream, workspace },
+        };
+        Ok(Self { encoding, options, follows_data: matches!(device, None | Some("cuda")) })
+    }
+}
+
+impl Options {
+    pub fn encoding(&self) -> &ketflow::Encoding {
+        &self.encoding.get().0
+    }
+
+    /// `gpu` is where the call's tensors are.
+    pub fn beside(&self, gpu: Option<usize>) -> ketflow::Options {
+        match gpu {
+            Some(ordinal) if self.follows_data => {
+                ketflow::Options { device: Device::Cuda(ordinal), ..self.options.clone() }
+            }
+            _ => self.options.clone(),
+        }
+    }
+}
+
+/// For the package's signatures.
+#[derive(IntoPyObject)]
+pub struct Defaults {
+    encoding: &'static str,
+    dtype: &'static str,
+    invalid: &'static str,
+    batch_size: usize,
+    prefetch: usize,
+    memory: usize,
+}
+
+#[pyfunction]
+pub fn defaults() -> Defaults {
+    let ketflow::Options { dtype, invalid, .. } = Default::default();
+    let LoaderOptions { batch_size, prefetch, memory, .. } = Default::default();
+    let encoding = ketflow::Encoding::default().name();
+    Defaults {
+        encoding,
+        dtype: dtype.name(),
+        invalid: invalid.name(),
+        batch_size,
+        prefetch,
+        memory,
+    }
+}

@@ -1,0 +1,135 @@
+//! What can be encoded, and where its rows are.
+
+use ketflow_encode::{Request, Rows};
+
+use crate::device::Input;
+use crate::{
+    Array, DType, Dataset, Encoding, Error, Labels, Layout, Options, Plan, Result, Sparse,
+    SparseTensor, Tensor, TensorView,
+};
+
+/// What to encode. Axis 0 counts the rows, and the other axes are flattened in row-major order.
+///
+/// Data with one axis is one row, except for `basis`, which takes it as one index for each row.
+pub enum Data<'a> {
+    /// A tensor in memory, with any strides.
+    View(TensorView<'a>),
+    /// A sparse tensor in memory.
+    Sparse(Sparse),
+    /// A tensor on any device, and the labels of its rows.
+    Array(Array, Option<Labels>),
+    /// Rows that are decoded as they are needed.
+    Dataset(&'a Dataset),
+}
+
+impl<'a> From<TensorView<'a>> for Data<'a> {
+    fn from(view: TensorView<'a>) -> Self {
+        Self::View(view)
+    }
+}
+
+impl<'a> From<&'a Tensor> for Data<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        Self::View(tensor.view())
+    }
+}
+
+impl From<&SparseTensor> for Data<'_> {
+    fn from(tensor: &SparseTensor) -> Self {
+        Self::Sparse(Sparse::Tensor(tensor.clone()))
+    }
+}
+
+impl<'a> From<&'a Dataset> for Data<'a> {
+    fn from(dataset: &'a Dataset) -> Self {
+        Self::Dataset(dataset)
+    }
+}
+
+/// How a stored tensor makes rows.
+#[derive(Clone)]
+pub(crate) struct RowShape {
+    pub count: usize,
+    /// The axes of one row.
+    pub axes: Vec<usize>,
+    pub width: usize,
+    pub dtype: DType,
+    pub layout: Option<Layout>,
+    pub is_one_row: bool,
+}
+
+impl RowShape {
+    pub fn of(data: &Data, encoding: &Encoding, layout: Option<&Layout>) -> Result<Self> {
+        let (dtype, mut axes) = match data {
+            Data::View(view) => (view.dtype(), view.shape().to_vec()),
+            Data::Array(array, _) => (array.dtype(), array.shape().to_vec()),
+            Data::Sparse(sparse) => (sparse.dtype(), sparse.shape()),
+            Data::Dataset(dataset) => (dataset.header().dtype, dataset.header().shape.clone()),
+        };
+        if let Some(layout) = layout {
+            axes = layout.shape(&axes)?;
+        }
+        let is_one_row = axes.is_empty() || (axes.len() == 1 && *encoding != Encoding::Basis);
+        let count = if is_one_row { 1 } else { axes.remove(0) };
+        let width = axes.iter().fold(1usize, |width, &size| width.saturating_mul(size));
+        if width > 1 << 62 {
+            return Err(Error::Data(format!(
+                "rows of shape {axes:?} need more than the limit of 62 qubits"
+            )));
+        }
+        let shape = Self { count, axes, width, dtype, layout: layout.cloned(), is_one_row };
+        shape.check(data).map(|()| shape)
+    }
+
+    fn check(&self, data: &Data) -> Result<()> {
+        let has_labels = match data {
+            Data::Dataset(dataset) => dataset.header().labels.is_some(),
+            _ => matches!(data, Data::Array(_, Some(_))),
+        };
+        let fault = match data {
+            Data::Dataset(dataset) if self.is_one_row && dataset.files() > 1 => {
+                "each file has one axis, so it is unclear what the rows are; save each with a first axis for its rows".into()
+            }
+            _ if has_labels && !self.is_as_stored() => {
+                "labels belong to axis 0, which does not count the rows here: the data has one axis, or the layout moves that one".into()
+            }
+            Data::Array(_, Some(labels)) if labels.len() != self.count => {
+                format!("the tensor has {} rows, but `label` has {} labels", self.count, labels.len())
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Data(fault))
+    }
+
+    /// Whether the rows are those along axis 0 of the stored tensor.
+    pub fn is_as_stored(&self) -> bool {
+        !self.is_one_row && self.layout.as_ref().is_none_or(|layout| layout.axes()[0] == 0)
+    }
+
+    pub fn plan(&self, encoding: &Encoding, options: &Options) -> Result<Plan> {
+        let &Options { qubits, order, dtype: precision, .. } = options;
+        encoding.plan(&Request { width: self.width, dtype: self.dtype, qubits, order, precision })
+    }
+
+    /// The rows of the stored tensor or, if they are [as stored](Self::is_as_stored), of a batch.
+    pub fn arrange<'v>(&self, stored: TensorView<'v>) -> Result<Input<'v>> {
+        Ok(Input::Host(Rows::Dense(match &self.layout {
+            _ if self.is_one_row => stored.as_one_row(),
+            Some(layout) => layout.apply(&stored)?,
+            None => stored,
+        })))
+    }
+
+    /// The inverse of [`Self::arrange`].
+    pub fn restore(&self, rows: Tensor) -> Result<Tensor> {
+        match &self.layout {
+            _ if self.is_one_row => rows.reshape(&self.axes),
+            Some(layout) => {
+                let mut back: Vec<_> = (0..layout.axes().len()).collect();
+                back.sort_by_key(|&axis| layout.axes()[axis]);
+                rows.permute(&back)
+            }
+            None => Ok(rows),
+        }
+    }
+}

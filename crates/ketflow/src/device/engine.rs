@@ -1,0 +1,95 @@
+//! The backend of a device.
+
+use ketflow_encode::cpu::Cpu;
+use ketflow_encode::gram::Gram;
+use ketflow_encode::{self as encode, Backend};
+
+use super::{Array, Device, Input, Place};
+use crate::{DType, Error, Invalid, Options, Plan, Result, Tensor, TensorView, memory};
+
+pub enum Engine {
+    Cpu,
+    #[cfg(feature = "cuda")]
+    Cuda(ketflow_cuda::Cuda),
+}
+
+impl Engine {
+    pub fn new(options: &Options) -> Result<Self> {
+        match options.device {
+            Device::Cpu => Ok(Self::Cpu),
+            #[cfg(feature = "cuda")]
+            Device::Cuda(ordinal) => {
+                let super::Resources { stream, workspace } = options.resources.clone();
+                ketflow_cuda::Cuda::new(ordinal, stream, workspace).map(Self::Cuda)
+            }
+            #[cfg(not(feature = "cuda"))]
+            Device::Cuda(_) => {
+                Err(Error::Device("this build lacks the Cargo feature `cuda`".into()))
+            }
+        }
+    }
+
+    /// `way_out` says what to do if main memory is too small.
+    pub fn allocate(&self, dtype: DType, shape: [usize; 2], way_out: &str) -> Result<Array> {
+        match self {
+            Self::Cpu => {
+                memory::require(shape[0] as u128 * (shape[1] * dtype.size()) as u128, way_out)?;
+                Cpu.allocate(dtype, &shape).map(Array::Host)
+            }
+            #[cfg(feature = "cuda")]
+            Self::Cuda(cuda) => cuda.allocate(dtype, &shape).map(Array::Cuda),
+        }
+    }
+
+    /// [`Backend::encode`], with the copies that rows or states elsewhere need.
+    pub fn encode(
+        &self,
+        plan: &Plan,
+        rows: &Input,
+        invalid: Invalid,
+        states: Place,
+        norms: &mut [f64],
+    ) -> Result<Vec<usize>> {
+        match (self, states) {
+            (Self::Cpu, Place::Host { bytes, .. }) => rows.with_host(|rows| {
+                Cpu.encode(plan, encode::Input::Host(rows), invalid, bytes, norms)
+            }),
+            #[cfg(feature = "cuda")]
+            (Self::Cpu, Place::Cuda(_)) => {
+                Err(Error::Argument("the states would be on a GPU, but `device` is the CPU".into()))
+            }
+            #[cfg(feature = "cuda")]
+            (Self::Cuda(cuda), Place::Cuda(states)) => {
+                cuda.encode(plan, rows.for_cuda(), invalid, &states, norms)
+            }
+            #[cfg(feature = "cuda")]
+            (Self::Cuda(cuda), Place::Host { bytes, .. }) => {
+                let states =
+                    cuda.allocate(plan.precision.dtype(), &[rows.count(), 1 << plan.qubits])?;
+                let rejected = cuda.encode(plan, rows.for_cuda(), invalid, &states, norms)?;
+                states.copy_to(bytes).map(|()| rejected)
+            }
+        }
+    }
+
+    pub fn backward(
+        &self,
+        plan: &Plan,
+        rows: &TensorView,
+        upstream: &TensorView,
+    ) -> Result<Tensor> {
+        match self {
+            Self::Cpu => Cpu.backward(plan, rows, upstream),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(cuda) => cuda.backward(plan, rows, upstream),
+        }
+    }
+
+    pub fn gram(&self, plan: &Plan, gram: Gram) -> Result<()> {
+        match self {
+            Self::Cpu => Cpu.gram(plan, gram),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(cuda) => cuda.gram(plan, gram),
+        }
+    }
+}

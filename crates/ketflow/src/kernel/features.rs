@@ -1,0 +1,56 @@
+//! Checking that the two sides of a Gram matrix have the same features.
+
+use std::collections::HashSet;
+
+use crate::source::Source;
+use crate::{Error, Result, excerpt};
+
+/// Fails unless the features of `y` are those of `x`, as far as that can be told.
+pub fn check(x: &Source, y: &Source) -> Result<()> {
+    if x.shape.width != y.shape.width {
+        let way_out = if x.sparse().is_some() && x.dataset.is_some_and(|x| x.files() > 0) {
+            "for svmlight files, state `features` and `index_base`"
+        } else {
+            "choose the same with `columns`"
+        };
+        let (x, y) = (x.shape.width, y.shape.width);
+        return Err(Error::Data(format!(
+            "the rows of x have {x} values, and those of y {y}; {way_out}"
+        )));
+    }
+    let axes = [x, y].map(|side| Vec::from_iter(side.shape.axes.iter().filter(|size| **size != 1)));
+    if axes[0] != axes[1] && axes.iter().all(|axes| axes.len() > 1) {
+        let (x, y) = (&x.shape.axes, &y.shape.axes);
+        return Err(Error::Data(format!(
+            "the rows of x have the shape {x:?}, and those of y {y:?}; give both the same layout"
+        )));
+    }
+    let (Some(x), Some(y)) = (x.dataset, y.dataset) else { return Ok(()) };
+    let (x, y) = (x.header(), y.header());
+    if let (Some(x), Some(y)) = (x.index_base, y.index_base)
+        && x != y
+    {
+        return Err(Error::Data(format!(
+            "the features of x seem to count from {x}, and those of y from {y}; state `index_base`"
+        )));
+    }
+    match misplaced(&x.columns, &y.columns) {
+        Some((x, y)) => Err(Error::Data(format!(
+            "x has the column {} where y has {}; list the names that both have in `columns`",
+            excerpt(x),
+            excerpt(y)
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The first names that differ at one place. Tables that share no name go by position.
+fn misplaced<'n>(x: &'n [(String, usize)], y: &'n [(String, usize)]) -> Option<(&'n str, &'n str)> {
+    let exact: HashSet<_> = x.iter().map(|(name, _)| name).collect();
+    let folded: HashSet<_> = exact.iter().map(|name| name.to_lowercase()).collect();
+    y.iter().find(|(name, _)| folded.contains(&name.to_lowercase()))?;
+    let differ = |x: &String, y: &String| {
+        x != y && (exact.contains(y) || x.to_lowercase() != y.to_lowercase())
+    };
+    x.iter().zip(y).find(|((x, _), (y, _))| differ(x, y)).map(|((x, _), (y, _))| (&x[..], &y[..]))
+}
