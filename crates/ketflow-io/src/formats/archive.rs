@@ -15,6 +15,7 @@ pub struct Archive {
     members: HashMap<String, Member>,
     /// In the order of the file.
     pub names: Vec<String>,
+    pub comment: String,
 }
 
 pub struct Member {
@@ -40,7 +41,8 @@ impl Archive {
             return Err(Error::format("it is not the zip file that its format calls for"));
         }
         let mut zip = ZipArchive::new(source.stream(0, 4096)).map_err(damaged)?;
-        let mut archive = Self { members: HashMap::new(), names: Vec::new() };
+        let comment = String::from_utf8_lossy(zip.comment()).into_owned();
+        let mut archive = Self { members: HashMap::new(), names: Vec::new(), comment };
         for number in 0..zip.len() {
             let file = zip.by_index_raw(number).map_err(damaged)?;
             let name = String::from_utf8_lossy(file.name_raw()).into_owned();

@@ -1,6 +1,6 @@
 //! The table of formats, which detection, the command's help and the docs all draw on.
 
-mod archive;
+pub(crate) mod archive;
 mod arrow;
 mod csv;
 #[cfg(feature = "hdf5")]

@@ -20,7 +20,7 @@ pub(crate) struct Preamble {
     pub len: u64,
 }
 
-pub(super) fn open(source: &Source) -> Opened {
+pub(crate) fn open(source: &Source) -> Opened {
     let preamble = Preamble::read(source)?;
     let (header, packing) = preamble.numbers()?;
     let array = RawArray::new(source, preamble.len, header.clone(), packing)?;
@@ -34,10 +34,24 @@ pub(super) fn open(source: &Source) -> Opened {
 }
 
 /// The strings of a one-axis array. None if it holds something else.
-pub(super) fn texts(source: &Source) -> Result<Option<Labels>> {
+pub(crate) fn texts(source: &Source) -> Result<Option<Labels>> {
+    Ok(strings(source, 1)?.map(Labels::Text))
+}
+
+/// The string in an array without axes.
+pub(crate) fn text(source: &Source) -> Result<String> {
+    let only = strings(source, 0)?.and_then(|mut strings| strings.pop());
+    only.ok_or_else(|| Error::format("it is not a single string"))
+}
+
+/// None unless it holds text and has this `rank`, which is 0 or 1.
+fn strings(source: &Source, rank: usize) -> Result<Option<Vec<String>>> {
     let preamble = Preamble::read(source)?;
     let Some((kind @ ('U' | 'S'), len @ 1..)) = preamble.kind() else { return Ok(None) };
-    let [count] = preamble.shape[..] else { return Ok(None) };
+    if preamble.shape.len() != rank {
+        return Ok(None);
+    }
+    let count = preamble.shape.first().copied().unwrap_or(1);
     let size = len.saturating_mul(if kind == 'U' { 4 } else { 1 });
     let mut bytes = source.read(preamble.len, (count as u64).saturating_mul(size as u64))?;
     Labels::require_room_for_text(count, bytes.len() as u128)?;
@@ -54,7 +68,7 @@ pub(super) fn texts(source: &Source) -> Result<Option<Labels>> {
         let text = text.ok_or_else(|| Error::format("its text is not valid Unicode"))?;
         Ok(text.trim_end_matches('\0').to_owned())
     };
-    Ok(Some(Labels::Text(bytes.chunks_exact(size).map(text).collect::<Result<_>>()?)))
+    Ok(Some(bytes.chunks_exact(size).map(text).collect::<Result<_>>()?))
 }
 
 impl Preamble {

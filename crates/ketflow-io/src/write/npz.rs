@@ -60,6 +60,15 @@ impl<'a> NpzWriter<'a> {
             .try_for_each(|bytes| interrupt::poll().and_then(|()| self.push(bytes)))
     }
 
+    /// Adds a single string, as an array without axes.
+    pub fn add_text(&mut self, key: &str, text: &str) -> Result<()> {
+        let mut letters: Vec<u32> = text.chars().map(u32::from).collect();
+        // NumPy pads the empty string to one letter too.
+        letters.resize(letters.len().max(1), 0);
+        self.start(key, &NpyType::scalar(&format!("<U{}", letters.len())), 0)?;
+        self.push(bytemuck::cast_slice(&letters))
+    }
+
     /// Adds `labels`, by way of a scratch file beside `output`.
     pub fn add_labels(&mut self, output: &AtomicFile, labels: &Labels) -> Result<()> {
         let mut array = SpooledArray::for_labels(output, labels)?;
