@@ -104,10 +104,6 @@ def test_a_list_of_integers_is_columns_only_if_too_short_for_labels(table):
         for labels in ([0, 0], [0, 4], np.array([2, 3])):
             with pytest.raises(kf.FormatError, match=r"3 rows, but .* has 2 labels"):
                 kf.encode(data, label=labels)
-    with pytest.raises(kf.FormatError, match="has 2 labels"):
-        kf.encode(table(columns), columns=["a", "b", "y"], label=[-2, -1])
-    states = kf.encode(table(columns), columns=["a", "b"], label="-2,-1")
-    assert states.labels.tolist() == [[0, 7], [1, 8], [2, 9]]
 
 
 def test_several_keys_of_labels(tmp_path):

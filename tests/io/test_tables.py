@@ -332,6 +332,12 @@ def test_a_column_that_is_left_out_needs_no_arrow_form():
         assert frame["odd"][0] == 1
 
 
+def test_positions_of_labels_count_the_columns_that_are_left_out():
+    frame = pd.DataFrame({"y": [1, 2, 3], "z": [4, 5, 6], "a": [7] * 3, "b": [8] * 3})
+    states = kf.encode(frame, columns=["a", "b"], label=[0, 1])
+    assert states.labels.tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
 def test_a_row_group_too_wide_to_hold_is_read_in_bands(tmp_path):
     rows = np.random.default_rng(0).random((90_000, 200))
     table = pa.table({f"c{at}": column for at, column in enumerate(rows.T)})

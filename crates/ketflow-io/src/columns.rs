@@ -100,8 +100,6 @@ fn with_label_positions<'a>(
     if let Some(Label::Values(list @ Labels::Numbers { dtype: DType::I64, bytes, .. })) =
         &options.label
         && options.label_is_list
-        // A data frame may have been cut down to `columns`, which would shift the positions.
-        && options.columns.is_none()
         && (1..rows).contains(&list.len())
         && list.len() <= count
     {
