@@ -170,19 +170,47 @@ def test_links_never_double_the_rows(tmp_path):
     for number, name in enumerate(["runs/v1", "runs/v2", "outside"], 1):
         (tmp_path / name).mkdir(parents=True)
         np.save(f"{name}/a.npy", [[number]])
-    os.link("runs/v1/a.npy", "runs/v1/b.npy")
     links = {"latest": "v2", "a.npy": "v2/a.npy", "v1/up": "..", "x": "../outside", "y": "x"}
     for name, target in links.items():
         os.symlink(target, f"runs/{name}")
     for source in ("runs", "runs/*", "runs/*/*.npy", "runs/**", "runs/**/a.npy"):
         assert kf.read(source).ravel().tolist() == [1, 2, 3], source
     assert kf.read(["runs/a.npy", "runs/a.npy"]).ravel().tolist() == [2, 2]
-    for overlapping in (["runs/latest", "runs/v2"], ["runs/v1/a.npy", "runs/v1/b.npy"]):
+    for overlapping in (["runs/latest", "runs/v2"], ["runs/a.npy", "runs/v2/a.npy"]):
         with pytest.raises(ValueError, match="come twice"):
             kf.read(overlapping)
     os.symlink("absent.npy", "runs/broken.npy")
     with pytest.raises(FileNotFoundError, match="broken"):
         kf.read("runs")
+
+
+@pytest.mark.parametrize("second", ["runs/a/y.npy", "runs/b/x.npy"])
+def test_hard_links_count_only_in_a_list_of_files(second):
+    os.makedirs("runs/a")
+    os.makedirs("runs/b")
+    np.save("runs/a/x.npy", [[1]])
+    os.link("runs/a/x.npy", second)
+    refusal = f"runs/a/x.npy and {second} are hard links.* as a list"
+    for source in ("runs", "runs/*/*.npy", "runs/**"):
+        with pytest.raises(ValueError, match=refusal):
+            kf.read(source)
+    with pytest.raises(ValueError, match=refusal):
+        kf.encode(np.ones((2, 2)), label="runs/*/*.npy")
+    with pytest.raises(ValueError, match="hard links"):
+        kf.read(["runs/a", second])
+    assert kf.read(["runs/a/x.npy", second]).tolist() == [[1], [1]]
+    assert kf.read("runs/a/x*").tolist() == [[1]]
+
+
+def test_rows_in_memory_refuse_label_files_that_sort_in_two_ways():
+    for number in (2, 10):
+        np.save(f"y-{number}.npy", [number])
+    rows = np.ones((2, 2))
+    for features in (rows, pd.DataFrame(rows, columns=["a", "b"])):
+        with pytest.raises(ValueError, match="by number and after it by alphabet"):
+            kf.encode(features, label="y-*.npy")
+    os.rename("y-2.npy", "y-02.npy")
+    assert kf.encode(rows, label="y-*.npy").labels.tolist() == [2, 10]
 
 
 def test_a_table_is_found_through_links_and_from_within(tmp_path, monkeypatch):

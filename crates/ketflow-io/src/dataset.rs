@@ -85,6 +85,9 @@ impl Dataset {
         open: impl FnOnce(&ReadOptions) -> Opened,
     ) -> Result<Self> {
         options.refuse_unused(None)?;
+        if let Some(Label::Files(files)) = &options.label {
+            crate::source::Order::default().check_labels(&files.expand()?.1)?;
+        }
         let reader = shielded(name, || Labelled::attach(open(options)?, options.label.as_ref()))?;
         let paths = options.label.iter().flat_map(Label::paths).collect();
         Ok(Self { name: name.into(), paths, files: 0, reader })

@@ -87,14 +87,18 @@ impl Locations {
 
     /// Repeating an item asks for its rows again, but two items that share a file hardly do.
     fn refuse_overlap(&self, groups: &[Vec<Location>]) -> Result<()> {
+        // Hard links that are listed one by one are files of their own.
+        let lists_only_files = self.0.iter().all(|item| item.is_file());
         let mut seen = HashMap::new();
         for (item, files) in self.0.iter().zip(groups) {
             for file in files {
-                let Some(id) = file.id() else { continue };
+                let id =
+                    if lists_only_files { Some(Id::Path(item.canonicalize()?)) } else { file.id() };
+                let Some(id) = id else { continue };
                 let first = *seen.entry(id).or_insert(item);
                 if first != item {
                     return Err(Error::Argument(format!(
-                        "{} and {} both lead to {}, whose rows would come twice; leave one out",
+                        "{} and {} both lead to {}, whose rows would come twice; leave one out, or list hard links one by one",
                         first.display(),
                         item.display(),
                         file.name()
@@ -131,5 +135,7 @@ fn url(path: &Path) -> Option<&str> {
 /// Whether text that could be a column's name is also a URL or the name of some files.
 pub(crate) fn names_a_source(text: &str) -> bool {
     let path = Path::new(text);
-    url(path).is_some() || (!path.is_dir() && disk::find(&Disk, path).is_ok())
+    // Files that are refused are there all the same, and opening them tells why.
+    let has_files = || matches!(disk::find(&Disk, path), Ok(_) | Err(Error::Argument(_)));
+    url(path).is_some() || (!path.is_dir() && has_files())
 }

@@ -1,6 +1,6 @@
 //! Finding the data files in a folder or under a glob, by the same rules on a disk and in a bucket.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -73,7 +73,13 @@ pub fn find(tree: &impl Tree, start: &Path, glob: &[&OsStr]) -> Result<Vec<PathB
     if glob.last().is_some_and(|part| *part == "**") {
         glob.push(OsStr::new("*"));
     }
-    let mut walk = Walk { tree, seen: HashSet::new(), links: VecDeque::new(), files: Vec::new() };
+    let mut walk = Walk {
+        tree,
+        seen: HashSet::new(),
+        real_names: HashMap::new(),
+        links: VecDeque::new(),
+        files: Vec::new(),
+    };
     walk.visit(start.to_owned(), &glob)?;
     while let Some((path, node, glob)) = walk.links.pop_front() {
         walk.enter(path, node, glob)?;
@@ -87,6 +93,8 @@ struct Walk<'a, T> {
     tree: &'a T,
     /// Each node with the number of the glob's parts that were left there.
     seen: HashSet<(Id, usize)>,
+    /// The first name of each file that is no symbolic link.
+    real_names: HashMap<Id, PathBuf>,
     /// Links wait until the end, so that a file keeps its real name.
     links: VecDeque<(PathBuf, Node, &'a [&'a OsStr])>,
     files: Vec<PathBuf>,
@@ -103,6 +111,9 @@ impl<'a, T: Tree> Walk<'a, T> {
     }
 
     fn enter(&mut self, path: PathBuf, node: Node, glob: &'a [&'a OsStr]) -> Result<()> {
+        if node.is_file && !node.is_link && glob.is_empty() {
+            self.refuse_hard_link(&path, &node.id)?;
+        }
         if !self.seen.insert((node.id, glob.len())) {
             return Ok(());
         }
@@ -114,6 +125,22 @@ impl<'a, T: Tree> Walk<'a, T> {
             self.files.push(path);
         }
         Ok(())
+    }
+
+    /// A hard link is either a second name, or a file of its own that a tool has deduplicated.
+    fn refuse_hard_link(&mut self, path: &Path, id: &Id) -> Result<()> {
+        let first = self.real_names.entry(id.clone()).or_insert_with(|| path.to_owned());
+        let folder = |file: &Path| self.tree.resolve(file.parent().unwrap_or(file));
+        if first == path
+            || (first.file_name() == path.file_name() && folder(first)? == folder(path)?)
+        {
+            return Ok(());
+        }
+        Err(Error::Argument(format!(
+            "{} and {} are hard links to one file, so it is unclear whether its rows count once or twice; give the files that count as a list",
+            first.display(),
+            path.display()
+        )))
     }
 
     fn search(&mut self, folder: &Path, glob: &'a [&'a OsStr]) -> Result<()> {
