@@ -14,7 +14,7 @@ pub fn run(args: ConvertArgs) -> Result<()> {
         .as_ref()
         .map_or(Ok(header.shape.clone()), |layout| layout.shape(&header.shape))?;
     let rows = shape.first().copied().unwrap_or(1);
-    writing::run(rows, |advance| dataset.write(&args.output, args.layout.as_ref(), advance))?;
+    writing::run(rows, |advance| dataset.write_with(&args.output, args.layout.as_ref(), advance))?;
     writing::note_lost_labels(&dataset, &args.output);
     terminal::summary(format!("{}: {} {shape:?}", args.output.display(), header.dtype.in_numpy()));
     Ok(())

@@ -13,34 +13,17 @@
 //! # Ok::<(), ketflow_runtime::Error>(())
 //! ```
 
-mod columns;
-mod container;
+// The layers, from the bottom: source, model, formats, select, dataset, write.
 mod dataset;
-mod files;
 mod formats;
-mod in_memory;
-mod joined;
-mod labelled;
-mod labels;
-mod npz_file;
-mod options;
-mod pick;
-mod raw_array;
-mod reader;
-mod rounding;
+mod model;
+mod select;
 mod source;
-mod sparse;
-mod table;
-mod text;
 pub mod write;
 
-pub use dataset::Dataset;
-pub use files::Files;
-pub use formats::Format;
-pub use labels::Labels;
-pub use npz_file::NpzFile;
-pub use options::{Column, Label, Nulls, ReadOptions, Separator};
-pub use pick::{Gathered, RowCursor};
-pub use reader::{Batch, Entry, Header};
+pub use dataset::{Dataset, Files, Gathered, NpzFile, RowCursor};
+pub use model::{
+    Batch, Column, Entry, Format, Header, Label, Labels, Nulls, ReadOptions, Separator, Sparse,
+    SparseBatch, SparseHeader, Symmetry, ValueKind,
+};
 pub use source::Locations;
-pub use sparse::{Sparse, SparseBatch, SparseHeader, Symmetry, ValueKind};

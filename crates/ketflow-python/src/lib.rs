@@ -64,7 +64,7 @@ mod _native {
     fn write(path: PathBuf, data: &Bound<'_, PyAny>) -> PyResult<()> {
         let options = ketflow::ReadOptions { exact: true, ..Default::default() };
         let input = Input::with_options(data, options, 0)?;
-        detached(data.py(), || input.into_dataset()?.write(path, None, |_| {}))
+        detached(data.py(), || input.into_dataset()?.write(path))
     }
 
     /// For each axis after the layout, the one before that it is.

@@ -3,9 +3,8 @@
 use ketflow_runtime::Error;
 use ketflow_tensor::DType;
 
-use super::Opened;
-use crate::raw_array::{Packing, RawArray};
-use crate::reader::{Header, Reader};
+use super::common::{Packing, RawArray};
+use crate::model::{Header, Opened, Reader};
 use crate::source::Source;
 
 fn element_type(code: u8) -> Option<DType> {

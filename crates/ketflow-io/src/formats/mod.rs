@@ -1,70 +1,29 @@
 //! The table of formats, which detection, the command's help and the docs all draw on.
 
-pub(crate) mod archive;
 mod arrow;
-mod csv;
+pub mod common;
+pub mod csv;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 mod idx;
 mod mtx;
-pub(crate) mod npy;
+pub mod npy;
 mod npz;
 mod parquet;
-pub(crate) mod partitions;
 mod safetensors;
 mod scipy;
-mod svmlight;
+pub mod svmlight;
 mod tensorproto;
 mod tns;
 mod torch;
 
-use std::fmt;
 use std::str::FromStr;
 
 use ketflow_runtime::{Error, Result, excerpt};
 
-use self::partitions::{Partition, Partitioned};
-use crate::columns::MatrixColumns;
-use crate::container::{self, Container};
-use crate::dataset::shielded;
-use crate::joined::Joined;
-use crate::reader::Reader;
+use self::common::archive;
+use crate::model::{Format, Kind, Labels, Nulls, SparseHeader};
 use crate::source::Source;
-use crate::table::{self, Records, Table};
-use crate::{Column, Entry, Labels, Nulls, ReadOptions, SparseHeader};
-
-pub(crate) type Opened = Result<Box<dyn Reader>>;
-
-type OpenSet = fn(&[(&str, &Source)], &ReadOptions) -> Opened;
-
-/// How a format is laid out, and so which options apply to it.
-#[derive(Clone, Copy)]
-enum Kind {
-    /// One array.
-    Array(fn(&Source) -> Opened),
-    /// Arrays under keys.
-    Container(fn(&Source, Nulls) -> Result<Box<dyn Container>>),
-    /// Rows whose meaning depends on all the files of a set, which are given with their names.
-    Set(OpenSet),
-    /// Arrow record batches.
-    Records(fn(&Source) -> Result<Box<dyn Records>>),
-    /// A text table, among whose columns the reader chooses.
-    Csv,
-}
-
-/// A file format that ketflow reads.
-#[derive(Clone, Copy)]
-pub struct Format {
-    /// The word for it in the `format` option.
-    pub name: &'static str,
-    /// How such files' names usually end, before any `.gz`.
-    pub endings: &'static [&'static str],
-    /// What it is, in a few words.
-    pub summary: &'static str,
-    /// Whether a file's first bytes are surely of this format.
-    recognise: fn(&[u8]) -> bool,
-    kind: Kind,
-}
 
 impl Format {
     /// Every format.
@@ -161,14 +120,9 @@ impl Format {
             endings: &[".svm", ".svmlight", ".libsvm"],
             summary: "sparse rows with labels",
             recognise: svmlight::recognise,
-            kind: Kind::Set(svmlight::open),
+            kind: Kind::Svmlight,
         },
     ];
-
-    /// Whether its files hold several arrays, of which `key` picks one.
-    pub fn has_keys(self) -> bool {
-        matches!(self.kind, Kind::Container(_))
-    }
 
     /// Text is counted and a zip file's checksums are verified, before either is decoded.
     pub(crate) fn is_read_twice(self) -> bool {
@@ -198,33 +152,6 @@ impl Format {
         }
     }
 
-    /// The rows of files, given with their names.
-    pub(crate) fn open(
-        self,
-        files: &[(&str, &Source)],
-        partitions: &[Partition],
-        options: &ReadOptions,
-    ) -> Opened {
-        options.refuse_unused(Some(self))?;
-        let open = |file: usize, options: &ReadOptions| {
-            let (name, source) = files[file];
-            shielded(name, || match self.kind {
-                Kind::Array(open) => MatrixColumns::select(open(source)?, options),
-                Kind::Container(open) => container::open(&*open(source, options.nulls)?, options),
-                Kind::Records(open) => {
-                    Table::open(Partitioned::new(open(source)?, partitions, file), options)
-                }
-                Kind::Csv => open_csv(source, partitions, options),
-                Kind::Set(open) => open(files, options),
-            })
-        };
-        if files.len() == 1 || matches!(self.kind, Kind::Set(_)) {
-            return open(0, options);
-        }
-        let names: Vec<_> = files.iter().map(|(name, _)| *name).collect();
-        Joined::open(&names, options, open)
-    }
-
     pub(crate) fn sparse_header(self, source: &Source) -> Result<SparseHeader> {
         match self.name {
             "mtx" => mtx::header(source),
@@ -232,22 +159,6 @@ impl Format {
             _ => Err(Error::format(format!(
                 "only mtx and tns files have such a header, and this is {self}"
             ))),
-        }
-    }
-
-    pub(crate) fn list(
-        self,
-        source: &Source,
-        partitions: &[Partition],
-        options: &ReadOptions,
-    ) -> Result<Vec<Entry>> {
-        match self.kind {
-            Kind::Array(_) | Kind::Set(_) => Ok(Vec::new()),
-            Kind::Container(open) => container::list(&*open(source, options.nulls)?),
-            Kind::Records(open) => {
-                Ok(table::list(Partitioned::new(open(source)?, partitions, 0).schema()))
-            }
-            Kind::Csv => csv::list(source, options),
         }
     }
 
@@ -262,43 +173,6 @@ impl Format {
     fn names() -> String {
         Self::ALL.iter().map(|format| format.name).collect::<Vec<_>>().join(", ")
     }
-}
-
-/// Text tables get no partition columns, so one that is not in the file must be left out by name.
-fn open_csv(source: &Source, partitions: &[Partition], options: &ReadOptions) -> Opened {
-    let mut options = options.clone();
-    for Partition { key, .. } in partitions {
-        if csv::list(source, &options)?.iter().any(|entry| entry.name == *key) {
-            continue;
-        }
-        let column = Column::from(key.as_str());
-        if options.columns.is_none() && !options.exclude.contains(&column) {
-            return Err(Error::format(format!(
-                "its folder gives the partition column {}, which is read only beside Parquet and Arrow files; save the table as Parquet, or put the column in `exclude`",
-                excerpt(key)
-            )));
-        }
-        options.exclude.retain(|excluded| *excluded != column);
-    }
-    csv::open(source, &options)
-}
-
-/// Another library's complaint about a file, or the error of our own that it is passing on.
-pub(crate) fn damaged(error: impl std::error::Error + Send + Sync + 'static) -> Error {
-    let mut cause: Option<&(dyn std::error::Error + 'static)> = Some(&error);
-    while let Some(inner) = cause {
-        let wrapped =
-            inner.downcast_ref::<std::io::Error>().and_then(|io| io.get_ref()?.downcast_ref());
-        match wrapped.or_else(|| inner.downcast_ref::<Error>()) {
-            Some(Error::Io { error, .. }) => {
-                return std::io::Error::new(error.kind(), error.to_string()).into();
-            }
-            Some(Error::Memory(message)) => return Error::Memory(message.clone()),
-            Some(Error::Format { cause, .. }) => return Error::format(cause),
-            _ => cause = inner.source(),
-        }
-    }
-    Error::format(format!("cut short or damaged: {error}"))
 }
 
 /// Refuses what a download leaves under the data's name that is not the data itself.
@@ -334,23 +208,5 @@ impl FromStr for Format {
         Self::ALL.iter().find(matches).copied().ok_or_else(|| {
             Error::Argument(format!("format is one of {}, not {}", Self::names(), excerpt(text)))
         })
-    }
-}
-
-impl PartialEq for Format {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name)
-    }
-}
-
-impl fmt::Debug for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }

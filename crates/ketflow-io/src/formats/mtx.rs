@@ -4,13 +4,12 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use ketflow_runtime::{Error, Result, excerpt};
 use ketflow_tensor::{Complex64, DType, Element, SparseTensor, Tensor};
 
-use super::Opened;
-use crate::in_memory::InMemory;
-use crate::source::Source;
-use crate::sparse::{SparseHeader, SparseReader, Symmetry, ValueKind};
-use crate::text::{
+use super::common::text::{
     CHUNK_BYTES, Fault, Fields, Head, Position, Syntax, Text, Value, at_line, entries,
 };
+use super::common::{InMemory, SparseReader};
+use crate::model::{Opened, SparseHeader, Symmetry, ValueKind};
+use crate::source::Source;
 
 const BANNER: &[u8] = b"%%MatrixMarket";
 const SYNTAX: Syntax = Syntax { comments: b"%", count_items: None };

@@ -3,10 +3,9 @@
 use ketflow_runtime::{Error, Result, excerpt};
 use ketflow_tensor::DType;
 
-use super::Opened;
-use crate::raw_array::{Packing, RawArray, swap_bytes};
+use super::common::{Packing, RawArray, swap_bytes};
+use crate::model::{Header, Labels, Opened};
 use crate::source::Source;
-use crate::{Header, Labels};
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: u64 = 1 << 20;

@@ -2,14 +2,12 @@
 
 use ketflow_runtime::Result;
 
-use super::Opened;
-use super::archive::{Archive, Member};
+use super::common::SparseReader;
+use super::common::archive::{Archive, Member};
 use super::npy::{self, Preamble};
 use super::scipy;
-use crate::container::Container;
+use crate::model::{Container, Labels, Opened};
 use crate::source::Source;
-use crate::sparse::SparseReader;
-use crate::{Dataset, Labels};
 
 /// Enough for the header of any array that is not structured.
 const HEADER_BYTES: u64 = 4096;
@@ -62,7 +60,7 @@ impl Container for Npz {
         let format = self.member("format")?.open(true)?;
         let letters = format.read_at_most(Preamble::read(&format)?.len, 12)?;
         let format = String::from_utf8_lossy(&letters).replace('\0', "");
-        let member = |key: &str| Ok(Dataset::from_reader(self.dense(key)?).read()?.values);
+        let member = |key: &str| self.dense(key)?.tensor();
         SparseReader::of_file(scipy::read(&format, |key| self.member(key).is_ok(), member))
     }
 

@@ -6,10 +6,8 @@ use ketflow_runtime::{Error, Result, excerpt, memory};
 use ketflow_tensor::DType;
 use serde_json::{Map, Value};
 
-use super::Opened;
-use crate::container::Container;
-use crate::raw_array::{Packing, RawArray};
-use crate::reader::{Header, Reader};
+use super::common::{Packing, RawArray};
+use crate::model::{Container, Header, Opened, Reader};
 use crate::source::Source;
 
 /// The format's own limit.

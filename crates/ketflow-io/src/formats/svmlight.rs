@@ -6,15 +6,10 @@ use std::str::FromStr;
 use ketflow_runtime::{Error, Result, memory, threads};
 use ketflow_tensor::{DType, Element, SparseTensor, Tensor};
 
-use super::Opened;
-use crate::columns::MatrixColumns;
-use crate::dataset::shielded;
-use crate::labelled::Labelled;
-use crate::reader::{Batches, Header, Reader};
+use super::common::SparseReader;
+use super::common::text::{CHUNK_BYTES, Chunk, Fault, Fields, Head, Syntax, Text, Value, at_line};
+use crate::model::{Batches, Header, Labels, Opened, ReadOptions, Reader, SparseBatch, shielded};
 use crate::source::Source;
-use crate::sparse::{SparseBatch, SparseReader};
-use crate::text::{CHUNK_BYTES, Chunk, Fault, Fields, Head, Syntax, Text, Value, at_line};
-use crate::{Labels, ReadOptions};
 
 const SYNTAX: Syntax = Syntax { comments: b"#", count_items: Some(count_features) };
 
@@ -66,11 +61,16 @@ struct Task<'a> {
     values: &'a mut [f64],
 }
 
-pub(super) fn open(files: &[(&str, &Source)], options: &ReadOptions) -> Opened {
+/// `select` gives the rows that are wanted, from the whole matrix and the files' labels.
+pub(crate) fn open(
+    files: &[(&str, &Source)],
+    options: &ReadOptions,
+    select: impl FnOnce(Box<dyn Reader>, Labels) -> Opened,
+) -> Opened {
     if options.index_base.is_some_and(|base| base > 1) {
         return Err(Error::Argument("index_base is 0 or 1".into()));
     }
-    if options.label_column().is_some() {
+    if !options.label_columns().is_empty() {
         return Err(Error::Argument(
             "an svmlight file's labels are not a column, and come with its states; leave `label` out".into(),
         ));
@@ -108,16 +108,13 @@ pub(super) fn open(files: &[(&str, &Source)], options: &ReadOptions) -> Opened {
         *index -= base as i64;
     }
     let matrix = SparseReader::of_file(SparseTensor::new(coords, values, &[rows, width]))?;
-    let mut rows = MatrixColumns::select(matrix, options)?;
     let mut places = Vec::new();
     let mut labels = Vec::new();
     for summary in summaries {
         places.extend(summary.lines.iter().map(|&line| (summary.file, line)));
         labels.extend(summary.labels);
     }
-    if options.label.is_none() {
-        rows = Labelled::wrap(rows, typed(labels), "it")?;
-    }
+    let rows = select(matrix, typed(labels))?;
     let header = Header { index_base: Some(base), ..rows.header().clone() };
     Ok(Box::new(Located { header, rows, places, names }))
 }
@@ -221,8 +218,8 @@ impl Reader for Located {
         &self.header
     }
 
-    fn has_random_access(&self) -> bool {
-        self.rows.has_random_access()
+    fn inner(&self) -> Option<&dyn Reader> {
+        Some(&*self.rows)
     }
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {

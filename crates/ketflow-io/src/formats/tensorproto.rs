@@ -8,8 +8,7 @@ use ketflow_tensor::{DType, Tensor, element_count};
 use prost::Message;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 
-use super::Opened;
-use crate::reader::{Batches, Header, Reader, single};
+use crate::model::{Batches, Header, Opened, Reader, single};
 use crate::source::Source;
 
 /// The limit of the protobuf format.
@@ -180,19 +179,17 @@ impl Reader for TensorProto {
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
         single(move || {
-            let size = self.header.dtype.size();
-            let mut batch =
-                Tensor::for_overwrite(self.header.dtype, &self.header.batch_shape(part.len()))?;
-            let stored =
-                self.values.get(part.start * self.header.row_bytes()..).unwrap_or_default();
+            let header = &self.header;
+            let size = header.dtype.size();
+            let mut batch = Tensor::for_overwrite(header.dtype, &header.batch_shape(part.len()))?;
+            let stored = self.values.get(part.start * header.row_bytes()..).unwrap_or_default();
             let count = stored.len().min(batch.bytes().len());
             let (given, rest) = batch.bytes_mut().split_at_mut(count);
             given.copy_from_slice(&stored[..count]);
-            match self.values.rchunks(size).next() {
-                Some(last) => {
-                    rest.chunks_exact_mut(size).for_each(|value| value.copy_from_slice(last))
-                }
-                None => rest.fill(0),
+            if let Some(last) = self.values.rchunks(size).next() {
+                rest.chunks_exact_mut(size).for_each(|value| value.copy_from_slice(last));
+            } else {
+                rest.fill(0);
             }
             Ok(batch)
         })

@@ -3,12 +3,12 @@
 use ketflow_runtime::{Error, Result};
 use ketflow_tensor::{MAX_RANK, SparseTensor};
 
-use super::Opened;
-use crate::source::Source;
-use crate::sparse::{SparseHeader, SparseReader, Symmetry, ValueKind};
-use crate::text::{
+use super::common::SparseReader;
+use super::common::text::{
     CHUNK_BYTES, Fault, Fields, Head, Position, Syntax, Text, Value, at_line, entries,
 };
+use crate::model::{Opened, SparseHeader, Symmetry, ValueKind};
+use crate::source::Source;
 
 const SYNTAX: Syntax = Syntax { comments: b"#;", count_items: None };
 

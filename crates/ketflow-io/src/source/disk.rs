@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use ketflow_runtime::{Error, Result};
 
-use super::Location;
 use super::walk::{self, Id, Node, PEEKED_NAMES, Tree, is_glob};
 
 pub struct Disk;
@@ -58,10 +57,6 @@ impl Tree for Disk {
 
     fn resolve(&self, folder: &Path) -> Result<PathBuf> {
         Ok(or_current(folder).canonicalize()?)
-    }
-
-    fn location(&self, file: &Path) -> Result<Location> {
-        Ok(Location::Local(file.to_owned()))
     }
 }
 

@@ -92,9 +92,8 @@ impl Locations {
         let mut seen = HashMap::new();
         for (item, files) in self.0.iter().zip(groups) {
             for file in files {
-                let id =
-                    if lists_only_files { Some(Id::Path(item.canonicalize()?)) } else { file.id() };
-                let Some(id) = id else { continue };
+                let Some(id) = file.id() else { continue };
+                let id = if lists_only_files { Id::Path(item.canonicalize()?) } else { id };
                 let first = *seen.entry(id).or_insert(item);
                 if first != item {
                     return Err(Error::Argument(format!(

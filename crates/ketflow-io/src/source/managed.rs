@@ -87,7 +87,6 @@ fn saved_shards(tree: &impl Tree, folder: &Path) -> Result<Option<HashSet<String
     let state: serde_json::Value =
         serde_json::from_slice(&source.read(0, source.len())?).unwrap_or_default();
     let Some(shards) = state["_data_files"].as_array() else { return Ok(None) };
-    Ok(Some(
-        shards.iter().filter_map(|shard| shard["filename"].as_str()).map(String::from).collect(),
-    ))
+    let names = shards.iter().filter_map(|shard| shard["filename"].as_str());
+    Ok(Some(names.map(String::from).collect()))
 }

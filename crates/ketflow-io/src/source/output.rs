@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use ketflow_runtime::{Error, Result};
 
-use super::Location;
 use super::disk::{self, Disk};
 use super::walk::{Id, Node, Tree};
 
@@ -85,9 +84,5 @@ impl Tree for DiskWith {
 
     fn resolve(&self, folder: &Path) -> Result<PathBuf> {
         Disk.resolve(folder)
-    }
-
-    fn location(&self, file: &Path) -> Result<Location> {
-        Disk.location(file)
     }
 }

@@ -42,7 +42,9 @@ pub trait Tree {
     /// A folder's path from the root, through no link.
     fn resolve(&self, folder: &Path) -> Result<PathBuf>;
 
-    fn location(&self, file: &Path) -> Result<Location>;
+    fn location(&self, file: &Path) -> Result<Location> {
+        Ok(Location::Local(file.to_owned()))
+    }
 }
 
 /// A file or a folder. In a bucket, one name can be both.

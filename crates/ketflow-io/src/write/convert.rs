@@ -6,7 +6,8 @@ use ketflow_runtime::{Error, Result};
 use ketflow_tensor::{Layout, SparseTensor};
 
 use super::{AtomicFile, NpyType, NpyWriter, NpzWriter, SpooledArray, ending, parquet, sparse};
-use crate::{Batch, Dataset, Header, Label, ReadOptions, Sparse, SparseBatch};
+use crate::dataset::Dataset;
+use crate::model::{Batch, Header, Label, ReadOptions, Sparse, SparseBatch};
 
 /// Gives a writer every batch in order.
 pub(super) type Batches<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Batch) -> Result<()>) -> Result<()>;
@@ -14,9 +15,14 @@ pub(super) type Batches<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Batch) -> Result<
 impl Dataset {
     /// Writes the data to a `.npy`, `.npz`, `.parquet`, `.mtx` or `.tns` file.
     ///
-    /// The file is replaced only once it is complete. `progress` is told of each further run of rows.
+    /// The file is replaced only once it is complete.
     /// Open the data with [`ReadOptions::exact`] so that no value is rounded on the way.
-    pub fn write(
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.write_with(path, None, |_| {})
+    }
+
+    /// [`Self::write`] with the axes in `layout`. `progress` gets the number of rows in each batch.
+    pub fn write_with(
         &self,
         path: impl AsRef<Path>,
         layout: Option<&Layout>,
@@ -33,7 +39,7 @@ impl Dataset {
         if let Some(layout) = layout {
             if layout.axes()[0] != 0 || header.entries.is_some() || matches!(ending, "mtx" | "tns")
             {
-                return self.permuted(layout)?.write(path, None, progress);
+                return self.permuted(layout)?.write_with(path, None, progress);
             }
             header.columns.clear();
         }

@@ -17,8 +17,9 @@ pub use npz::{NpzWriter, SpooledArray};
 
 /// Which of the `allowed` extensions an output has, in any letter case.
 pub fn ending(path: &Path, allowed: &[&'static str]) -> Result<&'static str> {
-    let has = |ending: &&str| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending));
-    allowed.iter().copied().find(has).ok_or_else(|| {
+    let matches =
+        |ending: &&str| path.extension().is_some_and(|has| has.eq_ignore_ascii_case(ending));
+    allowed.iter().copied().find(matches).ok_or_else(|| {
         Error::Argument(format!(
             "the output {} must end in .{}",
             path.display(),

@@ -9,7 +9,7 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::abandonable::{Abandon, Abandonable};
 use super::{AtomicFile, NpyType};
-use crate::Labels;
+use crate::model::Labels;
 
 /// Writes an uncompressed `.npz`, one array after another.
 pub struct NpzWriter<'a> {
@@ -49,15 +49,13 @@ impl<'a> NpzWriter<'a> {
 
     /// Adds a whole array of a NumPy type.
     pub fn add_tensor(&mut self, key: &str, tensor: &Tensor) -> Result<()> {
-        self.start(
-            key,
-            &NpyType::like(tensor.dtype(), tensor.shape()),
-            tensor.shape().first().copied().unwrap_or(1),
-        )?;
-        tensor
-            .bytes()
-            .chunks(16 << 20)
-            .try_for_each(|bytes| interrupt::poll().and_then(|()| self.push(bytes)))
+        let rows = tensor.shape().first().copied().unwrap_or(1);
+        self.start(key, &NpyType::like(tensor.dtype(), tensor.shape()), rows)?;
+        for bytes in tensor.bytes().chunks(16 << 20) {
+            interrupt::poll()?;
+            self.push(bytes)?;
+        }
+        Ok(())
     }
 
     /// Adds a single string, as an array without axes.
@@ -89,7 +87,8 @@ impl<'a> NpzWriter<'a> {
             return Ok(());
         }
         self.start(key, &NpyType::text(array.letters), array.rows)?;
-        let (mut padded, mut len) = (vec![0; 4 * array.letters], 0usize.to_ne_bytes());
+        let mut padded = vec![0; 4 * array.letters];
+        let mut len = 0usize.to_ne_bytes();
         for _ in 0..array.rows {
             file.read_exact(&mut len)?;
             padded.fill(0);
@@ -103,10 +102,10 @@ impl<'a> NpzWriter<'a> {
     pub fn finish(self) -> Result<()> {
         let mut file = self.zip.finish().map_err(failed)?;
         file.flush()?;
-        match file.get_ref().is_abandoned() {
-            true => Err(io::Error::other("an earlier write to it failed").into()),
-            false => Ok(()),
+        if file.get_ref().is_abandoned() {
+            return Err(io::Error::other("an earlier write to it failed").into());
         }
+        Ok(())
     }
 }
 
@@ -127,15 +126,8 @@ impl SpooledArray {
 
     /// An array for labels of the same type as `like`.
     pub fn for_labels(output: &AtomicFile, like: &Labels) -> Result<Self> {
-        Self::start(
-            output,
-            match like {
-                Labels::Numbers { dtype, shape, .. } => {
-                    Some(NpyType::like(dtype.in_numpy(), shape))
-                }
-                Labels::Text(_) => None,
-            },
-        )
+        let Labels::Numbers { dtype, shape, .. } = like else { return Self::start(output, None) };
+        Self::new(output, NpyType::like(dtype.in_numpy(), shape))
     }
 
     fn start(output: &AtomicFile, numbers: Option<NpyType>) -> Result<Self> {

@@ -17,8 +17,8 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 use super::convert::Batches;
-use crate::table::SHARED_TYPES;
-use crate::{Batch, Header, Labels};
+use crate::model::{Batch, Header, Labels};
+use crate::select::table::SHARED_TYPES;
 
 /// Small enough to write in bounded memory, and to give a reader's threads one each.
 const ROW_GROUP_BYTES: usize = 32 << 20;
@@ -83,10 +83,8 @@ fn records(header: &Header, Batch { values, labels }: Batch) -> Result<RecordBat
 
 fn column(name: &str, values: Tensor) -> Result<(Field, ArrayRef)> {
     let values = values.in_numpy()?;
-    let (_, data_type) = SHARED_TYPES
-        .iter()
-        .find(|(dtype, _)| *dtype == values.dtype())
-        .expect("complex was refused");
+    let shared = SHARED_TYPES.iter().find(|(dtype, _)| *dtype == values.dtype());
+    let (_, data_type) = shared.expect("complex was refused");
     let mut array: ArrayRef = if *data_type == DataType::Boolean {
         Arc::new(values.bytes().iter().map(|&byte| byte != 0).collect::<BooleanArray>())
     } else {

@@ -7,7 +7,7 @@ use ketflow_runtime::{Error, Result, threads};
 use ketflow_tensor::{DType, Element, SparseTensor, Tensor, with_element};
 
 use super::{AtomicFile, NpyType, NpzWriter};
-use crate::{Labels, ValueKind};
+use crate::model::{Labels, ValueKind};
 
 const LINES_PER_TASK: usize = 1 << 14;
 const TASKS_AT_ONCE: usize = 16;
@@ -132,11 +132,8 @@ impl NpzWriter<'_> {
 
     fn add_sparse(&mut self, tensor: &SparseTensor) -> Result<()> {
         // SciPy has no 16-bit floats.
-        let tensor = if tensor.dtype().kind() == 'f' {
-            tensor.widen(DType::common(&[tensor.dtype(), DType::F32]))?
-        } else {
-            tensor.clone()
-        };
+        let is_half = matches!(tensor.dtype(), DType::F16 | DType::BF16);
+        let tensor = if is_half { &tensor.widen(DType::F32)? } else { tensor };
         self.describe_sparse(b"coo", tensor.shape())?;
         self.add_tensor("data", tensor.values())?;
         let coords = tensor.coords_tensor().view();

@@ -15,9 +15,8 @@ use ketflow_runtime::{Error, Result, interrupt, memory, steps};
 use ketflow_tensor::Buffer;
 
 use self::stored::Body;
-use super::damaged;
+use crate::model::{Arrays, Records, damaged, running_totals};
 use crate::source::Source;
-use crate::table::{self, Arrays, Records};
 
 const FILE_MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xFF; 4];
@@ -60,7 +59,7 @@ pub(super) fn open(source: &Source) -> Result<Box<dyn Records>> {
         ));
     }
     let mut ipc = if *start == *FILE_MAGIC { Ipc::file(source)? } else { Ipc::stream(source)? };
-    ipc.ends = table::running_totals(ipc.batches.iter().map(|batch| batch.rows))?;
+    ipc.ends = running_totals(ipc.batches.iter().map(|batch| batch.rows))?;
     Ok(Box::new(ipc))
 }
 

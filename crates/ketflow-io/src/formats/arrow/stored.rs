@@ -12,7 +12,7 @@ use arrow_schema::{DataType, Field, Schema};
 use ketflow_runtime::{Error, Result};
 
 use super::Dictionaries;
-use crate::formats::damaged;
+use crate::model::damaged;
 use crate::source::{Source, Spool};
 
 /// A record batch's arrays and buffers, which are listed depth first.

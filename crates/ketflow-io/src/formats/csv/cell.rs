@@ -1,6 +1,6 @@
 //! What one cell holds.
 
-use crate::text::numbers::{float_prefix, integer_prefix};
+use crate::formats::common::text::numbers::{float_prefix, integer_prefix};
 
 /// Other than the empty cell, the ways in which programs write a missing value.
 const NULLS: [&[u8]; 8] = [b"na", b"n/a", b"#n/a", b"<na>", b"null", b"none", b"?", b"\\n"];

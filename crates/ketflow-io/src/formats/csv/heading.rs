@@ -8,8 +8,8 @@ use super::cell::Cell;
 use super::records::Record;
 use super::sample::{Sample, filled_len, has_number};
 use super::{Role, shown};
-use crate::ReadOptions;
-use crate::columns::{index_len, is_stored_index};
+use crate::model::ReadOptions;
+use crate::model::columns::{index_len, is_stored_index};
 
 /// What stands above and beside the data.
 #[derive(Default)]
@@ -34,7 +34,8 @@ pub fn find(sample: &Sample, options: &ReadOptions) -> Result<Heading> {
         return Ok(with_header(sample, row, names.collect()));
     }
     let row = sample.start();
-    let (mut record, cells) = (sample.records[row], &sample.rows[row]);
+    let mut record = sample.records[row];
+    let cells = &sample.rows[row];
     let line = record.line;
     if !sample.fits(row) {
         return Err(Error::format(format!(
@@ -98,8 +99,10 @@ fn with_header(sample: &Sample, row: usize, names: Vec<String>) -> Heading {
 }
 
 fn is_header(sample: &Sample, row: usize, options: &ReadOptions) -> Result<bool> {
-    let (record, cells) = (&sample.records[row], &sample.rows[row]);
-    let (line, below) = (record.line, &sample.rows[row + 1..]);
+    let record = &sample.records[row];
+    let cells = &sample.rows[row];
+    let line = record.line;
+    let below = &sample.rows[row + 1..];
     let ask =
         |doubt| Err(Error::format(format!("line {line} {doubt}; set `header` to true or false")));
     if !sample.numeric.contains(&true) {

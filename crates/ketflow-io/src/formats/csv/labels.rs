@@ -10,7 +10,7 @@ use super::records::Record;
 use super::shown;
 use super::survey::Chunk;
 use super::table::Table;
-use crate::Labels;
+use crate::model::Labels;
 use crate::source::Source;
 
 /// float64 holds every integer below this.

@@ -20,11 +20,12 @@ use self::heading::Heading;
 use self::records::Record;
 use self::survey::{Chunk, Types};
 use self::table::Table;
-use super::Opened;
-use crate::columns::{Selection, describe};
-use crate::reader::{BATCH_BYTES, Batch, Batches, Entry, Header, Reader, single};
+use crate::model::columns::{Selection, describe};
+use crate::model::{
+    BATCH_BYTES, Batch, Batches, Entry, Header, Labels, Nulls, Opened, ReadOptions, Reader,
+    rounding, single,
+};
 use crate::source::{Source, changed};
-use crate::{Labels, Nulls, ReadOptions, rounding};
 
 const MAX_ROW_BYTES: usize = 64 << 20;
 const FILLS_BLANK: &str = "it fills a column that the first rows leave empty; name it in a header";
@@ -54,11 +55,11 @@ struct Csv {
     header: Header,
 }
 
-pub(super) fn open(source: &Source, options: &ReadOptions) -> Opened {
+pub(crate) fn open(source: &Source, options: &ReadOptions) -> Opened {
     Ok(Box::new(Csv::open(source, options, BATCH_BYTES)?))
 }
 
-pub(super) fn list(source: &Source, options: &ReadOptions) -> Result<Vec<Entry>> {
+pub(crate) fn list(source: &Source, options: &ReadOptions) -> Result<Vec<Entry>> {
     let table = Table::sniff(source, options)?;
     let entry = |column: usize| Entry {
         name: table.heading.names.get(column).cloned().unwrap_or_else(|| column.to_string()),
@@ -108,17 +109,8 @@ impl Csv {
         }
         let has_text = features.iter().any(|&column| table.starts_with_text(column));
         let source = source.clone();
-        let csv = Self {
-            source,
-            table,
-            roles,
-            nulls: options.nulls,
-            exact: options.exact,
-            chunks,
-            labels,
-            selection,
-            header,
-        };
+        let ReadOptions { nulls, exact, .. } = *options;
+        let csv = Self { source, table, roles, nulls, exact, chunks, labels, selection, header };
         // A column of text should be reported before anything is planned on the wrong width.
         if has_text {
             csv.decode::<f64>(&csv.chunks[0])?;
@@ -266,7 +258,8 @@ mod tests {
         let options = ReadOptions { label: Some("name".into()), ..ReadOptions::default() };
         for bytes in 1..text.len() {
             let csv = Csv::open(&source, &options, bytes).unwrap();
-            let (mut values, mut labels) = (Vec::<f64>::new(), Labels::Text(Vec::new()));
+            let mut values = Vec::<f64>::new();
+            let mut labels = Labels::Text(Vec::new());
             for batch in csv.chunks.iter().map(|chunk| csv.decode::<f64>(chunk).unwrap()) {
                 values.extend(batch.values.values::<f64>().unwrap());
                 labels.append(batch.labels.unwrap());

@@ -41,7 +41,9 @@ impl<'a> Iterator for Records<'a> {
 
     fn next(&mut self) -> Option<Record<'a>> {
         let rest = self.text.get(self.at..).filter(|rest| !rest.is_empty())?;
-        let (mut end, mut lines, mut open_quote) = (0, 1, false);
+        let mut end = 0;
+        let mut lines = 1;
+        let mut open_quote = false;
         loop {
             end = memchr3(b'\n', b'\r', b'"', &rest[end..]).map_or(rest.len(), |found| end + found);
             if rest.get(end) != Some(&b'"') {

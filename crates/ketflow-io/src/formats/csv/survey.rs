@@ -9,8 +9,8 @@ use super::labels::Seen;
 use super::records::Records;
 use super::table::Table;
 use super::{MAX_ROW_BYTES, Role, too_long};
+use crate::formats::common::text::numbers::integer_prefix;
 use crate::source::Source;
-use crate::text::numbers::integer_prefix;
 
 /// Whole rows that can be decoded on their own.
 pub struct Chunk {

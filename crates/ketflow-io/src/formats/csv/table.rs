@@ -7,7 +7,7 @@ use super::heading::Heading;
 use super::records::{Record, Records};
 use super::sample::Sample;
 use super::{MAX_ROW_BYTES, dialect, heading, too_long};
-use crate::ReadOptions;
+use crate::model::ReadOptions;
 use crate::source::Source;
 
 const SAMPLE_BYTES: usize = 64 << 10;

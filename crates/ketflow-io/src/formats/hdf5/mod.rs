@@ -14,12 +14,9 @@ use hdf5_pure::{
 use ketflow_runtime::{Error, Result, excerpt, interrupt, memory};
 use ketflow_tensor::{DType, Tensor, element_count};
 
-use super::Opened;
-use crate::container::Container;
-use crate::raw_array::{Packing, RawArray, swap_bytes};
-use crate::reader::{Batches, Header, Reader, single};
+use super::common::{Packing, RawArray, swap_bytes};
+use crate::model::{Batches, Container, Header, Labels, Nulls, Opened, Reader, single};
 use crate::source::Source;
-use crate::{Labels, Nulls};
 
 pub(super) const MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
 const BOOL: [(&str, &[u8]); 2] = [("FALSE", &[0]), ("TRUE", &[1])];
@@ -184,8 +181,7 @@ impl Container for Hdf5 {
             return self.texts(&dataset, count, is_in_heap).map(Some);
         }
         // A missing label is an error, whatever `nulls` says.
-        let numbers = crate::Dataset::from_reader(self.numbers(key, Nulls::Error)?);
-        Labels::from_tensor(&numbers.read()?.values).map(Some)
+        Labels::from_tensor(&self.numbers(key, Nulls::Error)?.tensor()?).map(Some)
     }
 }
 

@@ -7,9 +7,7 @@ use hdf5_pure::{AttrValue, Dataset};
 use ketflow_runtime::{Error, Result};
 use ketflow_tensor::{DType, Element, Tensor, with_element};
 
-use crate::Nulls;
-use crate::formats::Opened;
-use crate::reader::{Batches, Header, Reader};
+use crate::model::{Batches, Header, Nulls, Opened, Reader};
 
 type Attributes = HashMap<String, AttrValue>;
 
@@ -83,16 +81,10 @@ pub fn unpack(
         return Err(Error::format("it holds packed complex numbers; unpack them first"));
     }
     let dtype = if scaling.is_some() { DType::F64 } else { packed };
-    Ok(Box::new(Unpacked {
-        header: Header::new(dtype, stored.header().shape.clone()),
-        stored,
-        packed,
-        scaling,
-        missing,
-        lowest: lowest.unwrap_or(f64::NEG_INFINITY),
-        highest: highest.unwrap_or(f64::INFINITY),
-        nulls,
-    }))
+    let header = Header::new(dtype, stored.header().shape.clone());
+    let lowest = lowest.unwrap_or(f64::NEG_INFINITY);
+    let highest = highest.unwrap_or(f64::INFINITY);
+    Ok(Box::new(Unpacked { stored, header, packed, scaling, missing, lowest, highest, nulls }))
 }
 
 /// What netCDF leaves where nothing was written, in a variable without `_FillValue`.
@@ -115,12 +107,8 @@ fn numbers(attributes: &Attributes, name: &str) -> Result<Vec<f64>> {
     let signed = || Some(value.to_i64s()?.into_iter().map(|number| number as f64).collect());
     let unsigned = || Some(value.to_u64s()?.into_iter().map(|number| number as f64).collect());
     let written = || Some(vec![value.as_str()?.trim().parse().ok()?]);
-    value
-        .to_f64s()
-        .or_else(signed)
-        .or_else(unsigned)
-        .or_else(written)
-        .ok_or_else(|| not_a_number(name))
+    let numbers = value.to_f64s().or_else(signed).or_else(unsigned).or_else(written);
+    numbers.ok_or_else(|| not_a_number(name))
 }
 
 fn number(attributes: &Attributes, name: &str) -> Result<Option<f64>> {
@@ -171,21 +159,14 @@ impl Reader for Unpacked {
         &self.header
     }
 
-    fn part_end(&self, start: usize) -> usize {
-        self.stored.part_end(start)
-    }
-
-    fn has_random_access(&self) -> bool {
-        self.stored.has_random_access()
+    fn inner(&self) -> Option<&dyn Reader> {
+        Some(&*self.stored)
     }
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
         // HDF5's readers give a part as one batch.
         let first = part.start;
-        Box::new(
-            self.stored
-                .batches(part)
-                .map(move |batch| Ok(self.unpack(first, batch?.values)?.into())),
-        )
+        let batches = self.stored.batches(part);
+        Box::new(batches.map(move |batch| Ok(self.unpack(first, batch?.values)?.into())))
     }
 }

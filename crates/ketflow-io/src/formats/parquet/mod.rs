@@ -26,9 +26,8 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::damaged;
+use crate::model::{Arrays, Records, damaged, running_totals};
 use crate::source::{Cursor, Source};
-use crate::table::{self, Arrays, Records};
 
 pub(super) const MAGIC: &[u8] = b"PAR1";
 /// Only the headers of pages are read as a stream.
@@ -62,7 +61,7 @@ pub(super) fn open(source: &Source) -> Result<Box<dyn Records>> {
             check_column(source, column, group.num_rows())?;
         }
     }
-    let ends = table::running_totals(groups.iter().map(|group| group.num_rows()))?;
+    let ends = running_totals(groups.iter().map(|group| group.num_rows()))?;
     Ok(Box::new(Parquet { source: source.clone(), metadata, ends }))
 }
 
@@ -173,15 +172,10 @@ impl Parquet {
         for chunk in chunks {
             delta::check(&self.source, chunk, step)?;
         }
-        ParquetRecordBatchReaderBuilder::new_with_metadata(
-            self.source.clone(),
-            self.metadata.clone(),
-        )
-        .with_row_groups(vec![group])
-        .with_projection(mask)
-        .with_batch_size(step)
-        .build()
-        .map_err(damaged)
+        let metadata = self.metadata.clone();
+        let all = ParquetRecordBatchReaderBuilder::new_with_metadata(self.source.clone(), metadata);
+        let chosen = all.with_row_groups(vec![group]).with_projection(mask);
+        chosen.with_batch_size(step).build().map_err(damaged)
     }
 
     /// `columns` whole if they can be decoded together, or else in runs of about [`BAND_BYTES`].

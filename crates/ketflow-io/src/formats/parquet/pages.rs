@@ -12,7 +12,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::thrift;
-use crate::formats::damaged;
+use crate::model::damaged;
 use crate::source::Source;
 
 const UNPACKED_SIZE: &[u8] = &[2];

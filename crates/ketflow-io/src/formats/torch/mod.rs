@@ -10,14 +10,10 @@ use ketflow_tensor::{Buffer, DType, Lender, SparseTensor, Tensor, TensorView, el
 
 use self::pickle::{Id, Object, Pickle};
 use self::tensor::{SparseParts, Strided};
-use super::Opened;
-use super::archive::Archive;
-use crate::container::Container;
-use crate::in_memory::InMemory;
-use crate::raw_array::{Packing, RawArray, swap_bytes};
+use super::common::archive::Archive;
+use super::common::{InMemory, Packing, RawArray, SparseReader, swap_bytes};
+use crate::model::{Container, Header, Labels, Opened};
 use crate::source::Source;
-use crate::sparse::SparseReader;
-use crate::{Dataset, Header, Labels};
 
 pub(super) const PICKLE: &str = "/data.pkl";
 const MAX_PICKLE_BYTES: u64 = 64 << 20;
@@ -148,7 +144,7 @@ impl Torch {
     }
 
     fn sparse(&self, SparseParts { layout, arrays, shape }: &SparseParts) -> Result<SparseTensor> {
-        let read = |&id: &Id| Ok(Dataset::from_reader(self.dense(id)?).read()?.values);
+        let read = |&id: &Id| self.dense(id)?.tensor();
         let arrays = arrays.iter().map(read).collect::<Result<Vec<Tensor>>>()?;
         let views: Vec<_> = arrays.iter().map(Tensor::view).collect();
         match (&views[..], &shape[..]) {
@@ -186,8 +182,8 @@ impl Container for Torch {
     fn other_labels(&self, key: &str) -> Result<Option<Labels>> {
         let items = self.objects.get(key).and_then(|&id| self.pickle.sequence(id));
         let Some(items @ [_, ..]) = items else { return Ok(None) };
-        if let Some(ints) = items.iter().map(|&id| self.pickle.int(id)).collect::<Option<Vec<_>>>()
-        {
+        let ints: Option<Vec<_>> = items.iter().map(|&id| self.pickle.int(id)).collect();
+        if let Some(ints) = ints {
             return Ok(Some(Labels::from_view(&TensorView::from_slice(&ints, &[ints.len()])?)));
         }
         let texts = items.iter().map(|&id| self.pickle.text(id));

@@ -147,7 +147,8 @@ impl<'a> Machine<'a> {
             b'}' => Object::Dict(Vec::new()),
             b'c' => name(self.line()?, self.line()?)?,
             0x93 => {
-                let (inner, module) = (self.pop()?, self.pop()?);
+                let inner = self.pop()?;
+                let module = self.pop()?;
                 match (&self.objects[module], &self.objects[inner]) {
                     (Object::Text(module), Object::Text(inner)) => name(module, inner)?,
                     _ => return Err(Damaged),
@@ -155,7 +156,8 @@ impl<'a> Machine<'a> {
             }
             b'Q' => Object::Persistent(self.pop()?),
             b'R' | 0x81 => {
-                let (arguments, callee) = (self.pop()?, self.pop()?);
+                let arguments = self.pop()?;
+                let callee = self.pop()?;
                 match &self.objects[callee] {
                     Object::Name(name) if name == "collections.OrderedDict" => {
                         Object::Dict(Vec::new())

@@ -5,7 +5,8 @@ use std::ops::Range;
 use ketflow_runtime::Result;
 use ketflow_tensor::Tensor;
 
-use crate::{Batch, Dataset, Header};
+use super::Dataset;
+use crate::model::{Batch, Header};
 
 /// A batch that is filled with rows of other batches.
 pub struct Gathered {
@@ -109,10 +110,9 @@ impl<'a> RowCursor<'a> {
                 _ => {
                     // After a failure, the next read starts its part anew.
                     let left = end..std::mem::take(&mut self.ahead).end;
-                    let (_, batch) =
-                        self.batches.next().expect("a part gives its rows or an error")?;
+                    let next = self.batches.next().expect("a part gives its rows or an error");
+                    self.current = Some(next?.1);
                     self.ahead = left;
-                    self.current = Some(batch);
                 }
             }
         }

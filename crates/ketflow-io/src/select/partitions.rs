@@ -10,7 +10,7 @@ use arrow_schema::{Field, Schema};
 use ketflow_runtime::{Error, Result, steps};
 use percent_encoding::percent_decode_str;
 
-use crate::table::{Arrays, Records};
+use crate::model::{Arrays, Records};
 
 /// What Hive, Spark and pyarrow write for a null.
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";

@@ -1,15 +1,7 @@
-//! Sparse data behind the interface of a file.
-
-use std::ops::Range;
-use std::path::Path;
-use std::sync::{Mutex, PoisonError};
-
 use ketflow_runtime::{Error, Result};
 use ketflow_tensor::{Csr, DType, SparseTensor};
 
-use crate::formats::Opened;
-use crate::reader::{Batches, Header, Reader, single};
-use crate::{Files, Labels};
+use super::Labels;
 
 /// Sparse values in either form.
 #[derive(Clone)]
@@ -60,74 +52,6 @@ pub struct SparseBatch {
     pub values: Sparse,
     /// One label for each row, if there are labels.
     pub labels: Option<Labels>,
-}
-
-/// Gives dense batches to whoever does not ask for the entries.
-pub(crate) struct SparseReader {
-    values: Sparse,
-    rows: Mutex<Option<Csr>>,
-    header: Header,
-}
-
-impl SparseReader {
-    pub fn open(values: Sparse) -> Box<dyn Reader> {
-        let entries = match &values {
-            Sparse::Tensor(tensor) => tensor.nnz(),
-            Sparse::Rows(rows) => rows.nnz(),
-        };
-        let header =
-            Header { entries: Some(entries), ..Header::new(values.dtype(), values.shape()) };
-        Box::new(Self { values, rows: Mutex::default(), header })
-    }
-
-    /// A file's tensor, where a fault in making it is a fault of the file.
-    pub fn of_file(tensor: Result<SparseTensor>) -> Opened {
-        Ok(Self::open(Sparse::Tensor(tensor.map_err(as_fault_of_file)?)))
-    }
-
-    fn rows(&self) -> Result<Csr> {
-        let mut cached = self.rows.lock().unwrap_or_else(PoisonError::into_inner);
-        match &*cached {
-            Some(rows) => Ok(rows.clone()),
-            None => Ok(cached.insert(self.compress().map_err(as_fault_of_file)?).clone()),
-        }
-    }
-
-    /// Compressing widens the sums of duplicates, and batches must have the header's type.
-    fn compress(&self) -> Result<Csr> {
-        let rows = self.values.to_rows()?;
-        if rows.values().dtype() == self.header.dtype {
-            return Ok(rows);
-        }
-        Csr::from_tensor(&self.values.to_tensor()?.coalesce()?)
-    }
-}
-
-fn as_fault_of_file(error: Error) -> Error {
-    match error {
-        Error::Data(cause) | Error::Argument(cause) => Error::format(cause),
-        other => other,
-    }
-}
-
-impl Reader for SparseReader {
-    fn header(&self) -> &Header {
-        &self.header
-    }
-
-    fn has_random_access(&self) -> bool {
-        true
-    }
-
-    fn batches(&self, part: Range<usize>) -> Batches<'_> {
-        single(move || {
-            self.rows()?.densify(part.clone())?.reshape(&self.header.batch_shape(part.len()))
-        })
-    }
-
-    fn sparse(&self) -> Result<Option<SparseBatch>> {
-        Ok(Some(SparseBatch { values: self.values.clone(), labels: None }))
-    }
 }
 
 ketflow_runtime::choice! {
@@ -193,11 +117,6 @@ pub struct SparseHeader {
 }
 
 impl SparseHeader {
-    /// Reads no further than the header.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        Files::open(path, None)?.sparse_header()
-    }
-
     /// The number of axes.
     pub fn rank(&self) -> usize {
         self.sizes.len()

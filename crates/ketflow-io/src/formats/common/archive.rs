@@ -6,7 +6,7 @@ use std::io::Read;
 use ketflow_runtime::{Error, Result, excerpt, threads};
 use zip::{CompressionMethod, ZipArchive};
 
-use super::damaged;
+use crate::model::damaged;
 use crate::source::Source;
 
 const CHECKSUM_STEP: usize = 1 << 20;

@@ -6,9 +6,9 @@ use std::ops::Range;
 use ketflow_runtime::{Error, Result, listing, threads};
 use ketflow_tensor::{DType, SparseTensor, Tensor, element_count};
 
-use crate::formats::Opened;
-use crate::reader::{Batch, Batches, Header, Reader};
-use crate::{Labels, ReadOptions, Sparse, SparseBatch, rounding};
+use crate::model::{
+    Batch, Batches, Header, Labels, Opened, ReadOptions, Reader, Sparse, SparseBatch, rounding,
+};
 
 pub(crate) struct Joined {
     members: Vec<Member>,
@@ -75,18 +75,17 @@ impl Joined {
 
     /// A file's labels in the type of all the files'.
     fn widened(&self, mut labels: Option<Labels>) -> Result<Option<Labels>> {
-        if let (Some(labels), Some(Labels::Numbers { dtype, .. })) =
-            (&mut labels, &self.header.labels)
-        {
-            labels.widen(*dtype)?;
+        let common = self.header.labels.as_ref().and_then(Labels::dtype);
+        if let (Some(labels), Some(dtype)) = (&mut labels, common) {
+            labels.widen(dtype)?;
         }
         Ok(labels)
     }
 
     fn refuse_rounding(&self, values: &Tensor) -> Result<()> {
+        let rounded = || rounding::first_rounded(values.dtype(), values.bytes(), self.header.dtype);
         if self.exact
-            && let Some((_, value)) =
-                rounding::first_rounded(values.dtype(), values.bytes(), self.header.dtype)
+            && let Some((_, value)) = rounded()
         {
             return Err(Error::format(format!("it {}", rounding::cause(value))));
         }

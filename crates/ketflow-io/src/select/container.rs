@@ -1,32 +1,9 @@
-//! Files that hold several arrays under keys.
+//! Choosing the features and the labels among the keys of a file.
 
 use ketflow_runtime::{Error, Result, excerpt, interrupt, listing};
 
-use crate::columns::MatrixColumns;
-use crate::formats::Opened;
-use crate::labelled::Labelled;
-use crate::{Dataset, Entry, Labels, ReadOptions};
-
-pub(crate) trait Container {
-    fn keys(&self) -> Result<Vec<String>>;
-
-    fn has(&self, key: &str) -> Result<bool> {
-        Ok(self.keys()?.iter().any(|known| known == key))
-    }
-
-    /// The array under a key that it [has](Self::has).
-    fn array(&self, key: &str) -> Opened;
-
-    /// What is under such a key, if it will do as labels but is no array of numbers.
-    fn other_labels(&self, _key: &str) -> Result<Option<Labels>> {
-        Ok(None)
-    }
-
-    /// The type and shape under such a key.
-    fn describe(&self, key: &str) -> Result<String> {
-        self.array(key).map(|array| array.header().describe())
-    }
-}
+use super::{Labelled, MatrixColumns};
+use crate::model::{Container, Entry, Labels, Opened, ReadOptions, under_key};
 
 pub(crate) fn list(container: &dyn Container) -> Result<Vec<Entry>> {
     let entry = |name: String| {
@@ -73,18 +50,13 @@ pub(crate) fn open(container: &dyn Container, options: &ReadOptions) -> Opened {
             }
         }
     };
-    let under = |key: &str, error: Error| match error {
-        Error::Format { file, cause } if !key.is_empty() => {
-            Error::Format { file, cause: format!("array {}: {cause}", excerpt(key)) }
-        }
-        other => other,
-    };
-    let array = container.array(&key).map_err(|error| under(&key, error))?;
+    let array = container.array(&key).map_err(|error| under_key(&key, error))?;
     let read_labels = |key: &String| match container.other_labels(key)? {
         Some(labels) => Ok(labels),
-        None => Labels::from_tensor(&Dataset::from_reader(container.array(key)?).read()?.values),
+        None => Labels::from_tensor(&container.array(key)?.tensor()?),
     };
-    let arrays = label_keys.iter().map(|key| read_labels(key).map_err(|error| under(key, error)));
+    let arrays =
+        label_keys.iter().map(|key| read_labels(key).map_err(|error| under_key(key, error)));
     let Some(labels) = Labels::of_columns(arrays.collect::<Result<_>>()?, options.stacks_labels())?
     else {
         return MatrixColumns::select(array, options);

@@ -1,17 +1,13 @@
-//! Choosing the features and the label among columns.
+//! Telling which columns are the features and which the labels.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
-use std::ops::Range;
 
-use ketflow_runtime::{Error, Result, excerpt, listing, memory};
-use ketflow_tensor::{DType, SparseTensor, Tensor};
+use ketflow_runtime::{Error, Result, excerpt, listing};
+use ketflow_tensor::DType;
 
-use crate::labelled::Labelled;
-use crate::reader::{Batch, Batches, Header, Reader};
-use crate::sparse::SparseReader;
-use crate::{Column, Label, Labels, ReadOptions, Sparse};
+use super::{Column, Label, Labels, ReadOptions};
 
 /// Positions of columns.
 pub(crate) struct Selection {
@@ -21,7 +17,7 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    fn new(finder: &Finder, options: &ReadOptions) -> Result<Self> {
+    pub fn new(finder: &Finder, options: &ReadOptions) -> Result<Self> {
         let labels = finder.distinct("label", options.label_columns())?;
         let mut features = match &options.columns {
             Some(columns) => finder.distinct("columns", columns)?,
@@ -42,8 +38,8 @@ impl Selection {
         names.reduce(|all, name| all + "," + &name)
     }
 
-    /// For `count` columns, which have `names` unless that is empty. Unless `columns` lists the features, a saved index is none of them,
-    /// and what may be an index or an identifier is refused.
+    /// For `count` columns, which have `names` unless that is empty. Unless `columns` lists the
+    /// features, a saved index is none of them, and what may be an identifier is refused.
     ///
     /// `index` names the columns that were set aside already. `is_whole` tells whether a column
     /// starts with whole numbers.
@@ -92,7 +88,7 @@ impl Selection {
 
 /// The options with a list of integers as `label` taken as columns, if it is too short to be the
 /// labels of `rows` rows and each item is a different one of the `count` columns.
-fn with_label_positions<'a>(
+pub(crate) fn with_label_positions<'a>(
     options: &'a ReadOptions,
     [rows, count]: [usize; 2],
     names: &[String],
@@ -115,41 +111,8 @@ fn with_label_positions<'a>(
     Cow::Borrowed(options)
 }
 
-/// How many of the first columns are an index that was saved without names.
-pub(crate) fn index_len(names: &[String]) -> usize {
-    // pandas and polars make up names for those after the first.
-    let is_index = |(position, name): &(usize, &String)| {
-        name.is_empty()
-            || is_reread_index(name)
-            || **name == format!("Unnamed: {position}")
-            || (*position > 0 && name.starts_with("_duplicated_"))
-    };
-    names.iter().enumerate().take_while(is_index).count()
-}
-
-/// Whether this is pandas' name for an index that it has saved to CSV and read again.
-fn is_reread_index(name: &str) -> bool {
-    name == "Unnamed: 0" || name.starts_with("Unnamed: 0.")
-}
-
-/// Whether pandas or Dask gives this name to an index that it stores as a column.
-pub(crate) fn is_stored_index(name: &str) -> bool {
-    name == "__null_dask_index__" || (name.starts_with("__index_level_") && name.ends_with("__"))
-}
-
-/// Whether this is a usual name for row numbers, or its last word is `id`.
-fn is_identifier(name: &str) -> bool {
-    const ROW_NUMBERS: &str =
-        "index idx level_0 rowid row_nr row_number rowname rownames row.names ...1";
-    let lower = name.to_lowercase();
-    let camel_stem = name.strip_suffix("Id").or(name.strip_suffix("ID"));
-    ROW_NUMBERS.split(' ').any(|usual| usual == lower)
-        || lower.rsplit([' ', '_', '.', '-']).next() == Some("id")
-        || camel_stem.is_some_and(|stem| stem.ends_with(char::is_lowercase))
-}
-
 /// Finds columns by name or position.
-struct Finder<'a> {
+pub(crate) struct Finder<'a> {
     count: usize,
     names: &'a [String],
     /// The names of an index, which needs no excluding.
@@ -170,7 +133,7 @@ fn positions(names: impl Iterator<Item = String>) -> Positions {
 }
 
 impl<'a> Finder<'a> {
-    fn new(count: usize, names: &'a [String]) -> Self {
+    pub fn new(count: usize, names: &'a [String]) -> Self {
         Self {
             count,
             names,
@@ -214,7 +177,7 @@ impl<'a> Finder<'a> {
     }
 
     /// The columns that `option` lists, none of them twice.
-    fn distinct(&self, option: &str, columns: &[Column]) -> Result<Vec<usize>> {
+    pub fn distinct(&self, option: &str, columns: &[Column]) -> Result<Vec<usize>> {
         let found = columns.iter().map(|column| self.find(column)).collect::<Result<Vec<_>>>()?;
         let mut seen = HashSet::new();
         if let Some(&twice) = found.iter().find(|&&column| !seen.insert(column)) {
@@ -225,7 +188,7 @@ impl<'a> Finder<'a> {
     }
 
     /// The labels and the excluded columns, rising.
-    fn left_out(&self, labels: &[usize], options: &ReadOptions) -> Result<Vec<usize>> {
+    pub fn left_out(&self, labels: &[usize], options: &ReadOptions) -> Result<Vec<usize>> {
         let mut columns = labels.to_vec();
         for column in &options.exclude {
             match self.find(column) {
@@ -237,43 +200,6 @@ impl<'a> Finder<'a> {
         columns.dedup();
         Ok(columns)
     }
-}
-
-/// Takes no time or memory for a column that the options do not name.
-fn select_sparse(matrix: SparseTensor, options: &ReadOptions) -> Result<Box<dyn Reader>> {
-    let (rows, count) = (matrix.shape()[0], matrix.shape()[1]);
-    let finder = Finder::new(count, &[]);
-    let labels = finder.distinct("label", options.label_columns())?;
-    let features = match options.columns {
-        Some(_) => matrix.take(1, &Selection::new(&finder, options)?.features)?,
-        None => without_columns(&matrix, &finder.left_out(&labels, options)?)?,
-    };
-    let features = SparseReader::open(Sparse::Tensor(features));
-    if labels.is_empty() {
-        return Ok(features);
-    }
-    // The dense columns, the labels made of them, and the copy that comes with the entries.
-    let bytes = 3 * rows as u128 * (labels.len() * matrix.dtype().size()) as u128;
-    memory::require(bytes, "a column of labels is dense, so slice it to fewer rows")?;
-    let mut labels = matrix.take(1, &labels)?;
-    if !options.stacks_labels() {
-        labels = labels.reshape(&[rows])?;
-    }
-    Labelled::wrap(features, Labels::from_view(&labels.to_dense()?.view()), "its column")
-}
-
-/// `columns` rises.
-fn without_columns(matrix: &SparseTensor, columns: &[usize]) -> Result<SparseTensor> {
-    let (mut kept, mut coords) = (Vec::new(), Vec::new());
-    for (entry, place) in matrix.coords().chunks_exact(2).enumerate() {
-        if let Err(before) = columns.binary_search(&(place[1] as usize)) {
-            kept.push(entry);
-            coords.extend([place[0], place[1] - before as i64]);
-        }
-    }
-    let coords = Tensor::from_slice(&coords, &[kept.len(), 2])?;
-    let shape = [matrix.shape()[0], matrix.shape()[1] - columns.len()];
-    SparseTensor::new(coords, matrix.values().take_rows(&kept)?, &shape)
 }
 
 /// A column as a message names it.
@@ -291,86 +217,35 @@ fn at_position(position: i64, count: usize) -> Result<usize> {
     })
 }
 
-/// Some columns of a matrix.
-pub(crate) struct MatrixColumns {
-    matrix: Box<dyn Reader>,
-    selection: Selection,
-    header: Header,
+/// How many of the first columns are an index that was saved without names.
+pub(crate) fn index_len(names: &[String]) -> usize {
+    // pandas and polars make up names for those after the first.
+    let is_index = |(position, name): &(usize, &String)| {
+        name.is_empty()
+            || is_reread_index(name)
+            || **name == format!("Unnamed: {position}")
+            || (*position > 0 && name.starts_with("_duplicated_"))
+    };
+    names.iter().enumerate().take_while(is_index).count()
 }
 
-impl MatrixColumns {
-    /// `matrix` itself, unless the options name columns.
-    pub fn select(matrix: Box<dyn Reader>, options: &ReadOptions) -> Result<Box<dyn Reader>> {
-        let options = &*match matrix.header().shape[..] {
-            [rows, count] => with_label_positions(options, [rows, count], &[]),
-            _ => Cow::Borrowed(options),
-        };
-        let drops_columns = !options.exclude.is_empty() || options.label_column().is_some();
-        if options.columns.is_none() && !drops_columns {
-            return Ok(matrix);
-        }
-        let Header { dtype, shape, .. } = matrix.header();
-        let &[rows, count] = &shape[..] else {
-            let cause = format!("only a matrix has columns, and the shape is {shape:?}");
-            return Err(Error::format(cause));
-        };
-        if let Some(sparse) = matrix.sparse()? {
-            return select_sparse(sparse.values.to_tensor()?, options);
-        }
-        memory::require(count as u128 * 8, "the matrix is too wide to select from")?;
-        let selection = Selection::new(&Finder::new(count, &[]), options)?;
-        let mut header = Header::new(*dtype, vec![rows, selection.features.len()]);
-        let no_labels = vec![Labels::no_numbers(*dtype); selection.labels.len()];
-        header.labels = selection.join_labels(no_labels)?;
-        Ok(Box::new(Self { matrix, selection, header }))
-    }
-
-    /// `first` is the number of the first row, for messages.
-    fn narrow(&self, first: usize, matrix: &Tensor) -> Result<Batch> {
-        let rows = matrix.shape()[0];
-        let size = self.header.dtype.size();
-        let mut values = Tensor::for_overwrite(self.header.dtype, &self.header.batch_shape(rows))?;
-        let runs: Vec<_> =
-            self.selection.features.chunk_by(|left, right| left + 1 == *right).collect();
-        let mut out = values.bytes_mut();
-        for row in matrix.bytes().chunks_exact((matrix.shape()[1] * size).max(1)) {
-            for run in &runs {
-                let cells;
-                (cells, out) = out.split_at_mut(run.len() * size);
-                cells.copy_from_slice(&row[run[0] * size..][..cells.len()]);
-            }
-        }
-        let mut labels = Vec::new();
-        for &column in &self.selection.labels {
-            let column = matrix.view().slice(1, column..column + 1).to_tensor()?;
-            let column = Labels::from_view(&column.reshape(&[rows])?.view());
-            column.refuse_nan(first)?;
-            labels.push(column);
-        }
-        Ok(Batch { values, labels: self.selection.join_labels(labels)? })
-    }
+/// Whether this is pandas' name for an index that it has saved to CSV and read again.
+fn is_reread_index(name: &str) -> bool {
+    name == "Unnamed: 0" || name.starts_with("Unnamed: 0.")
 }
 
-impl Reader for MatrixColumns {
-    fn header(&self) -> &Header {
-        &self.header
-    }
+/// Whether pandas or Dask gives this name to an index that it stores as a column.
+pub(crate) fn is_stored_index(name: &str) -> bool {
+    name == "__null_dask_index__" || (name.starts_with("__index_level_") && name.ends_with("__"))
+}
 
-    fn part_end(&self, start: usize) -> usize {
-        self.matrix.part_end(start)
-    }
-
-    fn has_random_access(&self) -> bool {
-        self.matrix.has_random_access()
-    }
-
-    fn batches(&self, part: Range<usize>) -> Batches<'_> {
-        let mut next = part.start;
-        Box::new(self.matrix.batches(part).map(move |batch| {
-            let matrix = batch?.values;
-            let first = next;
-            next += matrix.shape()[0];
-            self.narrow(first, &matrix)
-        }))
-    }
+/// Whether this is a usual name for row numbers, or its last word is `id`.
+fn is_identifier(name: &str) -> bool {
+    const ROW_NUMBERS: &str =
+        "index idx level_0 rowid row_nr row_number rowname rownames row.names ...1";
+    let lower = name.to_lowercase();
+    let camel_stem = name.strip_suffix("Id").or(name.strip_suffix("ID"));
+    ROW_NUMBERS.split(' ').any(|usual| usual == lower)
+        || lower.rsplit([' ', '_', '.', '-']).next() == Some("id")
+        || camel_stem.is_some_and(|stem| stem.ends_with(char::is_lowercase))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ketflow_runtime::Result;
 use ketflow_tensor::{DType, Tensor};
 
-use crate::{Labels, SparseBatch};
+use super::{Labels, SparseBatch};
 
 /// A batch of about this size is still in the cache when it is encoded.
 pub(crate) const BATCH_BYTES: usize = 512 << 10;
@@ -109,15 +109,23 @@ pub struct Entry {
     pub holds: String,
 }
 
+pub(crate) type Opened = Result<Box<dyn Reader>>;
+
 pub(crate) type Batches<'a> = Box<dyn Iterator<Item = Result<Batch>> + Send + 'a>;
 
 /// Rows in parts that decode independently, so that threads can take one each.
 pub(crate) trait Reader: Send + Sync {
     fn header(&self) -> &Header;
 
+    /// The reader whose rows it passes on one for one. By default, parts and places are its.
+    fn inner(&self) -> Option<&dyn Reader> {
+        None
+    }
+
     /// The end of the part that starts at row `start`.
     fn part_end(&self, start: usize) -> usize {
-        self.header().run_end(start, BATCH_BYTES)
+        let Some(inner) = self.inner() else { return self.header().run_end(start, BATCH_BYTES) };
+        inner.part_end(start)
     }
 
     /// The rows of one part, in order.
@@ -125,7 +133,7 @@ pub(crate) trait Reader: Send + Sync {
 
     /// Whether any run of rows within a part can be decoded on its own, at no extra cost.
     fn has_random_access(&self) -> bool {
-        false
+        self.inner().is_some_and(Reader::has_random_access)
     }
 
     /// All its entries, if it is sparse.
@@ -134,13 +142,35 @@ pub(crate) trait Reader: Send + Sync {
     }
 
     /// The file that a row is in, if there are several.
-    fn file_of(&self, _row: usize) -> Option<&str> {
-        None
+    fn file_of(&self, row: usize) -> Option<&str> {
+        self.inner()?.file_of(row)
     }
 
     /// Where in its file a row is, if the row's number does not say it best.
-    fn locate(&self, _row: usize) -> Option<String> {
-        None
+    fn locate(&self, row: usize) -> Option<String> {
+        self.inner()?.locate(row)
+    }
+}
+
+/// A file that holds several arrays under keys.
+pub(crate) trait Container {
+    fn keys(&self) -> Result<Vec<String>>;
+
+    fn has(&self, key: &str) -> Result<bool> {
+        Ok(self.keys()?.iter().any(|known| known == key))
+    }
+
+    /// The array under a key that it [has](Self::has).
+    fn array(&self, key: &str) -> Opened;
+
+    /// What is under such a key, if it will do as labels but is no array of numbers.
+    fn other_labels(&self, _key: &str) -> Result<Option<Labels>> {
+        Ok(None)
+    }
+
+    /// The type and shape under such a key.
+    fn describe(&self, key: &str) -> Result<String> {
+        self.array(key).map(|array| array.header().describe())
     }
 }
 
@@ -149,4 +179,16 @@ pub(crate) fn single<'a, B: Into<Batch>>(
     decode: impl FnOnce() -> Result<B> + Send + 'a,
 ) -> Batches<'a> {
     Box::new(std::iter::once_with(|| decode().map(Into::into)))
+}
+
+ketflow_runtime::choice! {
+    /// What a missing feature means. A missing label is always an error.
+    #[derive(Default)]
+    Nulls for "nulls" {
+        /// Fail, naming the place.
+        #[default]
+        Error = "error",
+        /// Read it as 0.
+        Zero = "zero",
+    }
 }

@@ -7,63 +7,23 @@ mod spark;
 
 use std::ops::Range;
 
-use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_schema::{Schema, SchemaRef};
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::Schema;
 use ketflow_runtime::{Error, Result, excerpt, interrupt, steps};
 use ketflow_tensor::{DType, Tensor, element_count};
 
 use self::column::Column;
 pub(crate) use self::leaves::SHARED_TYPES;
-use crate::columns::{Selection, is_stored_index};
-use crate::reader::{BATCH_BYTES, Batch, Batches, Entry, Header, Reader};
-use crate::{Labels, Nulls, ReadOptions};
+use crate::model::columns::{Selection, is_stored_index};
+use crate::model::{
+    BATCH_BYTES, Batch, Batches, Entry, Header, Labels, Nulls, Opened, ReadOptions, Reader, Records,
+};
 
 /// Each column costs some time in every batch, so wide tables get larger ones.
 const BYTES_PER_COLUMN: usize = 8 << 10;
 const LARGEST_BATCH_BYTES: usize = 8 << 20;
 /// How many values tell an identifier from a measurement of the same name.
 const SAMPLE_ROWS: usize = 1024;
-
-/// The chosen columns of some rows, in the order of the schema.
-pub(crate) type Arrays<'a> = Box<dyn Iterator<Item = Result<Vec<ArrayRef>>> + Send + 'a>;
-
-/// Where record batches come from.
-pub(crate) trait Records: Send + Sync + 'static {
-    fn schema(&self) -> &Schema;
-
-    /// Where each group of rows ends, the last being the number of rows.
-    fn group_ends(&self) -> &[usize];
-
-    /// The rows of a group.
-    fn group(&self, group: usize) -> Range<usize> {
-        let ends = self.group_ends();
-        if group == 0 { 0..ends[0] } else { ends[group - 1]..ends[group] }
-    }
-
-    /// Whether a group can be read from its middle as cheaply as from its start.
-    fn can_split(&self, group: usize) -> bool;
-
-    /// Some rows of a group, counted from its start, at most `step` at a time. `columns` rises.
-    fn arrays<'a>(
-        &'a self,
-        group: usize,
-        rows: Range<usize>,
-        columns: &'a [usize],
-        step: usize,
-    ) -> Result<Arrays<'a>>;
-}
-
-/// Where each group ends, given its length.
-pub(crate) fn running_totals(lengths: impl Iterator<Item = i64>) -> Result<Vec<usize>> {
-    let mut end = 0usize;
-    let totals = lengths.map(|rows| {
-        end = usize::try_from(rows).ok().and_then(|rows| end.checked_add(rows))?;
-        Some(end)
-    });
-    totals
-        .collect::<Option<_>>()
-        .ok_or_else(|| Error::format("it declares an impossible number of rows"))
-}
 
 fn miscounted() -> Error {
     Error::format("its columns do not have the declared number of rows")
@@ -155,7 +115,7 @@ pub(crate) struct Table<R> {
 }
 
 impl<R: Records> Table<R> {
-    pub fn open(records: R, options: &ReadOptions) -> Result<Box<dyn Reader>> {
+    pub fn open(records: R, options: &ReadOptions) -> Opened {
         let schema = records.schema();
         let visible = data_columns(schema);
         let name = |column: usize| schema.field(column).name().clone();
@@ -189,17 +149,8 @@ impl<R: Records> Table<R> {
             labels: selection.join_labels(labels.iter().map(Column::no_labels).collect())?,
             ..Header::new(DType::common(&types), shape)
         };
-        let nulls = options.nulls;
-        Ok(Box::new(Self {
-            records,
-            read,
-            features,
-            labels,
-            selection,
-            nulls,
-            exact: options.exact,
-            header,
-        }))
+        let ReadOptions { nulls, exact, .. } = *options;
+        Ok(Box::new(Self { records, read, features, labels, selection, nulls, exact, header }))
     }
 
     fn group_of(&self, row: usize) -> usize {
@@ -215,7 +166,8 @@ impl<R: Records> Table<R> {
         if arrays.len() != self.read.len() || arrays.iter().any(|array| array.len() != rows) {
             return Err(miscounted());
         }
-        let (dtype, width) = (self.header.dtype, self.header.width());
+        let dtype = self.header.dtype;
+        let width = self.header.width();
         let mut values = Tensor::for_overwrite(dtype, &self.header.batch_shape(rows))?;
         let mut at = 0;
         for column in &self.features {
@@ -283,50 +235,5 @@ impl<R: Records> Reader for Table<R> {
             })),
             Err(error) => Box::new(std::iter::once(Err(error))),
         }
-    }
-}
-
-/// A table that is in memory already.
-pub(crate) struct InMemory {
-    schema: SchemaRef,
-    batches: Vec<RecordBatch>,
-    ends: Vec<usize>,
-}
-
-impl InMemory {
-    pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self> {
-        if batches.iter().any(|batch| batch.schema_ref().fields() != schema.fields()) {
-            return Err(Error::format("its record batches do not have its schema"));
-        }
-        let ends = running_totals(batches.iter().map(|batch| batch.num_rows() as i64))?;
-        Ok(Self { schema, batches, ends })
-    }
-}
-
-impl Records for InMemory {
-    fn schema(&self) -> &Schema {
-        &self.schema
-    }
-
-    fn group_ends(&self) -> &[usize] {
-        &self.ends
-    }
-
-    fn can_split(&self, _: usize) -> bool {
-        true
-    }
-
-    fn arrays<'a>(
-        &'a self,
-        group: usize,
-        rows: Range<usize>,
-        columns: &'a [usize],
-        step: usize,
-    ) -> Result<Arrays<'a>> {
-        let batch = &self.batches[group];
-        Ok(Box::new(steps(rows, step).map(move |rows| {
-            let slice = |&column: &usize| batch.column(column).slice(rows.start, rows.len());
-            Ok(columns.iter().map(slice).collect())
-        })))
     }
 }

@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use ketflow_runtime::{Error, Result, excerpt};
+use ketflow_runtime::Result;
 use ketflow_tensor::Tensor;
 
-use crate::dataset::shielded;
-use crate::formats::archive::Archive;
+use crate::formats::common::archive::Archive;
 use crate::formats::npy;
+use crate::model::{Labels, shielded, under_key};
 use crate::source::{Location, Source, Spool};
-use crate::{Dataset, Labels};
 
 /// An `.npz` file on this machine, whose members are read as they are stored.
 pub struct NpzFile {
@@ -38,14 +37,14 @@ impl NpzFile {
 
     /// An array of numbers, which may be one of the parts of a SciPy matrix.
     pub fn tensor(&self, key: &str) -> Result<Tensor> {
-        self.read(key, numbers)
+        self.read(key, |member| npy::open(member)?.tensor())
     }
 
     /// An array of numbers or of strings, as a label for each row.
     pub fn labels(&self, key: &str) -> Result<Labels> {
         self.read(key, |member| match npy::texts(member)? {
             Some(texts) => Ok(texts),
-            None => Labels::from_tensor(&numbers(member)?),
+            None => Labels::from_tensor(&npy::open(member)?.tensor()?),
         })
     }
 
@@ -57,16 +56,10 @@ impl NpzFile {
     fn read<T>(&self, key: &str, decode: impl FnOnce(&Source) -> Result<T>) -> Result<T> {
         shielded(&self.name, || {
             let member = self.archive.member(&format!("{key}.npy"))?;
-            match member.open(true).and_then(|bytes| decode(&bytes)) {
-                Err(Error::Format { cause, .. }) => {
-                    Err(Error::format(format!("array {}: {cause}", excerpt(key))))
-                }
-                other => other,
-            }
+            member
+                .open(true)
+                .and_then(|bytes| decode(&bytes))
+                .map_err(|error| under_key(key, error))
         })
     }
-}
-
-fn numbers(member: &Source) -> Result<Tensor> {
-    Ok(Dataset::from_reader(npy::open(member)?).read()?.values)
 }

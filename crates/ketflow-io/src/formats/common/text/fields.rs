@@ -58,12 +58,10 @@ impl<'a> Fields<'a> {
 
     #[cold]
     fn fault(&self, what: &str, kind: &str) -> Fault {
-        match self.peek() {
-            [] => format!("the {what} is missing"),
-            field => {
-                format!("the {what} {} is not {kind}", excerpt(&String::from_utf8_lossy(field)))
-            }
+        if self.peek().is_empty() {
+            return format!("the {what} is missing");
         }
+        format!("the {what} {} is not {kind}", excerpt(&String::from_utf8_lossy(self.peek())))
     }
 
     /// A whole number from 0 to 2^63 - 1.
@@ -174,12 +172,10 @@ impl Value for i64 {
 
 impl Value for u64 {
     fn take(fields: &mut Fields) -> Result<Self, Fault> {
-        match fields.plain(digits_prefix) {
-            Some(value) => Ok(value),
-            None => {
-                fields.parsed("value", "an unsigned integer of 64 bits", |text| text.parse().ok())
-            }
+        if let Some(value) = fields.plain(digits_prefix) {
+            return Ok(value);
         }
+        fields.parsed("value", "an unsigned integer of 64 bits", |text| text.parse().ok())
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::lists::{self, Lists};
 use super::{leaves, spark};
-use crate::{Labels, Nulls, rounding};
+use crate::model::{Labels, Nulls, rounding};
 
 const BOOL8: &str = "arrow.bool8";
 const TENSOR: &str = "arrow.fixed_shape_tensor";
@@ -137,10 +137,8 @@ impl Column {
         if !matches!(self.dtype, Some(DType::I64 | DType::U64 | DType::F64)) {
             return Ok(());
         }
-        let Some((item, value)) = leaves::first_rounded(&self.leaves(first, array, None)?, wide)
-        else {
-            return Ok(());
-        };
+        let leaves = self.leaves(first, array, None)?;
+        let Some((item, value)) = leaves::first_rounded(&leaves, wide) else { return Ok(()) };
         Err(self.fault(first + item / self.width(), &rounding::cause(value)))
     }
 

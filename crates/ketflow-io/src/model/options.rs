@@ -3,10 +3,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use ketflow_runtime::{Error, Result, choice, excerpt};
+use ketflow_runtime::{Error, Result, excerpt};
 
-use crate::source::names_a_source;
-use crate::{Format, Labels, Locations};
+use super::{Format, Labels, Nulls};
+use crate::source::{Locations, names_a_source};
 
 /// How to read a source. The defaults suit most files.
 #[derive(Clone, Debug, Default)]
@@ -49,10 +49,6 @@ impl ReadOptions {
             Some(Label::Columns(columns)) => columns,
             _ => &[],
         }
-    }
-
-    pub(crate) fn label_column(&self) -> Option<&Column> {
-        self.label_columns().first()
     }
 
     /// Whether a row's label is an array with a value from each of the label's columns.
@@ -177,18 +173,6 @@ impl From<&str> for Column {
 impl From<i64> for Column {
     fn from(position: i64) -> Self {
         Self::Position(position)
-    }
-}
-
-choice! {
-    /// What a missing feature means. A missing label is always an error.
-    #[derive(Default)]
-    Nulls for "nulls" {
-        /// Fail, naming the place.
-        #[default]
-        Error = "error",
-        /// Read it as 0.
-        Zero = "zero",
     }
 }
 

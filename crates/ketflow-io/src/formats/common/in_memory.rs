@@ -4,17 +4,17 @@ use std::ops::Range;
 
 use ketflow_tensor::Lender;
 
-use crate::reader::{Batches, Header, Reader, single};
+use crate::model::{Batches, Header, Reader, single};
 
 pub(crate) struct InMemory<L> {
     header: Header,
-    lender: L,
+    tensor: L,
 }
 
 impl<L: Lender> InMemory<L> {
-    pub fn new(lender: L) -> Self {
-        let view = lender.view();
-        Self { header: Header::new(view.dtype(), view.shape().to_vec()), lender }
+    pub fn new(tensor: L) -> Self {
+        let view = tensor.view();
+        Self { header: Header::new(view.dtype(), view.shape().to_vec()), tensor }
     }
 }
 
@@ -28,7 +28,7 @@ impl<L: Lender> Reader for InMemory<L> {
     }
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
-        let view = self.lender.view();
+        let view = self.tensor.view();
         let view = if view.shape().is_empty() { view.as_one_row() } else { view };
         single(move || view.slice(0, part).to_tensor())
     }

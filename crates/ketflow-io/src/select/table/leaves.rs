@@ -9,7 +9,7 @@ use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 use ketflow_tensor::DType;
 
-use crate::rounding;
+use crate::model::rounding;
 
 /// The types that both have, bit for bit but for bool.
 pub const SHARED_TYPES: [(DType, DataType); 12] = [
@@ -82,12 +82,9 @@ pub fn first_rounded(array: &ArrayRef, wide: DType) -> Option<(usize, String)> {
         | DataType::Decimal128(16.., _)
         | DataType::Decimal256(16.., _) => {
             let floats = values.as_chunks().0;
-            let mut texts = (0..array.len())
-                .filter(|&item| array.is_valid(item))
-                .map(|item| (item, text(item)));
-            texts.find(|(item, text)| {
-                !rounding::keeps_digits(text, f64::from_ne_bytes(floats[*item]))
-            })
+            let is_kept = |at| rounding::keeps_digits(&text(at), f64::from_ne_bytes(floats[at]));
+            let item = (0..array.len()).find(|&item| array.is_valid(item) && !is_kept(item))?;
+            Some((item, text(item)))
         }
         _ => rounding::first_rounded(dtype, &values, wide)
             .map(|(item, value)| (item, value.to_string())),

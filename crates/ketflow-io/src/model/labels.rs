@@ -3,6 +3,8 @@ use std::ops::Range;
 use ketflow_runtime::{Error, Result, memory};
 use ketflow_tensor::{Buffer, DType, Element, Tensor, TensorView, with_element};
 
+use super::rounding::first_rounded;
+
 /// A label for each row, in the type that the file gave it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Labels {
@@ -64,9 +66,7 @@ impl Labels {
             return Ok(());
         }
         let Some(numbers) = self.to_tensor()? else { return Ok(()) };
-        let signed = numbers.values::<i64>().unwrap_or_default().iter().map(|&x| i128::from(x));
-        let unsigned = numbers.values::<u64>().unwrap_or_default().iter().map(|&x| i128::from(x));
-        if let Some(label) = signed.chain(unsigned).find(|&label| label as f64 as i128 != label) {
+        if let Some((_, label)) = first_rounded(numbers.dtype(), numbers.bytes(), wide) {
             return Err(Error::format(format!(
                 "the label {label} would be rounded to join others as {wide}; store all labels in one type"
             )));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ketflow_runtime::{Error, Result};
 use ketflow_tensor::{DType, Tensor, element_count};
 
-use crate::reader::{BATCH_BYTES, Batches, Header, Reader, single};
+use crate::model::{BATCH_BYTES, Batches, Header, Reader, single};
 use crate::source::Source;
 
 /// A column-major batch costs a read for each column, so it should be large.

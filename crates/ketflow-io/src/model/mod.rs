@@ -1,0 +1,22 @@
+//! The types that formats, selection and the data set share.
+
+pub mod columns;
+mod decode;
+mod faults;
+mod format;
+mod labels;
+mod options;
+mod reader;
+mod records;
+pub mod rounding;
+mod sparse;
+
+pub(crate) use faults::{damaged, shielded, under_key};
+pub use format::Format;
+pub(crate) use format::Kind;
+pub use labels::Labels;
+pub use options::{Column, Label, ReadOptions, Separator};
+pub(crate) use reader::{BATCH_BYTES, Batches, Container, Opened, Reader, single};
+pub use reader::{Batch, Entry, Header, Nulls};
+pub(crate) use records::{Arrays, RecordBatches, Records, running_totals};
+pub use sparse::{Sparse, SparseBatch, SparseHeader, Symmetry, ValueKind};

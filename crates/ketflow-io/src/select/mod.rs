@@ -1,0 +1,89 @@
+//! Choosing the key, the columns and the labels from what a format reads, and joining files.
+
+mod container;
+mod joined;
+mod labelled;
+mod matrix;
+pub mod partitions;
+pub mod table;
+
+use ketflow_runtime::{Error, Result, excerpt};
+
+use self::joined::Joined;
+pub(crate) use self::labelled::Labelled;
+pub(crate) use self::matrix::MatrixColumns;
+use self::partitions::{Partition, Partitioned};
+use self::table::Table;
+use crate::formats::{csv, svmlight};
+use crate::model::{Column, Entry, Format, Kind, Opened, ReadOptions, Records, shielded};
+use crate::source::Source;
+
+impl Format {
+    /// The rows of files, given with their names.
+    pub(crate) fn open(
+        self,
+        files: &[(&str, &Source)],
+        partitions: &[Partition],
+        options: &ReadOptions,
+    ) -> Opened {
+        options.refuse_unused(Some(self))?;
+        let open = |file: usize, options: &ReadOptions| {
+            let (name, source) = files[file];
+            shielded(name, || match self.kind {
+                Kind::Array(open) => MatrixColumns::select(open(source)?, options),
+                Kind::Container(open) => container::open(&*open(source, options.nulls)?, options),
+                Kind::Records(open) => {
+                    Table::open(Partitioned::new(open(source)?, partitions, file), options)
+                }
+                Kind::Csv => open_csv(source, partitions, options),
+                Kind::Svmlight => svmlight::open(files, options, |matrix, labels| {
+                    let rows = MatrixColumns::select(matrix, options)?;
+                    if options.label.is_some() {
+                        return Ok(rows);
+                    }
+                    Labelled::wrap(rows, labels, "it")
+                }),
+            })
+        };
+        if files.len() == 1 || matches!(self.kind, Kind::Svmlight) {
+            return open(0, options);
+        }
+        let names: Vec<_> = files.iter().map(|(name, _)| *name).collect();
+        Joined::open(&names, options, open)
+    }
+
+    pub(crate) fn list(
+        self,
+        source: &Source,
+        partitions: &[Partition],
+        options: &ReadOptions,
+    ) -> Result<Vec<Entry>> {
+        match self.kind {
+            Kind::Array(_) | Kind::Svmlight => Ok(Vec::new()),
+            Kind::Container(open) => container::list(&*open(source, options.nulls)?),
+            Kind::Records(open) => {
+                Ok(table::list(Partitioned::new(open(source)?, partitions, 0).schema()))
+            }
+            Kind::Csv => csv::list(source, options),
+        }
+    }
+}
+
+/// Text tables get no partition columns, so one that is not in the file must be left out by name.
+fn open_csv(source: &Source, partitions: &[Partition], options: &ReadOptions) -> Opened {
+    let mut options = options.clone();
+    for Partition { key, .. } in partitions {
+        if csv::list(source, &options)?.iter().any(|entry| entry.name == *key) {
+            continue;
+        }
+        let column = Column::from(key.as_str());
+        if options.columns.is_none() && !options.exclude.contains(&column) {
+            return Err(Error::format(format!(
+                "its folder gives the partition column {}, which is read only beside Parquet and Arrow files; save the table as Parquet, or put the column in `exclude`",
+                excerpt(key)
+            )));
+        }
+        options.exclude.retain(|excluded| *excluded != column);
+    }
+    csv::open(source, &options)
+}
