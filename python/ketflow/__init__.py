@@ -10,7 +10,7 @@ from ketflow._encodings import (
     ZZFeatureMap,
 )
 from ketflow._errors import DeviceError, FormatError, RowError
-from ketflow._files import read, write
+from ketflow._files import load, read, write
 from ketflow._kernel import kernel
 from ketflow._loader import Loader
 from ketflow._machine import devices, get_num_threads, set_num_threads
@@ -42,6 +42,7 @@ __all__ = [
     "estimate_memory",
     "get_num_threads",
     "kernel",
+    "load",
     "read",
     "set_num_threads",
     "write",

@@ -12,6 +12,7 @@ import numpy as np
 from ketflow import _native
 from ketflow._errors import RowError
 from ketflow._machine import load_nvidia
+from ketflow._tracing import untraced
 
 NDArray = np.ndarray[Any, Any]
 
@@ -25,33 +26,21 @@ def capsule_to_read(data: Any) -> object:
         if is_torch(data):
             refuse_gradients(data)
             # torch exports a negative view with the wrong sign, and refuses a conjugate one.
-            return _capsule(data.detach().resolve_conj().resolve_neg())
+            return capsule_of(data.detach().resolve_conj().resolve_neg())
         # pyarrow's booleans and nulls cannot go by DLPack.
         if hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray) and not _is_arrow(data):
-            return _capsule(data)
+            return capsule_of(data)
         data = as_array(data)
     try:
         return data.__dlpack__(max_version=_VERSION)
     except BufferError:
         if data.dtype.name == "bfloat16":  # ml_dtypes' type, which NumPy cannot export
-            return _native.Array.copy_of(_capsule(data.view(np.uint16)), "bfloat16").__dlpack__()
+            return _native.Array.copy_of(capsule_of(data.view(np.uint16)), "bfloat16").__dlpack__()
         return _exportable(data).__dlpack__(max_version=_VERSION)
 
 
-def capsule_to_fill(out: Any) -> object:
-    """A capsule of the very memory of `out`."""
-    if is_torch(out):
-        if out.requires_grad or out.is_conj() or out.is_neg():
-            raise ValueError("out must be a plain tensor: no gradients, conjugate or negative view")
-    elif not hasattr(out, "__dlpack__"):
-        raise TypeError(f"out is an array or a DLPack tensor, not {type(out).__name__}")
-    elif type(out).__module__.startswith(("jax", "tensorflow")):
-        # Their capsules cannot say so themselves.
-        raise ValueError("out is read-only: JAX and TensorFlow arrays must not change")
-    return _capsule(out)
-
-
-def _capsule(tensor: Any) -> object:
+@untraced
+def capsule_of(tensor: Any) -> object:
     kind, ordinal = tensor.__dlpack_device__() if hasattr(tensor, "__dlpack_device__") else (1, 0)
     if kind not in _CUDA_MEMORY:
         return _export(tensor)
@@ -93,6 +82,7 @@ def refuse_gradients(tensor: Any) -> None:
         )
 
 
+@untraced
 def as_array(data: Any, dtype: type | None = None) -> NDArray:
     """`np.asarray`, unless that would drop a mask or the meaning of the stored numbers."""
     refuse_stored_form(data)

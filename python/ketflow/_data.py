@@ -210,7 +210,7 @@ def _label_values(labels: Any) -> object:
         _refuse_missing_labels(np.vectorize(_is_missing, "?")(values.astype(object)))
     if values.size == len(values) and values.dtype.kind in "OUT":
         texts = values.ravel().tolist()
-        if texts and all(isinstance(text, str) for text in texts):
+        if (texts or values.dtype.kind != "O") and all(isinstance(text, str) for text in texts):
             return tuple(texts)
     refuse_rounding(values)
     return capsule_to_read(labels)

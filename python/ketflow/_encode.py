@@ -4,7 +4,8 @@ import operator
 from typing import Any, Literal, Unpack, overload
 
 from ketflow import _native
-from ketflow._arrays import capsule_to_fill
+from ketflow._arrays import is_torch
+from ketflow._out import capsule_to_fill, refuse_same_file
 from ketflow._data import native_data, native_reading
 from ketflow._encodings import Encoding
 from ketflow._files import ReadOptions
@@ -95,9 +96,13 @@ def encode(
     if sparse:
         if out is not None:
             raise ValueError("sparse states cannot be written to `out`")
-        return SparseStates(**_native.encode_sparse(source, options, how))
-    filled = None if out is None else capsule_to_fill(out)
-    return States(**_native.encode(source, options, filled, how))
+        return SparseStates(**_native.encode_sparse(source, options, how), encoding=options.encoding)
+    if out is None:
+        return States(**_native.encode(source, options, None, how), encoding=options.encoding)
+    refuse_same_file(out, data, source, how)
+    states = States(**_native.encode(source, options, capsule_to_fill(out), how), encoding=options.encoding)
+    states._out = out if is_torch(out) else None
+    return states
 
 
 def estimate_memory(rows: int, qubits: int, dtype: Any = DEFAULTS["dtype"]) -> int:

@@ -82,7 +82,8 @@ class IQPEmbedding(Encoding):
         return super().__str__().replace("pattern=None", "pattern=full")
 
 
-@dataclass(frozen=True)
+# Qiskit's first argument is the number of qubits, so these two take none by position.
+@dataclass(frozen=True, kw_only=True)
 class ZFeatureMap(Encoding):
     """(D H)^reps |0>, with D = exp(i alpha Σ x_k b_k): Qiskit's `z_feature_map`."""
 
@@ -91,7 +92,7 @@ class ZFeatureMap(Encoding):
     alpha: float = 2.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ZZFeatureMap(Encoding):
     """(D H)^reps |0>, with D = exp(i alpha (Σ x_k b_k + Σ (π - x_j)(π - x_k)(b_j xor b_k))).
 

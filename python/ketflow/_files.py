@@ -7,7 +7,9 @@ from typing import Any, Literal, TypedDict, Unpack
 import numpy as np
 
 from ketflow import _native
-from ketflow._arrays import NDArray, refuse_rounding
+from ketflow._arrays import NDArray, capsule_to_read, refuse_rounding
+from ketflow._sparse_states import SparseStates
+from ketflow._states import States
 from ketflow._data import native_data, native_reading
 from ketflow._sparse import SparseTensor
 
@@ -67,9 +69,37 @@ def read(
 def write(path: Path, tensor: Any) -> None:
     """Write an array, tensor or table to a `.npy`, `.npz`, `.parquet`, `.mtx` or `.tns` file.
 
-    The file is replaced only once it is complete.
+    The file is replaced only once it is complete. `States` and `SparseStates` go into a `.npz`
+    whole, for `load`.
     """
+    if isinstance(tensor, SparseStates) or (isinstance(tensor, States) and os.fspath(path).lower().endswith(".npz")):
+        return _write_states(path, tensor)
     source = native_data(tensor, {})
     if not isinstance(source, list):
         refuse_rounding(tensor)
     _native.write(path, source)
+
+
+def _write_states(path: Path, states: States | SparseStates) -> None:
+    arrays = [states.numpy()] if isinstance(states, States) else states._parts()
+    fields = {name: getattr(states, name) for name in ("qubits", "order", "encoding")} | {
+        "amplitudes": list(map(capsule_to_read, arrays)),
+        "rows": capsule_to_read(states.rows),
+        "norms": None if states.norms is None else capsule_to_read(states.norms),
+        "reading": native_reading(states.labels, {}),
+    }
+    _native.save_states(path, fields)
+
+
+def load(path: Path) -> States | SparseStates:
+    """The states of a `.npz` from `write` or `ketflow encode`, bit for bit.
+
+    They have their `rows`, `labels`, `norms`, `order` and `encoding`. A file of version 1 has
+    None for the last two.
+
+    Raises:
+        FormatError: The file is damaged, or holds no states.
+    """
+    fields, encoding = _native.load_states(path)
+    kind = States if isinstance(fields["amplitudes"], _native.Array) else SparseStates
+    return kind(**fields, encoding=encoding)

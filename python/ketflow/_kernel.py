@@ -9,7 +9,9 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from ketflow import _native
-from ketflow._arrays import NDArray, capsule_to_fill, is_torch
+from ketflow._arrays import NDArray, is_torch
+from ketflow._out import capsule_to_fill, refuse_same_file
+from ketflow._states import States
 from ketflow._data import native_data, native_reading
 from ketflow._encodings import Encoding, native_encoding
 from ketflow._files import ReadOptions
@@ -55,14 +57,16 @@ def kernel(
         MemoryError: The result cannot fit, or two states do not fit `memory`.
     """
     refuse_encoding_as_y(y)
-    x, y = _with_names(x, y), _with_names(y, x)
+    x, y = _with_names(x, y), _with_names(_in_order_of(y, x), x)
     options = native_options(encoding, qubits, dtype, device, order, layout, invalid)
     if "cuda" in str(device).lower() or any(map(_is_on_a_gpu, (x, y))):
         load_nvidia("cublas")
 
     def side(data: Any) -> tuple[object, object]:
         how = native_reading(label, reading)
-        return native_data(data, how), how
+        source = native_data(data, how)
+        refuse_same_file(out, data, source, how)
+        return source, how
 
     filled = None if out is None else capsule_to_fill(out)
     shown = progress or (progress is None and sys.stderr is not None and sys.stderr.isatty())
@@ -82,6 +86,16 @@ def refuse_encoding_as_y(y: object) -> None:
     with contextlib.suppress(ValueError):
         if isinstance(y, Encoding | str) and native_encoding(y):
             raise TypeError(f"the second argument is y; write encoding={y!r}")
+
+
+def _in_order_of(data: Any, other: Any) -> Any:
+    """States with their qubits in the other side's order."""
+    if not (isinstance(data, States) and isinstance(other, States)):
+        return data
+    if {data.order, other.order} != {"little", "big"}:
+        return data
+    by_qubit = data.numpy().reshape(len(data), *[2] * data.qubits)
+    return by_qubit.transpose(0, *range(data.qubits, 0, -1)).reshape(data.shape)
 
 
 def _with_names(data: Any, other: Any) -> Any:

@@ -14,7 +14,7 @@ from typing import Any, Literal, Unpack
 
 from ketflow import _native
 from ketflow._data import native_data, native_reading
-from ketflow._encodings import Encoding
+from ketflow._encodings import Encoding, native_encoding
 from ketflow._files import ReadOptions
 from ketflow._options import DEFAULTS, native_options
 from ketflow._states import States
@@ -180,10 +180,11 @@ class Loader:
 
     def _batches(self, start: Place, worker: Worker, loop: object) -> Generator[States, None, None]:
         shown = 0.0
+        encoding = native_encoding(self._arguments[1])
         step = start.step + worker.number
         with closing(self._native.epoch(start.seed, start.epoch, step, worker.total)) as batches:
             for batch in batches:
-                states = States(**batch)
+                states = States(**batch, encoding=encoding)
                 if self._loop is loop:
                     self._step += worker.total
                 if self._progress and (

@@ -42,6 +42,9 @@ class SparseStates(RowFacts):
         # SciPy's `eliminate_zeros` shortens the rows in place, and leaves the arrays' lengths.
         return int(self._pointers[-1])
 
+    def _parts(self) -> list[NDArray]:
+        return [self._pointers, self._indices[: self.nnz], self._amplitudes[: self.nnz]]
+
     def scipy(self) -> Any:
         """A SciPy `csr_array` of the same memory."""
         parts = self._amplitudes, self._indices, self._pointers
@@ -50,14 +53,13 @@ class SparseStates(RowFacts):
     def torch(self) -> Any:
         """A torch sparse CSR tensor of the same memory."""
         torch = importlib.import_module("torch")
-        stored = self._indices[: self.nnz], self._amplitudes[: self.nnz]
-        parts = map(torch.from_numpy, (self._pointers, *stored))
+        parts = map(torch.from_numpy, self._parts())
         return torch.sparse_csr_tensor(*parts, self.shape, check_invariants=False)
 
     def to_dense(self) -> States:
         """The same states with every amplitude stored."""
         rows = np.repeat(np.arange(len(self)), np.diff(self._pointers))
-        indices, amplitudes = self._indices[: self.nnz], self._amplitudes[: self.nnz]
+        _, indices, amplitudes = self._parts()
         entries = SparseTensor(np.c_[rows, indices], amplitudes, self.shape)
         return States(entries._native.to_dense(np.array(False).__dlpack__()), *self._facts(...))
 

@@ -32,10 +32,12 @@ class RowFacts:
         rows: _native.Array | NDArray | None,
         labels: _native.Array | NDArray | list[str] | None,
         norms: _native.Array | NDArray | None,
+        encoding: _native.Encoding | str | None = None,
     ) -> None:
         self.qubits = qubits
         self.order = order
         self._rows, self._labels, self._norms = rows, labels, norms
+        self._encoding = encoding
 
     @property
     @abstractmethod
@@ -49,6 +51,11 @@ class RowFacts:
     def device(self) -> str:
         """Where the states are."""
         return "cpu"
+
+    @property
+    def encoding(self) -> str | None:
+        """What made the states, as text. None for those of a version 1 file."""
+        return None if self._encoding is None else str(self._encoding)
 
     @cached_property
     def rows(self) -> NDArray:
@@ -73,7 +80,8 @@ class RowFacts:
     def _facts(self, index: Any) -> tuple[Any, ...]:
         """The constructor's arguments for some of the rows."""
         fields = (self.rows, self.labels, self.norms)
-        return self.qubits, self.order, *(None if f is None else f[index] for f in fields)
+        picked = (None if field is None else field[index] for field in fields)
+        return self.qubits, self.order, *picked, self.encoding
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -102,6 +110,8 @@ class States(RowFacts):
     """
 
     __module__ = "ketflow"
+    # The torch tensor that was given as `out`. Its views tell autograd when it is refilled.
+    _out: Any = None
 
     def __init__(self, amplitudes: _native.Array | NDArray, *facts: Any, **named: Any) -> None:
         super().__init__(*facts, **named)
@@ -131,6 +141,8 @@ class States(RowFacts):
 
     def torch(self) -> Any:
         """The amplitudes as a torch tensor."""
+        if self._out is not None:
+            return self._out[: len(self)]
         return importlib.import_module("torch").from_dlpack(self._amplitudes)
 
     def jax(self) -> Any:
@@ -193,7 +205,9 @@ class States(RowFacts):
     def __getitem__(self, index: Any) -> "NDArray | States":
         array = self._amplitudes
         if isinstance(index, slice) and (run := range(len(self))[index]).step == 1:
-            return States(array.rows(run.start, run.start + len(run)), *self._facts(index))
+            some = States(array.rows(run.start, run.start + len(run)), *self._facts(index))
+            some._out = None if self._out is None else self._out[run.start :]
+            return some
         if isinstance(index, int | np.integer):
             row = range(len(self))[index]
             return np.asarray(self[row : row + 1].numpy()[0])

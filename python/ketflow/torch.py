@@ -53,6 +53,11 @@ class Encoder(torch.nn.Module):
         states: torch.Tensor = _Encode.apply(x, self.encoding, self.keywords)
         return states
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Saved models spell `IQPEmbedding`'s default in a way that text no longer may.
+        state["encoding"] = state["encoding"].replace("pattern=None", "pattern=full")
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+
     def extra_repr(self) -> str:
         given = (f"{name}={value!r}" for name, value in self.keywords.items() if value is not None)
         return ", ".join([repr(self.encoding), *given])

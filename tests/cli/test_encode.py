@@ -27,7 +27,7 @@ def test_the_digits(command, tmp_path):
     np.testing.assert_allclose(saved["states"] * saved["norms"][:, None], pixels, atol=1e-13)
     assert np.array_equal(saved["labels"], digits)
     assert np.array_equal(saved["rows"], np.arange(1797))
-    assert zipfile.ZipFile(tmp_path / "digits.npz").comment == b"ketflow states, version 1"
+    assert zipfile.ZipFile(tmp_path / "digits.npz").comment == b"ketflow states, version 2"
 
 
 @pytest.mark.parametrize("labels", [["--label=y,z"], ["--label", "-2", "--label", "-1"]], ids=str)

@@ -100,6 +100,9 @@ BAD_ROWS = [
     *((name, [0, np.inf, 0], "not finite") for name in ("angle", "phase", "iqp", "qiskit-z")),
     ("qiskit-zz:alpha=0", [0, 0, np.nan], "not finite"),
     ("pennylane-iqp", [1e200, 1e200, 0], "so large"),
+    ("qiskit-zz", [1.7e9, 1.6e9, 0], "no correct digit"),
+    ("pennylane-iqp", [1e8, 1e8, 0], "no correct digit"),
+    ("qiskit-z:alpha=0.3", [0, 1e20, 0], "no correct digit"),
     ("pennylane-basis", [0, 2, 0], "feature 1 is 2"),
     ("pennylane-basis", [0, -1, 0], "no bit string"),
     *(("basis", [index], "from 0 to 3") for index in (-1, 4, 0.5)),
@@ -151,6 +154,9 @@ def test_no_rows_and_no_valid_rows():
         ([1, 2], {"order": "middle"}, "little, big"),
         ([1, 2], {"invalid": "zero"}, "error, skip"),
         ([1, 2], {"layout": "NCHW->NHWC"}, "names 4 axes"),
+        ([1, 2], {"encoding": "qiskit-zz:entanglement=none"}, r"\[\] for none"),
+        ([1, 2], {"encoding": "pennylane-iqp:pattern=none"}, r"\[\] for none"),
+        ([1, 2**53 + 1], {"encoding": "angle"}, "no correct digit"),
         ([1, 2], {"encoding": "zz"}, "there is no encoding"),
     ],
 )
@@ -199,3 +205,9 @@ def test_encoding_classes_are_frozen_values():
         kf.ZFeatureMap(reps=0)
     text = f"Qiskit-ZZ: REPS=3, entanglement=[(0, 1)], alpha={float(np.float32(0.1))}"
     assert same_bits(kf.encode([1, 2], encoding), kf.encode([1, 2], text))
+
+
+@pytest.mark.parametrize("kind", [kf.ZFeatureMap, kf.ZZFeatureMap])
+def test_qiskits_number_of_qubits_is_not_taken_for_reps(kind):
+    with pytest.raises(TypeError, match="positional"):
+        kind(4)

@@ -220,10 +220,11 @@ def test_names_and_shapes_that_do_not_line_up():
         frame[list("XxyZ")],
         frame[list("yXxZ")].iloc[0],
         frame.rename(columns={"y": "w"}),
+        frame.set_axis(list("abcd"), axis=1),
     ):
         with pytest.raises(ValueError, match="x has the column"):
             kf.kernel(other, frame)
-    for names in ("xXYz", "abcd"):
+    for names in ("xXYz", range(4), [f"column_{number}" for number in range(4)]):
         assert_close(kf.kernel(frame.set_axis(list(names), axis=1), frame), kf.kernel(frame))
     assert_close(kf.kernel(frame.iloc[1], frame), kf.kernel(frame)[1:2])
     images = np.ones((2, 3, 2, 2))

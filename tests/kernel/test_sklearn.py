@@ -40,7 +40,7 @@ def test_bad_parameters_fail_in_fit():
 def test_a_parallel_grid_search_gives_the_serial_scores():
     model = make_pipeline(MinMaxScaler(), QuantumKernel(), SVC(kernel="precomputed"))
     grid = {
-        "quantumkernel__encoding": ["angle", kf.ZZFeatureMap(1)],
+        "quantumkernel__encoding": ["angle", kf.ZZFeatureMap(reps=1)],
         "quantumkernel__scale": [0.3, 30],
     }
     serial, parallel = (

@@ -141,3 +141,18 @@ def test_the_thread_count(python, set_threads):
     assert kf.get_num_threads() == 3
     with pytest.raises(ValueError, match="at least 1"):
         kf.set_num_threads(0)
+
+
+def test_ctrl_c_stops_a_long_backward_pass(python):
+    printed = python("""
+        import os, signal, threading, torch
+        from ketflow.torch import Encoder
+        x = torch.rand(1, 18, requires_grad=True)
+        loss = Encoder("qiskit-zz:reps=1000")(x).real.sum()
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            loss.backward()
+        except KeyboardInterrupt:
+            print(x.grad)
+    """)
+    assert printed == "None"

@@ -1,5 +1,7 @@
 """The encoder in torch's traces, and its wires in PennyLane."""
 
+import pickle
+
 import numpy as np
 import pennylane as qml
 import pytest
@@ -7,6 +9,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.jit._trace import trace
 
+import ketflow as kf
 from ketflow.torch import Encoder
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -23,7 +26,13 @@ class Calling(torch.nn.Module):
         return self.call(x + 1).real * x
 
 
-CALLS = {"Encoder": Encoder()}
+CALLS = {
+    "Encoder": Encoder(),
+    "encode": lambda x: kf.encode(x.detach()).torch(),
+    "encode of a list": lambda x: kf.encode(list(x.detach())).torch(),
+    "out": lambda x: kf.encode([[1, 0], [0, 1]], out=x.detach().to(torch.complex128)).torch(),
+    "kernel": lambda x: torch.from_numpy(kf.kernel(x.detach())),
+}
 TRACERS = {
     "make_fx": lambda model: make_fx(model)(EXAMPLE),
     "make_fx before dispatch": lambda model: make_fx(model, pre_dispatch=True)(EXAMPLE),
@@ -77,3 +86,10 @@ def test_big_order_puts_each_qubit_on_its_own_wire(encoding):
     np.testing.assert_allclose(by_wire(Encoder(encoding, order="big")(x), 3), alone, atol=1e-12)
     reversed_wires = by_wire(Encoder(encoding, order="little")(x), 3)
     np.testing.assert_allclose(reversed_wires, alone.flip(0), atol=1e-12)
+
+
+def test_a_saved_model_with_the_default_iqp_pattern():
+    saved = Encoder(kf.IQPEmbedding())
+    saved.encoding = "pennylane-iqp:n_repeats=1,pattern=None"
+    x = torch.rand(2, 3)
+    assert torch.equal(pickle.loads(pickle.dumps(saved))(x), kf.encode(x, "pennylane-iqp").torch())

@@ -29,7 +29,7 @@ enum LabelList {
 }
 
 impl<A> Encoded<A> {
-    fn new(
+    pub fn new(
         amplitudes: A,
         qubits: usize,
         order: Option<Order>,

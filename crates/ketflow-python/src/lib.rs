@@ -12,6 +12,7 @@ mod kernel;
 mod keywords;
 mod loader;
 mod options;
+mod saved;
 mod sparse;
 
 #[pyo3::pymodule]
@@ -37,6 +38,8 @@ mod _native {
     use crate::loader::{Epoch, Loader};
     #[pymodule_export]
     use crate::options::{Encoding, Options, defaults};
+    #[pymodule_export]
+    use crate::saved::{load_states, save_states};
     #[pymodule_export]
     use crate::sparse::{Sparse, SparseLevels, SparseRows};
 
@@ -65,6 +68,13 @@ mod _native {
         let options = ketflow::ReadOptions { exact: true, ..Default::default() };
         let input = Input::with_options(data, options, 0)?;
         detached(data.py(), || input.into_dataset()?.write(path))
+    }
+
+    /// Fails if the data's files, or those of its labels, include `output`.
+    #[pyfunction]
+    fn refuse_as_output(data: &Bound<'_, PyAny>, reading: &Bound<'_, PyDict>, output: PathBuf) -> PyResult<()> {
+        let input = Input::new(data, reading)?;
+        detached(data.py(), || input.into_dataset()?.refuse_as_output(&output))
     }
 
     /// For each axis after the layout, the one before that it is.

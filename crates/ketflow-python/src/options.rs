@@ -21,10 +21,15 @@ impl Encoding {
     fn name(&self) -> &'static str {
         self.0.name()
     }
+
+    fn __str__(&self) -> String {
+        self.0.to_string()
+    }
 }
 
 #[pyclass(frozen, module = "ketflow._native")]
 pub struct Options {
+    #[pyo3(get)]
     encoding: Py<Encoding>,
     options: ketflow::Options,
     /// `device` is missing, or names no particular GPU.

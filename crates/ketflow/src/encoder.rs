@@ -28,6 +28,7 @@ const STREAM_BYTES: usize = 8 << 20;
 /// ```
 pub struct Encoder<'a> {
     pub(crate) source: Source<'a>,
+    pub(crate) encoding: Encoding,
     options: Options,
     plan: Plan,
     state_bytes: usize,
@@ -42,7 +43,7 @@ impl<'a> Encoder<'a> {
         let plan = shape.plan(encoding, options)?;
         let state_bytes = plan.state_bytes()?;
         let source = Source::new(data, shape)?;
-        Ok(Self { source, options: options.clone(), plan, state_bytes, progress: &|_| {} })
+        Ok(Self { source, encoding: encoding.clone(), options: options.clone(), plan, state_bytes, progress: &|_| {} })
     }
 
     /// Has [`Self::save`] tell `progress` how many more states are written.

@@ -39,6 +39,7 @@ mod loader;
 mod ndarray;
 mod options;
 mod save;
+mod saved;
 mod source;
 mod sparse;
 mod states;
@@ -63,6 +64,7 @@ pub use ketflow_tensor::{
 };
 pub use loader::{Epoch, Loader, LoaderOptions};
 pub use options::Options;
+pub use saved::{Amplitudes, Description, SavedStates, save_states};
 pub use sparse::{SparseStates, encode_sparse};
 pub use states::{RowInfo, RowNumbers, States};
 pub use terminal::{escaped, steers_terminal};

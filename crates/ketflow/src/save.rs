@@ -2,18 +2,16 @@
 
 use std::path::Path;
 
-use ketflow_io::write::{AtomicFile, NpyType, NpyWriter, NpzWriter, SpooledArray, ending};
+use ketflow_io::write::{AtomicFile, NpyType, NpyWriter, SpooledArray, ending};
 
+use crate::saved::{Description, start_npz};
 use crate::step::Batches;
-use crate::{DType, Encoder, Invalid, Result, RowInfo, SparseStates, Tensor};
-
-/// The version of the `.npz` layout, kept in the zip file's comment.
-const NPZ_COMMENT: &str = "ketflow states, version 1";
+use crate::{DType, Encoder, Invalid, Result, RowInfo};
 
 impl Encoder<'_> {
     /// Writes the states to a `.npy` or `.npz` file in bounded memory, and says how many there are.
     ///
-    /// `.npz` holds `states`, `rows`, and `labels` and `norms` where there are any. The file is
+    /// `.npz` is what [`SavedStates::load`](crate::SavedStates::load) opens. The file is
     /// replaced only once it is complete.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<usize> {
         let path = path.as_ref();
@@ -54,7 +52,7 @@ impl Encoder<'_> {
     }
 
     fn write_npz(&self, file: &AtomicFile) -> Result<usize> {
-        let mut npz = NpzWriter::new(file.file(), NPZ_COMMENT)?;
+        let mut npz = start_npz(file, &Description::of(self.plan(), &self.encoding))?;
         let spool = |dtype| SpooledArray::new(file, NpyType::like(dtype, &[0]));
         // A member states its shape first, and skipping leaves the number of rows open.
         let mut amplitudes = None;
@@ -90,25 +88,5 @@ impl Encoder<'_> {
             }
         }
         npz.finish().map(|()| written)
-    }
-}
-
-impl SparseStates {
-    /// Writes a `.npz` that `scipy.sparse.load_npz` opens, with `rows`, `labels` and `norms` beside
-    /// the matrix. The file is replaced only once it is complete.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, count) = (path.as_ref(), self.rows.numbers.len());
-        ending(path, &["npz"])?;
-        AtomicFile::write(path, |file| {
-            let mut npz = NpzWriter::new(file.file(), NPZ_COMMENT)?;
-            npz.describe_sparse(b"csr", &[count, 1 << self.qubits])?;
-            npz.add_tensor("indptr", &self.pointers)?;
-            npz.add_tensor("indices", &self.indices)?;
-            npz.add_tensor("data", &self.amplitudes)?;
-            npz.add_tensor("rows", &Tensor::from_slice(&self.rows.numbers.to_vec(), &[count])?)?;
-            self.rows.labels.as_ref().map_or(Ok(()), |labels| npz.add_labels(file, labels))?;
-            self.rows.norms.as_ref().map_or(Ok(()), |norms| npz.add_tensor("norms", norms))?;
-            npz.finish()
-        })
     }
 }

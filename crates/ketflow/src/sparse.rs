@@ -32,6 +32,8 @@ pub struct SparseStates {
     pub qubits: usize,
     /// None for the encodings whose index is a position.
     pub order: Option<Order>,
+    /// What made them.
+    pub encoding: Encoding,
     /// The rows' numbers, labels and norms.
     pub rows: RowInfo,
 }
@@ -103,6 +105,7 @@ pub fn encode_sparse<'a>(
         amplitudes: joined(plan.precision.dtype(), amplitudes)?,
         qubits: plan.qubits,
         order: plan.order,
+        encoding: encoding.clone(),
         rows: walked.rows,
     })
 }

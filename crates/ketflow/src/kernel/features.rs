@@ -36,7 +36,7 @@ pub fn check(x: &Source, y: &Source) -> Result<()> {
     }
     match misplaced(&x.columns, &y.columns) {
         Some((x, y)) => Err(Error::Data(format!(
-            "x has the column {} where y has {}; list the names that both have in `columns`",
+            "x has the column {} where y has {}; list the names that both have in `columns`, or read both as arrays to pair them by position",
             excerpt(x),
             excerpt(y)
         ))),
@@ -44,13 +44,23 @@ pub fn check(x: &Source, y: &Source) -> Result<()> {
     }
 }
 
-/// The first names that differ at one place. Tables that share no name go by position.
+/// The first names that differ at one place. Columns go by position if one side has no real names.
 fn misplaced<'n>(x: &'n [(String, usize)], y: &'n [(String, usize)]) -> Option<(&'n str, &'n str)> {
     let exact: HashSet<_> = x.iter().map(|(name, _)| name).collect();
-    let folded: HashSet<_> = exact.iter().map(|name| name.to_lowercase()).collect();
-    y.iter().find(|(name, _)| folded.contains(&name.to_lowercase()))?;
+    let shares_a_name = y.iter().any(|(name, _)| exact.contains(name));
+    if !shares_a_name && (is_unnamed(x) || is_unnamed(y)) {
+        return None;
+    }
     let differ = |x: &String, y: &String| {
         x != y && (exact.contains(y) || x.to_lowercase() != y.to_lowercase())
     };
     x.iter().zip(y).find(|((x, _), (y, _))| differ(x, y)).map(|((x, _), (y, _))| (&x[..], &y[..]))
+}
+
+/// Whether the table is one column of lists, or has the names that pandas and polars make up.
+fn is_unnamed(columns: &[(String, usize)]) -> bool {
+    let counts_from = |first: usize, prefix: &str| {
+        columns.iter().zip(first..).all(|((name, _), number)| *name == format!("{prefix}{number}"))
+    };
+    matches!(columns, [(_, 2..)]) || counts_from(0, "") || counts_from(0, "column_") || counts_from(1, "column_")
 }
