@@ -5,11 +5,11 @@ from typing import Any, Literal, Unpack, overload
 
 from ketflow import _native
 from ketflow._arrays import is_torch
-from ketflow._out import capsule_to_fill, refuse_same_file
 from ketflow._data import native_data, native_reading
 from ketflow._encodings import Encoding
 from ketflow._files import ReadOptions
-from ketflow._options import DEFAULTS, dtype_name, native_options
+from ketflow._options import DEFAULTS, cached_options, dtype_name
+from ketflow._out import capsule_to_fill, refuse_same_file
 from ketflow._sparse_states import SparseStates
 from ketflow._states import States
 
@@ -90,17 +90,19 @@ def encode(
         FormatError: A file breaks its format or the reading rules.
         MemoryError: The states cannot fit. Nothing has been allocated.
     """
-    options = native_options(encoding, qubits, dtype, device, order, layout, invalid)
+    options = cached_options(encoding, qubits, dtype, device, order, layout, invalid)
     how = native_reading(label, reading)
     source = native_data(data, how)
     if sparse:
         if out is not None:
             raise ValueError("sparse states cannot be written to `out`")
-        return SparseStates(**_native.encode_sparse(source, options, how), encoding=options.encoding)
+        return SparseStates._of(*_native.encode_sparse(source, options, how), options.encoding)
     if out is None:
-        return States(**_native.encode(source, options, None, how), encoding=options.encoding)
+        return States._of(*_native.encode(source, options, None, how), options.encoding)
     refuse_same_file(out, data, source, how)
-    states = States(**_native.encode(source, options, capsule_to_fill(out), how), encoding=options.encoding)
+    states = States._of(
+        *_native.encode(source, options, capsule_to_fill(out), how), options.encoding
+    )
     states._out = out if is_torch(out) else None
     return states
 

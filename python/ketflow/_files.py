@@ -8,10 +8,10 @@ import numpy as np
 
 from ketflow import _native
 from ketflow._arrays import NDArray, capsule_to_read, refuse_rounding
-from ketflow._sparse_states import SparseStates
-from ketflow._states import States
 from ketflow._data import native_data, native_reading
 from ketflow._sparse import SparseTensor
+from ketflow._sparse_states import SparseStates
+from ketflow._states import States
 
 Path = str | os.PathLike[str]
 
@@ -72,7 +72,9 @@ def write(path: Path, tensor: Any) -> None:
     The file is replaced only once it is complete. `States` and `SparseStates` go into a `.npz`
     whole, for `load`.
     """
-    if isinstance(tensor, SparseStates) or (isinstance(tensor, States) and os.fspath(path).lower().endswith(".npz")):
+    if isinstance(tensor, SparseStates) or (
+        isinstance(tensor, States) and os.fspath(path).lower().endswith(".npz")
+    ):
         return _write_states(path, tensor)
     source = native_data(tensor, {})
     if not isinstance(source, list):
@@ -100,6 +102,7 @@ def load(path: Path) -> States | SparseStates:
     Raises:
         FormatError: The file is damaged, or holds no states.
     """
-    fields, encoding = _native.load_states(path)
-    kind = States if isinstance(fields["amplitudes"], _native.Array) else SparseStates
-    return kind(**fields, encoding=encoding)
+    arrays, facts, encoding = _native.load_states(path)
+    if len(arrays) == 1:
+        return States._of(arrays[0], facts, encoding)
+    return SparseStates._of(arrays, facts, encoding)

@@ -10,13 +10,13 @@ import numpy as np
 
 from ketflow import _native
 from ketflow._arrays import NDArray, is_torch
-from ketflow._out import capsule_to_fill, refuse_same_file
-from ketflow._states import States
 from ketflow._data import native_data, native_reading
 from ketflow._encodings import Encoding, native_encoding
 from ketflow._files import ReadOptions
 from ketflow._machine import load_nvidia
 from ketflow._options import DEFAULTS, native_options
+from ketflow._out import capsule_to_fill, refuse_same_file
+from ketflow._states import States
 
 _LONG_SECONDS = 2
 

@@ -184,7 +184,7 @@ class Loader:
         step = start.step + worker.number
         with closing(self._native.epoch(start.seed, start.epoch, step, worker.total)) as batches:
             for batch in batches:
-                states = States(**batch, encoding=encoding)
+                states = States._of(*batch, encoding)
                 if self._loop is loop:
                     self._step += worker.total
                 if self._progress and (

@@ -1,5 +1,6 @@
 """The keywords that every call shares, in the form that Rust takes."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,17 @@ def native_options(
     return _native.Options(
         native_encoding(encoding), qubits, dtype_name(dtype), device, order, layout, invalid
     )
+
+
+_cached = functools.lru_cache(typed=True)(native_options)
+
+
+def cached_options(encoding: str | Encoding, *keywords: Any) -> _native.Options:
+    """For calls that take only microseconds."""
+    try:
+        return _cached(encoding, *keywords)
+    except TypeError:  # an argument may have no hash
+        return native_options(encoding, *keywords)
 
 
 def dtype_name(dtype: Any) -> str:

@@ -49,7 +49,9 @@ def refuse_same_file(out: Any, data: Any, source: object, reading: Mapping[str, 
 
 def _is_local(path: Any) -> bool:
     """Not a URL, nor a pipe, which can be read only once."""
-    return "://" not in str(path) and (os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path))
+    return "://" not in str(path) and (
+        os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)
+    )
 
 
 def _mapping(array: Any) -> Any:

@@ -1,12 +1,12 @@
 """States that store an amplitude only for each entry of their rows."""
 
 import importlib
-from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ketflow import _native, _notebook
+from ketflow import _notebook
 from ketflow._arrays import NDArray
 from ketflow._sparse import SparseTensor
 from ketflow._states import RowFacts, States, as_numpy
@@ -20,11 +20,17 @@ class SparseStates(RowFacts):
 
     __module__ = "ketflow"
 
-    def __init__(
-        self, amplitudes: Sequence[_native.Array | NDArray], *facts: Any, **named: Any
-    ) -> None:
-        super().__init__(*facts, **named)
-        self._pointers, self._indices, self._amplitudes = map(as_numpy, amplitudes)
+    @cached_property
+    def _pointers(self) -> NDArray:
+        return as_numpy(self._amplitudes[0])
+
+    @cached_property
+    def _indices(self) -> NDArray:
+        return as_numpy(self._amplitudes[1])
+
+    @cached_property
+    def _values(self) -> NDArray:
+        return as_numpy(self._amplitudes[2])
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -34,7 +40,7 @@ class SparseStates(RowFacts):
     @property
     def dtype(self) -> np.dtype[Any]:
         """complex64 or complex128."""
-        return np.dtype(self._amplitudes.dtype)
+        return np.dtype(self._values.dtype)
 
     @property
     def nnz(self) -> int:
@@ -43,11 +49,11 @@ class SparseStates(RowFacts):
         return int(self._pointers[-1])
 
     def _parts(self) -> list[NDArray]:
-        return [self._pointers, self._indices[: self.nnz], self._amplitudes[: self.nnz]]
+        return [self._pointers, self._indices[: self.nnz], self._values[: self.nnz]]
 
     def scipy(self) -> Any:
         """A SciPy `csr_array` of the same memory."""
-        parts = self._amplitudes, self._indices, self._pointers
+        parts = self._values, self._indices, self._pointers
         return importlib.import_module("scipy.sparse").csr_array(parts, shape=self.shape)
 
     def torch(self) -> Any:
@@ -61,19 +67,19 @@ class SparseStates(RowFacts):
         rows = np.repeat(np.arange(len(self)), np.diff(self._pointers))
         _, indices, amplitudes = self._parts()
         entries = SparseTensor(np.c_[rows, indices], amplitudes, self.shape)
-        return States(entries._native.to_dense(np.array(False).__dlpack__()), *self._facts(...))
+        return States(entries._native.to_dense(np.array(False).__dlpack__()), *self._facts_of(...))
 
     def __getitem__(self, index: Any) -> "SparseStates":
         rows = np.atleast_1d(self._positions[index])
         starts, lengths = self._pointers[rows], self._pointers[rows + 1] - self._pointers[rows]
         pointers = np.cumulative_sum(lengths, dtype=np.int64, include_initial=True)
         entries = np.repeat(starts - pointers[:-1], lengths) + np.arange(pointers[-1])
-        parts = pointers, self._indices[entries].astype(np.int64), self._amplitudes[entries]
-        return SparseStates(parts, *self._facts(rows))
+        parts = pointers, self._indices[entries].astype(np.int64), self._values[entries]
+        return SparseStates(parts, *self._facts_of(rows))
 
     def _entries(self, row: int) -> tuple[NDArray, NDArray]:
         one = self[row]
-        return one._indices, one._amplitudes
+        return one._indices, one._values
 
     def _repr_html_(self) -> str:
         return _notebook.of_states(self, sparse=True)
@@ -82,5 +88,5 @@ class SparseStates(RowFacts):
         raise TypeError("SparseStates are not made dense unasked; call to_dense() or scipy()")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        parts = self._pointers, self._indices, self._amplitudes
-        return SparseStates, (parts, *self._facts(...))
+        parts = self._pointers, self._indices, self._values
+        return SparseStates, (parts, *self._facts_of(...))

@@ -4,7 +4,7 @@ import importlib
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, overload
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
@@ -16,28 +16,51 @@ _ALIGNMENT = 64
 _CPU = (1, 0)
 
 
+class _Facts(NamedTuple):
+    """The twin of Rust's, for states that are made here."""
+
+    qubits: int
+    order: str | None
+    rows: NDArray | None
+    labels: NDArray | None
+    norms: NDArray | None
+
+
 class RowFacts:
-    """What dense and sparse states know of their rows.
+    """What dense and sparse states know of their rows."""
 
-    Attributes:
-        qubits: The number of qubits.
-        order: "little" or "big": whether qubit 0 is the lowest or the highest bit of the index.
-            None for "amplitude" and "basis", where the index is a position.
-    """
+    _facts: _native.Facts | _Facts
+    _encoding: _native.Encoding | str | None
+    _amplitudes: Any
 
-    def __init__(
-        self,
-        qubits: int,
-        order: str | None,
-        rows: _native.Array | NDArray | None,
-        labels: _native.Array | NDArray | list[str] | None,
-        norms: _native.Array | NDArray | None,
-        encoding: _native.Encoding | str | None = None,
-    ) -> None:
-        self.qubits = qubits
-        self.order = order
-        self._rows, self._labels, self._norms = rows, labels, norms
-        self._encoding = encoding
+    def __init__(self, amplitudes: Any, *facts: Any) -> None:
+        """The facts are `qubits`, `order`, `rows`, `labels`, `norms` and perhaps `encoding`."""
+        self._amplitudes = amplitudes
+        self._facts = _Facts(*facts[:5])
+        self._encoding = facts[5] if len(facts) > 5 else None
+
+    @classmethod
+    def _of(
+        cls, amplitudes: Any, facts: _native.Facts, encoding: _native.Encoding | str | None
+    ) -> Self:
+        states = cls.__new__(cls)
+        states._amplitudes = amplitudes
+        states._facts = facts
+        states._encoding = encoding
+        return states
+
+    @property
+    def qubits(self) -> int:
+        """The number of qubits."""
+        return self._facts.qubits
+
+    @property
+    def order(self) -> str | None:
+        """Whether qubit 0 is the lowest ("little") or the highest ("big") bit of the index.
+
+        None for "amplitude" and "basis", where the index is a position.
+        """
+        return self._facts.order
 
     @property
     @abstractmethod
@@ -60,24 +83,25 @@ class RowFacts:
     @cached_property
     def rows(self) -> NDArray:
         """The number of each state's row in the data."""
-        return np.arange(len(self), dtype=np.int64) if self._rows is None else as_numpy(self._rows)
+        rows = self._facts.rows
+        return np.arange(len(self), dtype=np.int64) if rows is None else as_numpy(rows)
 
     @cached_property
     def labels(self) -> NDArray | None:
         """Each state's label, if there are labels."""
-        return None if self._labels is None else as_numpy(self._labels)
+        return None if (labels := self._facts.labels) is None else as_numpy(labels)
 
     @cached_property
     def norms(self) -> NDArray | None:
         """For "amplitude", the 2-norm that each padded row was divided by."""
-        return None if self._norms is None else as_numpy(self._norms)
+        return None if (norms := self._facts.norms) is None else as_numpy(norms)
 
     @cached_property
     def _positions(self) -> NDArray:
         """Kept, so that taking a few rows does not cost as much as all of them."""
         return np.arange(len(self))
 
-    def _facts(self, index: Any) -> tuple[Any, ...]:
+    def _facts_of(self, index: Any) -> tuple[Any, ...]:
         """The constructor's arguments for some of the rows."""
         fields = (self.rows, self.labels, self.norms)
         picked = (None if field is None else field[index] for field in fields)
@@ -90,7 +114,7 @@ class RowFacts:
         size = f"{len(self)} x {self.qubits} qubits"
         facts = [size, str(self.dtype), f"on {self.device}"]
         facts += [f"{self.order}-endian"] if self.order else []
-        facts += [] if self._labels is None else ["with labels"]
+        facts += [] if self.labels is None else ["with labels"]
         return f"<{type(self).__name__}: {', '.join(facts)}>"
 
     def plot(self, row: int = 0, ax: Any = None) -> Any:
@@ -113,11 +137,12 @@ class States(RowFacts):
     # The torch tensor that was given as `out`. Its views tell autograd when it is refilled.
     _out: Any = None
 
-    def __init__(self, amplitudes: _native.Array | NDArray, *facts: Any, **named: Any) -> None:
-        super().__init__(*facts, **named)
+    _amplitudes: _native.Array
+
+    def __init__(self, amplitudes: _native.Array | NDArray, *facts: Any) -> None:
         if isinstance(amplitudes, np.ndarray):
             amplitudes = _native.Array.copy_of(amplitudes.__dlpack__(max_version=(1, 0)))
-        self._amplitudes = amplitudes
+        super().__init__(amplitudes, *facts)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -205,7 +230,7 @@ class States(RowFacts):
     def __getitem__(self, index: Any) -> "NDArray | States":
         array = self._amplitudes
         if isinstance(index, slice) and (run := range(len(self))[index]).step == 1:
-            some = States(array.rows(run.start, run.start + len(run)), *self._facts(index))
+            some = States(array.rows(run.start, run.start + len(run)), *self._facts_of(index))
             some._out = None if self._out is None else self._out[run.start :]
             return some
         if isinstance(index, int | np.integer):
@@ -218,10 +243,10 @@ class States(RowFacts):
             return self.numpy()[index]  # type: ignore[no-any-return]
         rows = self._positions[index if isinstance(index, slice | list) else np.asarray(index)]
         taken = self.numpy()[rows] if self.device == "cpu" else array.take(rows.tolist())
-        return States(taken, *self._facts(rows))
+        return States(taken, *self._facts_of(rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return States, (self.numpy(), *self._facts(...))
+        return States, (self.numpy(), *self._facts_of(...))
 
 
 def as_numpy(values: _native.Array | NDArray | list[str]) -> NDArray:

@@ -209,7 +209,7 @@ def test_the_callers_stream_and_workspace(library, words):
         stream=library.side.value,
         workspace=workspace.__dlpack__(stream=1),
     )
-    got = kf.States(**_native.encode(rows.__dlpack__(), options, None, {}))
+    got = kf.States._of(*_native.encode(rows.__dlpack__(), options, None, {}), None)
     assert_same(got, kf.encode(rows, "qiskit-zz"))
     assert library.driver.launches_on(library.side) == before + 2
     assert library.fetch(workspace).any() == (words > 2)

@@ -38,11 +38,12 @@ def assert_exactly_symmetric(matrix):
 def test_qiskit(reps, entanglement):
     x, y = (random_rows("angle", count, 4, count) for count in (7, 5))
     if entanglement is None:
-        ours, circuit = kf.ZFeatureMap(reps), z_feature_map(4, reps)
+        ours, circuit = kf.ZFeatureMap(reps=reps), z_feature_map(4, reps)
     else:
         listed = {1: [(k,) for k in range(4)], 2: entanglement}
         pairs = entanglement if isinstance(entanglement, str) else listed
-        ours, circuit = kf.ZZFeatureMap(reps, entanglement), zz_feature_map(4, reps, pairs)
+        ours = kf.ZZFeatureMap(reps=reps, entanglement=entanglement)
+        circuit = zz_feature_map(4, reps, pairs)
     theirs = FidelityStatevectorKernel(feature_map=circuit, enforce_psd=False)
     assert_close(kf.kernel(x, encoding=ours), theirs.evaluate(x))
     assert_close(kf.kernel(x, y, ours), theirs.evaluate(x, y))

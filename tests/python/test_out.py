@@ -35,7 +35,9 @@ def test_out_that_is_mapped_from_the_datas_file(tmp_path):
 
 
 @pytest.mark.parametrize("as_out", [lambda tensor: tensor, torch.Tensor.numpy])
-@pytest.mark.parametrize("used", [lambda s, out: out, lambda s, _: s.torch(), lambda s, _: s[1:].torch()])
+@pytest.mark.parametrize(
+    "used", [lambda s, out: out, lambda s, _: s.torch(), lambda s, _: s[1:].torch()]
+)
 def test_out_that_autograd_still_needs(as_out, used):
     weights, buffer = torch.ones(2, requires_grad=True), torch.zeros(2, 2, dtype=torch.complex128)
     loss = (weights * used(kf.encode([[3, 4]] * 2, out=buffer), buffer)).real.sum()

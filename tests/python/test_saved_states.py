@@ -56,7 +56,11 @@ def test_files_of_version_1():
     for states in (dense, sparse.to_dense()):
         assert states.numpy().tolist() == [[0.6, 0.8], [0, 1]]
         assert (states.rows.tolist(), states.norms.tolist()) == ([0, 2], [5, 2])
-        assert (states.labels.tolist(), states.order, states.encoding) == (["cat", "emu"], None, None)
+        assert (states.labels.tolist(), states.order, states.encoding) == (
+            ["cat", "emu"],
+            None,
+            None,
+        )
 
 
 @pytest.mark.parametrize(
@@ -82,4 +86,6 @@ def test_a_kernel_of_states_in_two_orders():
     x = np.random.default_rng(0).random((4, 3))
     little, big = (kf.encode(x, "qiskit-zz", order=order) for order in ("little", "big"))
     for sides in [(little, big), (big, little)]:
-        np.testing.assert_allclose(kf.kernel(*sides), kf.kernel(x, encoding="qiskit-zz"), atol=1e-12)
+        np.testing.assert_allclose(
+            kf.kernel(*sides), kf.kernel(x, encoding="qiskit-zz"), atol=1e-12
+        )

@@ -1,6 +1,7 @@
 //! The program that turns a row into the angles of its state, and its derivative.
 //!
-//! It works in float64, on `N` rows at a time. Loops over them are left for the compiler to vectorise.
+//! It works in float64, on up to 64 rows at a time. Loops over those are left for the compiler to
+//! vectorise.
 
 use std::array::from_fn;
 
@@ -45,10 +46,11 @@ pub enum Operator {
 
 impl Operator {
     #[inline(always)]
-    fn apply<const N: usize>(self, a: &[f64; N], b: &[f64; N]) -> [f64; N] {
+    fn apply<const N: usize>(self, a: &[f64; N], b: &[f64; N], out: &mut [f64; N]) {
+        let rows = out.iter_mut().zip(a.iter().zip(b));
         match self {
-            Self::Subtract => from_fn(|row| a[row] - b[row]),
-            Self::Multiply => from_fn(|row| a[row] * b[row]),
+            Self::Subtract => rows.for_each(|(out, (a, b))| *out = a - b),
+            Self::Multiply => rows.for_each(|(out, (a, b))| *out = a * b),
         }
     }
 
@@ -71,14 +73,22 @@ pub enum Scope {
     Row,
 }
 
-/// The program, and which of its nodes are angles.
+/// The program, and which of its nodes are angles. Its first nodes are the features, in order.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Angles {
     nodes: Vec<(Node, Scope)>,
+    features: usize,
     outputs: Vec<NodeId>,
 }
 
 impl Angles {
+    /// Features are loaded eight at a time, so there are nodes for a multiple of that.
+    pub(crate) fn new(width: usize) -> Self {
+        let features = width.next_multiple_of(8);
+        let nodes = (0..features).map(|at| (Node::Feature(at), Scope::Row)).collect();
+        Self { nodes, features, outputs: Vec::new() }
+    }
+
     /// One of its steps.
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id].0
@@ -91,6 +101,17 @@ impl Angles {
 
     pub(crate) fn node_count(&self) -> usize {
         self.nodes.len()
+    }
+
+    pub(crate) fn feature_count(&self) -> usize {
+        self.features
+    }
+
+    /// The steps of one scope.
+    #[inline(always)]
+    fn steps(&self, scope: Scope) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
+        let steps = self.nodes.iter().enumerate().skip(self.features);
+        steps.filter(move |(_, node)| node.1 == scope).map(|(id, node)| (id, &node.0))
     }
 
     pub(crate) fn scope(&self, id: NodeId) -> Scope {
@@ -126,38 +147,40 @@ impl Angles {
         self.outputs.len() - 1
     }
 
-    /// Works out the nodes of one scope, the shared ones first. Sets a bit for each invalid row.
+    /// Works out the nodes of one scope, the shared ones first. `values` has the features filled in.
+    ///
+    /// Gives a bit for each row that has an invalid angle.
     #[inline(always)]
-    pub(crate) fn evaluate<const N: usize>(
-        &self,
-        scope: Scope,
-        features: &[[f64; N]],
-        values: &mut [[f64; N]],
-    ) -> u32 {
+    pub(crate) fn evaluate<const N: usize>(&self, scope: Scope, values: &mut [[f64; N]]) -> u64 {
         let mut invalid = 0;
-        for (id, (node, _)) in self.nodes.iter().enumerate().filter(|(_, node)| node.1 == scope) {
-            values[id] = match *node {
-                Node::Constant(value) => [value; N],
-                Node::Feature(feature) => features[feature],
-                Node::Binary(operator, a, b) => operator.apply(&values[a], &values[b]),
+        for (id, node) in self.steps(scope) {
+            let (operands, rest) = values.split_at_mut(id);
+            let value = &mut rest[0];
+            match *node {
+                Node::Feature(_) => {}
+                Node::Constant(constant) => value.fill(constant),
+                Node::Binary(operator, a, b) => operator.apply(&operands[a], &operands[b], value),
                 Node::Reduced { of, scale, limit } => {
-                    let angles = values[of].map(|value| value * scale);
-                    // Without an early exit, this scan is vectorised.
-                    let is_small = |all, angle: &f64| all & (angle.abs() <= REDUCED_ABOVE);
-                    if angles.iter().fold(true, is_small) {
-                        angles
-                    } else {
-                        reduce(angles, limit, &mut invalid)
+                    // Magnitudes compare as their bits do, and NaN's are the largest.
+                    let mut largest = 0;
+                    for (angle, of) in value.iter_mut().zip(&operands[of]) {
+                        *angle = of * scale;
+                        largest = largest.max(angle.abs().to_bits() as i64);
+                    }
+                    if largest > REDUCED_ABOVE.to_bits() as i64 {
+                        invalid |= reduce(value, limit);
                     }
                 }
                 Node::Sum(ref terms) => {
                     let mut sum = [0.0; N];
                     for &(times, term) in terms {
-                        add_product(&mut sum, &values[term], &[times; N]);
+                        sum.iter_mut()
+                            .zip(&operands[term])
+                            .for_each(|(sum, term)| *sum += times * term);
                     }
-                    sum
+                    *value = sum;
                 }
-            };
+            }
         }
         invalid
     }
@@ -169,14 +192,11 @@ impl Angles {
         scope: Scope,
         values: &[[f64; N]],
         by_node: &mut [[f64; N]],
-        by_feature: &mut [[f64; N]],
     ) {
-        let nodes = self.nodes.iter().enumerate().rev();
-        for (id, (node, _)) in nodes.filter(|(_, node)| node.1 == scope) {
+        for (id, node) in self.steps(scope).rev() {
             let gradient = std::mem::replace(&mut by_node[id], [0.0; N]);
             match *node {
-                Node::Constant(_) => {}
-                Node::Feature(at) => add_product(&mut by_feature[at], &gradient, &[1.0; N]),
+                Node::Constant(_) | Node::Feature(_) => {}
                 Node::Binary(operator, a, b) => {
                     let [by_a, by_b] = operator.slopes(&values[a], &values[b]);
                     add_product(&mut by_node[a], &gradient, &by_a);
@@ -200,15 +220,17 @@ fn add_product<const N: usize>(sum: &mut [f64; N], a: &[f64; N], b: &[f64; N]) {
     *sum = from_fn(|row| sum[row] + a[row] * b[row]);
 }
 
+/// Gives a bit for each angle that is invalid.
 #[cold]
-fn reduce<const N: usize>(mut angles: [f64; N], limit: f64, invalid: &mut u32) -> [f64; N] {
+fn reduce(angles: &mut [f64], limit: f64) -> u64 {
+    let mut invalid = 0;
     for (row, angle) in angles.iter_mut().enumerate() {
         if angle.is_nan() || angle.abs() > limit {
-            *invalid |= 1 << row;
+            invalid |= 1 << row;
         } else if angle.abs() > REDUCED_ABOVE {
             let (sin, cos) = (*angle / 2.0).sin_cos();
             *angle = 2.0 * sin.atan2(cos);
         }
     }
-    angles
+    invalid
 }

@@ -25,17 +25,16 @@ struct Lowering {
 
 impl Lowering {
     /// The angle `scale * node`.
-    fn angle(&mut self, node: Node, scale: f64) -> usize {
+    fn angle(&mut self, node: usize, scale: f64) -> usize {
         let is_rounded = matches!(self.request.dtype, DType::I64 | DType::U64);
         let exact_features = if is_rounded { ((1u64 << 53) - 1) as f64 } else { f64::MAX };
-        let node = self.angles.push(node);
         self.angles.reduced(node, scale, exact_features)
     }
 
     fn product(&mut self, scale: f64, gates: impl Fn(usize) -> Vec<Factor>) -> Start {
         let mut factors = vec![Vec::new(); self.bits.len()];
         for qubit in 0..self.request.width {
-            let angle = self.angle(Node::Feature(qubit), scale);
+            let angle = self.angle(qubit, scale);
             factors[self.bits[qubit]] = gates(self.angles.output(angle));
         }
         Start::Product(factors.into())
@@ -56,7 +55,7 @@ impl Lowering {
         let singles = (0..qubits).map(|k| [k, k]);
         let pairs = (0..qubits).flat_map(|j| (j + 1..qubits).map(move |k| [j, k]));
         for (feature, pair) in singles.chain(pairs).enumerate() {
-            let angle = self.angle(Node::Feature(feature), 1.0);
+            let angle = self.angle(feature, 1.0);
             phase.add_product(pair.map(|qubit| self.bits[qubit]), 1.0, angle);
         }
         phase.finish(&mut self.angles);
@@ -70,13 +69,13 @@ impl Lowering {
         let shift = self.angles.push(Node::Constant(shift));
         let (mut shifted, mut terms) = (Vec::new(), Vec::new());
         for (qubit, bit) in self.bits.clone().into_iter().enumerate() {
-            let feature = self.angles.node_count();
-            terms.push(self.angle(Node::Feature(qubit), scale));
+            terms.push(self.angle(qubit, scale));
             phase.add_product([bit, bit], 1.0, terms[qubit]);
-            shifted.push(self.angles.push(Node::Binary(Operator::Subtract, shift, feature)));
+            shifted.push(self.angles.push(Node::Binary(Operator::Subtract, shift, qubit)));
         }
         for ((j, k), times) in pairs.counted(self.bits.len()) {
-            let product = Node::Binary(Operator::Multiply, shifted[j], shifted[k]);
+            let product =
+                self.angles.push(Node::Binary(Operator::Multiply, shifted[j], shifted[k]));
             let angle = self.angle(product, scale * f64::from(times));
             phase.add_parity([self.bits[j], self.bits[k]], angle);
             terms.push(angle);
@@ -115,8 +114,9 @@ impl Encoding {
         }
         let order = self.order().map(|default| request.order.unwrap_or(default));
         let bit = |qubit| if order == Some(Order::Big) { qubits - 1 - qubit } else { qubit };
+        let features = if order.is_some() && *self != Self::PennylaneBasis { width } else { 0 };
         let bits = (0..qubits).map(bit).collect();
-        let mut lowering = Lowering { bits, request: *request, angles: Angles::default() };
+        let mut lowering = Lowering { bits, request: *request, angles: Angles::new(features) };
         let start = self.start(&mut lowering);
         Ok(Plan { qubits, width, order, precision, angles: lowering.angles.into(), start })
     }

@@ -10,6 +10,7 @@ use crate::errors::detached;
 use crate::keywords::parse;
 
 /// A row-major tensor on any device. Every export shares its memory, and no stream has to wait for it.
+#[derive(Clone)]
 #[pyclass(frozen, module = "ketflow._native")]
 pub struct Array(pub Shared);
 

@@ -10,10 +10,9 @@ use crate::errors::detached;
 use crate::input::Input;
 use crate::options::Options;
 
-/// The keywords of the package's `States` and `SparseStates`.
-#[derive(IntoPyObject)]
-pub struct Encoded<A = Array> {
-    amplitudes: A,
+/// What the package's `States` and `SparseStates` know beside their amplitudes.
+#[pyclass(frozen, get_all, module = "ketflow._native")]
+pub struct Facts {
     qubits: usize,
     order: Option<&'static str>,
     /// None for 0, 1, 2 and so on.
@@ -22,19 +21,14 @@ pub struct Encoded<A = Array> {
     norms: Option<Array>,
 }
 
-#[derive(IntoPyObject)]
+#[derive(Clone, IntoPyObject)]
 enum LabelList {
     Numbers(Array),
     Text(Vec<String>),
 }
 
-impl<A> Encoded<A> {
-    pub fn new(
-        amplitudes: A,
-        qubits: usize,
-        order: Option<Order>,
-        info: RowInfo,
-    ) -> ketflow::Result<Self> {
+impl Facts {
+    pub fn new(qubits: usize, order: Option<Order>, info: RowInfo) -> ketflow::Result<Self> {
         let rows = match info.numbers {
             RowNumbers::Run(run) if run.start == 0 => None,
             listed => Some(Tensor::from_slice(&listed.to_vec(), &[listed.len()])?.into()),
@@ -44,17 +38,18 @@ impl<A> Encoded<A> {
             Some(numbers) => numbers.to_tensor()?.map(|tensor| LabelList::Numbers(tensor.into())),
             None => None,
         };
-        let norms = info.norms.map(Array::from);
-        Ok(Self { amplitudes, qubits, order: order.map(Order::name), rows, labels, norms })
+        Ok(Self {
+            qubits,
+            order: order.map(Order::name),
+            rows,
+            labels,
+            norms: info.norms.map(Array::from),
+        })
     }
 }
 
-impl TryFrom<States> for Encoded {
-    type Error = ketflow::Error;
-
-    fn try_from(states: States) -> ketflow::Result<Self> {
-        Self::new(states.amplitudes.into(), states.qubits, states.order, states.rows)
-    }
+pub fn with_facts(states: States) -> ketflow::Result<(Array, Facts)> {
+    Ok((states.amplitudes.into(), Facts::new(states.qubits, states.order, states.rows)?))
 }
 
 #[pyfunction]
@@ -63,7 +58,7 @@ pub fn encode<'py>(
     options: &Options,
     out: Option<&Bound<'py, PyAny>>,
     reading: &Bound<'py, PyDict>,
-) -> PyResult<Encoded> {
+) -> PyResult<(Array, Facts)> {
     let input = Input::new(data, reading)?;
     let out = out.map(Foreign::new).transpose()?;
     let (gpu, spans) = match &out {
@@ -74,10 +69,10 @@ pub fn encode<'py>(
     detached(data.py(), || {
         input.with_data(|data| {
             let encoder = Encoder::new(data, options.encoding(), &options.beside(gpu))?;
-            let Some(mut out) = out else { return encoder.run()?.try_into() };
+            let Some(mut out) = out else { return with_facts(encoder.run()?) };
             let rows = encoder.run_into(out.as_out(&spans)?)?;
             let kept = Array(out.into_shared().rows(0..rows.numbers.len()));
-            Encoded::new(kept, encoder.plan().qubits, encoder.plan().order, rows)
+            Ok((kept, Facts::new(encoder.plan().qubits, encoder.plan().order, rows)?))
         })
     })
 }
@@ -88,14 +83,14 @@ pub fn encode_sparse<'py>(
     data: &Bound<'py, PyAny>,
     options: &Options,
     reading: &Bound<'py, PyDict>,
-) -> PyResult<Encoded<[Array; 3]>> {
+) -> PyResult<([Array; 3], Facts)> {
     let input = Input::new(data, reading)?;
     let keywords = options.beside(input.gpu());
     detached(data.py(), || {
         let states =
             input.with_data(|data| ketflow::encode_sparse(data, options.encoding(), &keywords))?;
         let parts = [states.pointers, states.indices, states.amplitudes].map(Array::from);
-        Encoded::new(parts, states.qubits, states.order, states.rows)
+        Ok((parts, Facts::new(states.qubits, states.order, states.rows)?))
     })
 }
 

@@ -28,7 +28,7 @@ mod _native {
     #[pymodule_export]
     use crate::array::Array;
     #[pymodule_export]
-    use crate::encode::{encode, encode_sparse, gradient};
+    use crate::encode::{Facts, encode, encode_sparse, gradient};
     use crate::errors::{Raise, detached};
     use crate::input::Input;
     #[pymodule_export]
@@ -72,7 +72,11 @@ mod _native {
 
     /// Fails if the data's files, or those of its labels, include `output`.
     #[pyfunction]
-    fn refuse_as_output(data: &Bound<'_, PyAny>, reading: &Bound<'_, PyDict>, output: PathBuf) -> PyResult<()> {
+    fn refuse_as_output(
+        data: &Bound<'_, PyAny>,
+        reading: &Bound<'_, PyDict>,
+        output: PathBuf,
+    ) -> PyResult<()> {
         let input = Input::new(data, reading)?;
         detached(data.py(), || input.into_dataset()?.refuse_as_output(&output))
     }

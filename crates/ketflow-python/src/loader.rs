@@ -6,7 +6,8 @@ use ketflow::LoaderOptions;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::encode::Encoded;
+use crate::array::Array;
+use crate::encode::{Facts, with_facts};
 use crate::errors::{Raise, detached};
 use crate::input::Input;
 use crate::options::Options;
@@ -73,14 +74,14 @@ impl Epoch {
         this
     }
 
-    fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Encoded>> {
+    fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<(Array, Facts)>> {
         let Some(epoch) = self.0.get_mut().unwrap_or_else(PoisonError::into_inner) else {
             return Ok(None);
         };
         if !epoch.is_ready() {
             detached(py, || epoch.wait())?;
         }
-        epoch.next().map(|batch| batch?.try_into()).transpose().raise()
+        epoch.next().map(|batch| with_facts(batch?)).transpose().raise()
     }
 
     fn close(&mut self, py: Python<'_>) -> PyResult<()> {

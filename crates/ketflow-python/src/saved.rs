@@ -9,7 +9,7 @@ use pyo3::types::PyDict;
 
 use crate::array::Array;
 use crate::dlpack::Imported;
-use crate::encode::Encoded;
+use crate::encode::Facts;
 use crate::errors::detached;
 use crate::keywords::{parse, read_options};
 
@@ -32,7 +32,9 @@ pub fn save_states(py: Python<'_>, path: PathBuf, states: Fields) -> PyResult<()
     let arrays = states.amplitudes.iter().map(Imported::new).collect::<PyResult<Vec<_>>>()?;
     let amplitudes = match &arrays[..] {
         [dense] => Amplitudes::Dense(dense.view()),
-        [pointers, indices, values] => Amplitudes::Sparse([pointers, indices, values].map(Lender::view)),
+        [pointers, indices, values] => {
+            Amplitudes::Sparse([pointers, indices, values].map(Lender::view))
+        }
         _ => return Err(PyValueError::new_err("states have one array or three")),
     };
     let order = states.order.as_deref().map(parse).transpose()?;
@@ -44,27 +46,27 @@ pub fn save_states(py: Python<'_>, path: PathBuf, states: Fields) -> PyResult<()
     let numbers = Imported::new(&states.rows)?;
     let norms = states.norms.as_ref().map(Imported::new).transpose()?;
     detached(py, || {
-        let numbers = RowNumbers::List(bytemuck::cast_slice(numbers.view().to_tensor()?.bytes()).to_vec());
+        let numbers =
+            RowNumbers::List(bytemuck::cast_slice(numbers.view().to_tensor()?.bytes()).to_vec());
         let norms = norms.as_ref().map(|norms| norms.view().to_tensor()).transpose()?;
-        ketflow::save_states(path, &amplitudes, &description, &RowInfo { numbers, skipped: 0, labels, norms })
+        ketflow::save_states(
+            path,
+            &amplitudes,
+            &description,
+            &RowInfo { numbers, skipped: 0, labels, norms },
+        )
     })
 }
 
-#[derive(IntoPyObject)]
-pub enum Arrays {
-    Dense(Array),
-    Sparse([Array; 3]),
-}
-
-/// Gives the states and their encoding.
+/// Gives one array of dense states or three of sparse ones, their facts and their encoding.
 #[pyfunction]
-pub fn load_states(py: Python<'_>, path: PathBuf) -> PyResult<(Encoded<Arrays>, Option<String>)> {
+pub fn load_states(py: Python<'_>, path: PathBuf) -> PyResult<(Vec<Array>, Facts, Option<String>)> {
     detached(py, || {
         let SavedStates { amplitudes, description, rows } = SavedStates::load(path)?;
         let arrays = match amplitudes {
-            Amplitudes::Dense(states) => Arrays::Dense(states.into()),
-            Amplitudes::Sparse(parts) => Arrays::Sparse(parts.map(Array::from)),
+            Amplitudes::Dense(states) => vec![states.into()],
+            Amplitudes::Sparse(parts) => parts.map(Array::from).into(),
         };
-        Ok((Encoded::new(arrays, description.qubits, description.order, rows)?, description.encoding))
+        Ok((arrays, Facts::new(description.qubits, description.order, rows)?, description.encoding))
     })
 }

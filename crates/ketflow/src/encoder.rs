@@ -43,7 +43,14 @@ impl<'a> Encoder<'a> {
         let plan = shape.plan(encoding, options)?;
         let state_bytes = plan.state_bytes()?;
         let source = Source::new(data, shape)?;
-        Ok(Self { source, encoding: encoding.clone(), options: options.clone(), plan, state_bytes, progress: &|_| {} })
+        Ok(Self {
+            source,
+            encoding: encoding.clone(),
+            options: options.clone(),
+            plan,
+            state_bytes,
+            progress: &|_| {},
+        })
     }
 
     /// Has [`Self::save`] tell `progress` how many more states are written.

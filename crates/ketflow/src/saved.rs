@@ -6,7 +6,10 @@ use ketflow_io::NpzFile;
 use ketflow_io::write::{AtomicFile, NpyType, NpzWriter, ending};
 use ketflow_tensor::Indices;
 
-use crate::{DType, Encoding, Error, Order, Plan, Result, RowInfo, RowNumbers, SparseStates, Tensor, TensorView, interrupt};
+use crate::{
+    DType, Encoding, Error, Order, Plan, Result, RowInfo, RowNumbers, SparseStates, Tensor,
+    TensorView, interrupt,
+};
 
 /// The zip file's comment is this and the version. Version 2 added `order` and `encoding`.
 const COMMENT: &str = "ketflow states, version ";
@@ -49,7 +52,10 @@ pub struct SavedStates {
     pub rows: RowInfo,
 }
 
-pub(crate) fn start_npz<'a>(file: &'a AtomicFile, description: &Description) -> Result<NpzWriter<'a>> {
+pub(crate) fn start_npz<'a>(
+    file: &'a AtomicFile,
+    description: &Description,
+) -> Result<NpzWriter<'a>> {
     let mut npz = NpzWriter::new(file.file(), &format!("{COMMENT}{VERSION}"))?;
     if let Some(order) = description.order {
         npz.add_text("order", order.name())?;
@@ -63,7 +69,12 @@ pub(crate) fn start_npz<'a>(file: &'a AtomicFile, description: &Description) -> 
 /// Writes states that are in memory to a `.npz`, which is replaced only once it is complete.
 ///
 /// `scipy.sparse.load_npz` opens one of sparse states.
-pub fn save_states(path: impl AsRef<Path>, amplitudes: &Amplitudes<TensorView>, description: &Description, rows: &RowInfo) -> Result<()> {
+pub fn save_states(
+    path: impl AsRef<Path>,
+    amplitudes: &Amplitudes<TensorView>,
+    description: &Description,
+    rows: &RowInfo,
+) -> Result<()> {
     let count = rows.numbers.len();
     ending(path.as_ref(), &["npz"])?;
     AtomicFile::write(path.as_ref(), |file| {
@@ -98,7 +109,11 @@ impl SparseStates {
     /// Writes them as [`save_states`] does.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let parts = [&self.pointers, &self.indices, &self.amplitudes].map(Tensor::view);
-        let description = Description { qubits: self.qubits, order: self.order, encoding: Some(self.encoding.to_string()) };
+        let description = Description {
+            qubits: self.qubits,
+            order: self.order,
+            encoding: Some(self.encoding.to_string()),
+        };
         save_states(path, &Amplitudes::Sparse(parts), &description, &self.rows)
     }
 }
@@ -107,14 +122,21 @@ impl SavedStates {
     /// Opens a `.npz` that ketflow has written states to, in any version up to this one.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::read(&NpzFile::open(path)?).map_err(|error| error.in_file(&path.display().to_string()))
+        Self::read(&NpzFile::open(path)?)
+            .map_err(|error| error.in_file(&path.display().to_string()))
     }
 
     fn read(file: &NpzFile) -> Result<Self> {
         match file.comment().strip_prefix(COMMENT).map(str::parse) {
             Some(Ok(1..=VERSION)) => {}
-            Some(_) => return Err(Error::format("its states are from a later ketflow; update this one")),
-            None => return Err(Error::format("ketflow has not written states to it; use `read` for its arrays")),
+            Some(_) => {
+                return Err(Error::format("its states are from a later ketflow; update this one"));
+            }
+            None => {
+                return Err(Error::format(
+                    "ketflow has not written states to it; use `read` for its arrays",
+                ));
+            }
         }
         let (amplitudes, shape) = if file.has("states") { dense(file) } else { sparse(file) }?;
         let numbers = numbers(&file.tensor("rows")?)?;

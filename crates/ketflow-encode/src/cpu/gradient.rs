@@ -89,15 +89,16 @@ fn through_angles(
     let program = &plan.angles;
     let mut values = vec![[0.0]; program.node_count()];
     let mut by_node = values.clone();
+    values[..row.len()].copy_from_slice(row.as_chunks().0);
     for scope in [Scope::Shared, Scope::Row] {
-        program.evaluate(scope, row.as_chunks().0, &mut values);
+        program.evaluate(scope, &mut values);
     }
     let angles = Vec::from_iter(program.outputs().iter().map(|&node| values[node][0]));
     for (&node, gradient) in program.outputs().iter().zip(by_angle(&angles)?) {
         by_node[node][0] += gradient;
     }
-    out.fill(0.0);
-    program.pull_back(Scope::Row, &values, &mut by_node, out.as_chunks_mut().0);
+    program.pull_back(Scope::Row, &values, &mut by_node);
+    out.copy_from_slice(by_node[..out.len()].as_flattened());
     Ok(())
 }
 

@@ -8,8 +8,8 @@ use fearless_simd_macros::simd;
 use ketflow_runtime::{Result, threads};
 use ketflow_tensor::{Buffer, Complex};
 
-use super::angles::{self, Expand};
 use super::batch::Batch;
+use super::expand::{self, Expand};
 use super::hadamard;
 use super::product::{Tables, in_lanes};
 use super::transpose::store_states;
@@ -33,7 +33,7 @@ struct PhaseLayers {
 
 pub fn run<T: Real>(batch: &Batch, layers: Layers, states: &mut [T]) -> Result<()> {
     let qubits = batch.plan.qubits;
-    angles::run(
+    expand::run(
         batch,
         &PhaseLayers { qubits, layers, scale: layers.diagonal_scale(qubits) },
         states,

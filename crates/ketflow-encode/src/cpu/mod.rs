@@ -3,8 +3,9 @@
 //! Which kernel runs depends only on the plan, never on the number of rows or threads. That is
 //! why a row's state is the same bit for bit in any batch.
 
-mod angles;
 mod batch;
+mod evaluator;
+mod expand;
 mod gradient;
 pub mod gram;
 mod hadamard;

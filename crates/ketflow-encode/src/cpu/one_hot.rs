@@ -38,15 +38,14 @@ pub fn basis_indices(
     let range = rows.start * plan.width..rows.end * plan.width;
     Ok(with_element!(view.dtype(), E => {
         let values = native::<E>(view, range)?;
-        let index = |row: &[E]| {
-            if !bits {
-                return whole_number(row[0]).filter(|index| index >> plan.qubits == 0);
-            }
+        let rows = values.chunks_exact(plan.width);
+        let from_bits = |row: &[E]| {
             row.iter().enumerate().try_fold(0, |index, (qubit, &bit)| {
                 whole_number(bit).filter(|bit| *bit < 2).map(|bit| index | bit << plan.bit(qubit))
             })
         };
-        values.chunks_exact(plan.width).map(index).collect()
+        let from_number = |&value: &E| whole_number(value).filter(|index| index >> plan.qubits == 0);
+        if bits { rows.map(from_bits).collect() } else { values.iter().map(from_number).collect() }
     }))
 }
 

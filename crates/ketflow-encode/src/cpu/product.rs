@@ -5,14 +5,12 @@ use fearless_simd_macros::simd;
 use ketflow_runtime::{Result, threads};
 use ketflow_tensor::{Buffer, Complex};
 
-use super::angles::{self, Expand};
 use super::batch::Batch;
+use super::expand::{self, Expand};
 use super::transpose::store_states;
 use super::vector::{Planar, Planes, Real, lane, times, unity};
 use crate::{Factor, factor};
 
-/// Up to here, each lane works on a row of its own.
-const MOST_QUBITS_ACROSS_ROWS: usize = 6;
 /// Up to this many qubits beyond one vector's, the tables of all lanes' rows are made together.
 const MOST_SHARED_OUTER_BITS: usize = 7;
 /// A larger state is cut into blocks, for threads to share.
@@ -27,7 +25,7 @@ struct Product<'a> {
 }
 
 pub fn run<T: Real>(batch: &Batch, factors: &[Vec<Factor>], states: &mut [T]) -> Result<()> {
-    angles::run(batch, &Product { qubits: factors.len(), factors }, states)
+    expand::run(batch, &Product { qubits: factors.len(), factors }, states)
 }
 
 /// What some gates make of |0>, with a row in each lane.
@@ -37,17 +35,37 @@ pub fn prepare<S: Simd, T: Real>(
     factors: &[Factor],
     units: &[Planes<T>],
 ) -> [Planar<S, T>; 2] {
-    let ground = [Planar::real(simd, 1.0), Planar::real(simd, 0.0)];
-    factor::apply(
-        factors,
-        ground,
-        #[inline(always)]
-        |angle| Planar::load(simd, &units[angle]),
-    )
+    #[inline(always)]
+    fn apply<S: Simd, T: Real>(
+        simd: S,
+        factors: &[Factor],
+        units: &[Planes<T>],
+    ) -> [Planar<S, T>; 2] {
+        let ground = [Planar::real(simd, 1.0), Planar::real(simd, 0.0)];
+        factor::apply(
+            factors,
+            ground,
+            #[inline(always)]
+            |angle| Planar::load(simd, &units[angle]),
+        )
+    }
+    // The commonest runs are compiled as straight code.
+    use Factor::{Hadamard, Phase};
+    match *factors {
+        [Factor::Rotation(axis, angle)] => apply(simd, &[Factor::Rotation(axis, angle)], units),
+        [Hadamard, Phase(angle)] => apply(simd, &[Hadamard, Phase(angle)], units),
+        [Hadamard, Phase(angle), Hadamard] => {
+            apply(simd, &[Hadamard, Phase(angle), Hadamard], units)
+        }
+        [Hadamard, Phase(first), Hadamard, Phase(second)] => {
+            apply(simd, &[Hadamard, Phase(first), Hadamard, Phase(second)], units)
+        }
+        _ => apply(simd, factors, units),
+    }
 }
 
 /// The state of some qubits, with a row in each lane.
-#[simd]
+#[inline(always)]
 fn across_rows<S: Simd, T: Real>(
     simd: S,
     qubits: &[Vec<Factor>],
@@ -68,7 +86,7 @@ fn across_rows<S: Simd, T: Real>(
 impl Expand for Product<'_> {
     fn scratch_len<T: Real>(&self) -> usize {
         match self.qubits {
-            ..=MOST_QUBITS_ACROSS_ROWS => 1 << self.qubits,
+            _ if self.qubits <= T::LANE_BITS => 1 << self.qubits,
             _ if self.shares_tables::<T>() => 2 * T::LANES + (1 << (self.qubits - T::LANE_BITS)),
             _ => 2 * self.qubits + Tables::<T>::scratch_len(self.qubits.min(BLOCK_QUBITS)),
         }
@@ -82,7 +100,8 @@ impl Expand for Product<'_> {
         scratch: &mut [Planes<T>],
         states: &mut [T],
     ) -> Result<()> {
-        if self.qubits <= MOST_QUBITS_ACROSS_ROWS {
+        // A state of one vector or less is made with a row in each lane.
+        if self.qubits <= T::LANE_BITS {
             across_rows::<S, T>(simd, self.factors, units, scratch);
             store_states(simd, scratch, states);
         } else if self.shares_tables::<T>() {

@@ -13,7 +13,7 @@ use super::batch::Batch;
 use super::level::dispatch;
 use super::rows::{Values, fits_f32, floats};
 use super::transpose::{load_columns, store_states};
-use super::vector::{GROUP, Real, Wide, window};
+use super::vector::{Column, GROUP, Real, Wide, window};
 
 /// Longer states are cut into pieces of this many amplitudes, for threads to share.
 const PIECE: usize = 1 << 16;
@@ -125,7 +125,9 @@ fn across_rows<S: Simd, X: Real, T: Real>(
 ) {
     const MOST: usize = 2 << MOST_QUBITS_ACROSS_ROWS;
     let step = if shape.complex { 1 } else { 2 };
-    let columns = &mut [[0.0; GROUP]; MOST][..shape.floats.next_multiple_of(8)];
+    #[repr(align(64))]
+    struct Aligned([Column; MOST]);
+    let columns = &mut Aligned([[0.0; GROUP]; MOST]).0[..shape.floats.next_multiple_of(8)];
     let parts = &mut [T::Lanes::zeroed(); MOST][..shape.state_len];
     let padding = shape.padding_squares();
     let groups = states.chunks_mut(GROUP * shape.state_len).zip(norms.chunks_mut(GROUP));

@@ -4,7 +4,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::vector::{Column, GROUP, Planes, Real, widen};
+use super::vector::{Planes, Real, widen};
 
 /// Weaves `K` vectors into one sequence: every first lane, then every second lane, and so on.
 #[inline(always)]
@@ -18,27 +18,47 @@ fn weave<S: Simd, V: SimdBase<S>, const K: usize>(mut vectors: [V; K]) -> [V; K]
     vectors
 }
 
-/// The features of the first sixteen rows. `columns` has room for `width` rounded up to eight.
+/// The features of the first `N` rows. `columns` has room for `width` rounded up to eight.
 #[simd]
-pub fn load_columns<S: Simd, X: Real>(simd: S, rows: &[X], width: usize, columns: &mut [Column]) {
+pub fn load_columns<S: Simd, X: Real, const N: usize>(
+    simd: S,
+    rows: &[X],
+    width: usize,
+    columns: &mut [[f64; N]],
+) {
     // Each row is read on into the next, to a whole number of vectors.
-    let reach = (GROUP - 1) * width + columns.len();
+    let reach = (N - 1) * width + columns.len();
     if rows.len() < reach {
-        let mut padded = rows.to_vec();
-        padded.resize(reach, X::default());
+        let mut padded = vec![X::default(); reach];
+        padded[..rows.len()].copy_from_slice(rows);
         return load_columns(simd, &padded, width, columns);
     }
     for (tile, columns) in columns.as_chunks_mut::<8>().0.iter_mut().enumerate() {
-        for half in 0..2 {
-            let mut vectors = [f64x8::splat(simd, 0.0); 8];
-            let mut at = 8 * (half * width + tile);
-            for vector in &mut vectors {
-                *vector = widen(simd, &rows[at..at + 8].as_chunks().0[0]);
-                at += width;
-            }
-            for (column, vector) in columns.iter_mut().zip(weave(vectors)) {
-                vector.store_slice(&mut column[8 * half..][..8]);
-            }
+        // The shuffles for columns that are not there fall away.
+        match width - 8 * tile {
+            ..=2 => load_tile::<S, X, N, 2>(simd, &rows[8 * tile..], width, columns),
+            3..=4 => load_tile::<S, X, N, 4>(simd, &rows[8 * tile..], width, columns),
+            _ => load_tile::<S, X, N, 8>(simd, &rows[8 * tile..], width, columns),
+        }
+    }
+}
+
+#[inline(always)]
+fn load_tile<S: Simd, X: Real, const N: usize, const USED: usize>(
+    simd: S,
+    rows: &[X],
+    width: usize,
+    columns: &mut [[f64; N]; 8],
+) {
+    for first in (0..N).step_by(8) {
+        let rows = &rows[first * width..][..7 * width + 8];
+        let mut vectors = [f64x8::splat(simd, 0.0); 8];
+        for (row, vector) in vectors.iter_mut().enumerate() {
+            *vector = widen(simd, &rows[row * width..][..8].as_chunks().0[0]);
+        }
+        let vectors = weave(vectors);
+        for column in 0..USED {
+            vectors[column].store_slice(&mut columns[column][first..][..8]);
         }
     }
 }

@@ -62,5 +62,8 @@ fn is_unnamed(columns: &[(String, usize)]) -> bool {
     let counts_from = |first: usize, prefix: &str| {
         columns.iter().zip(first..).all(|((name, _), number)| *name == format!("{prefix}{number}"))
     };
-    matches!(columns, [(_, 2..)]) || counts_from(0, "") || counts_from(0, "column_") || counts_from(1, "column_")
+    matches!(columns, [(_, 2..)])
+        || counts_from(0, "")
+        || counts_from(0, "column_")
+        || counts_from(1, "column_")
 }

@@ -9,12 +9,11 @@ use fearless_simd_macros::simd;
 use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::{Buffer, Complex64};
 
-use crate::angles::Scope;
-use crate::cpu::angles::Evaluator;
 use crate::cpu::batch::Batch;
+use crate::cpu::evaluator::Evaluator;
 use crate::cpu::level::dispatch;
 use crate::cpu::product::prepare;
-use crate::cpu::vector::{Planar, Planes};
+use crate::cpu::vector::Planar;
 use crate::gram::{Method, Target};
 use crate::{Factor, Invalid, Plan, Rows, factor};
 
@@ -67,15 +66,9 @@ impl<'a> QubitProducts<'a> {
 
     #[simd]
     fn fill<S: Simd>(&self, simd: S, batch: &Batch, out: &mut [Qubit]) -> Result<()> {
-        let mut evaluator = Evaluator::new(batch, 0..batch.rows.shape()[0])?;
-        let mut units = Buffer::of::<Planes<f64>>(self.plan.angles.outputs().len())?;
-        let units = units.as_mut_slice();
-        evaluator.units::<S, f64>(simd, Scope::Shared, 0, units);
+        let mut evaluator = Evaluator::<f64>::new(batch, 0..batch.rows.shape()[0])?;
         for (group, out) in out.chunks_mut(self.plan.qubits).enumerate() {
-            if group % 2 == 0 {
-                evaluator.evaluate(simd, group * GROUP);
-            }
-            evaluator.units::<S, f64>(simd, Scope::Row, group % 2, units);
+            let units = evaluator.units(simd, group * GROUP);
             for ((out, factors), flat_axis) in out.iter_mut().zip(self.factors).zip(&self.flat_axes)
             {
                 let mut vector = bloch_vector(prepare::<S, f64>(simd, factors, units));
