@@ -208,6 +208,8 @@ def test_a_glob_matches_what_the_shell_does_but_for_markers(store):
     for name, want in [
         ("s/*.pq", [2, 4]),
         ("s/.*.pq", [1]),
+        ("s/[^e]*.pq", [2]),
+        ("s/[!e]*.pq", [2]),
         ("s/*/*.pq", [3, 5]),
         ("s/*", [2, 3, 4, 5]),
         ("s/*/", [3, 5]),
@@ -339,6 +341,28 @@ def test_a_redirect_does_not_pass_on_the_query(web):
     for headers in other.received:
         assert ("Referer" in headers, "Authorization" in headers) == (False, False)
         assert SECRET not in str(headers)
+
+
+@pytest.mark.parametrize("scheme", ["s3", "gs"])
+def test_a_redirect_from_a_bucket_does_not_name_it(web, scheme):
+    with serving() as other:
+        web.faults, web.headers = {"all": 307}, {"Location": f"{other.url}/data/a.npy"}
+        assert np.array_equal(kf.read(f"{scheme}://data/a.npy"), ROWS)
+    assert other.received
+    for headers in other.received:
+        assert ("Referer" in headers, "Authorization" in headers) == (False, False)
+
+
+def test_s3_keeps_to_its_proxy_and_to_https(web, monkeypatch):
+    with serving() as proxy:
+        proxy.files = {f"{web.url}/data/a.npy": npy(-ROWS)}
+        monkeypatch.setenv("AWS_PROXY_URL", proxy.url)
+        assert np.array_equal(kf.read("s3://data/a.npy"), -ROWS)
+    monkeypatch.delenv("AWS_PROXY_URL")
+    monkeypatch.setenv("AWS_ALLOW_HTTP", "false")
+    with pytest.raises(OSError, match="request failed"):
+        kf.read("s3://data/a.npy")
+    assert not web.requests
 
 
 def test_a_fork_during_a_request(web, python):

@@ -158,8 +158,10 @@ impl<'a, T: Tree> Walk<'a, T> {
             self.search(folder, rest)?;
             return self.visit_matches(folder, |name| !name.starts_with('.'), glob);
         }
+        // A shell takes `[^1]` as `[!1]`, and the glob crate as "^ or 1".
+        let text = part.to_string_lossy().replace("[^", "[!");
         // `glob::glob` would pass over a name that is not UTF-8, and so lose its rows.
-        let pattern = glob::Pattern::new(&part.to_string_lossy()).map_err(|_| nothing_found())?;
+        let pattern = glob::Pattern::new(&text).map_err(|_| nothing_found())?;
         let options =
             glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
         self.visit_matches(folder, |name| pattern.matches_with(name, options), rest)

@@ -109,11 +109,14 @@ impl Client {
                 // Only an endpoint that the user sets can be plain HTTP.
                 let plain = AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp);
                 let allowed = env::var("AWS_ALLOW_HTTP").unwrap_or_else(|_| "true".into());
-                let builder = AmazonS3Builder::from_env().with_config(plain, allowed);
+                let builder = AmazonS3Builder::from_env()
+                    .with_config(plain, allowed)
+                    .with_http_connector(web::BucketConnector);
                 Box::new(builder.with_bucket_name(bucket).with_retry(retry).build()?)
             }
             Service::Gcs(bucket) => {
-                let builder = GoogleCloudStorageBuilder::from_env();
+                let builder =
+                    GoogleCloudStorageBuilder::from_env().with_http_connector(web::BucketConnector);
                 Box::new(builder.with_bucket_name(bucket).with_retry(retry).build()?)
             }
             Service::Web(url) => {

@@ -1,48 +1,80 @@
-//! The HTTP client for web servers. It tells no host where a redirect came from, and puts answers
-//! that HTTP allows and object_store refuses in a form that it takes.
+//! The HTTP clients. They tell no host where a redirect came from. The one for web servers also puts
+//! answers that HTTP allows and object_store refuses in a form that it takes.
 
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService,
 };
-use reqwest::StatusCode;
+use object_store::{ClientConfigKey as Key, ClientOptions};
+use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy, StatusCode};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
+const TRUE: [&str; 5] = ["1", "true", "on", "yes", "y"];
 
 #[derive(Debug)]
 pub struct Connector {
     pub https_only: bool,
 }
 
+/// For S3 and GCS, and the services that give their credentials.
+#[derive(Debug)]
+pub struct BucketConnector;
+
 #[derive(Debug)]
 struct Service(HttpClient);
 
 impl HttpConnector for Connector {
-    /// The store's options cannot turn off `Referer`, which would pass on a signed URL's query.
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        let client = reqwest::Client::builder()
-            .referer(false)
-            .https_only(self.https_only)
-            .user_agent(concat!("ketflow/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_LIMIT)
-            .read_timeout(SILENCE_LIMIT)
-            .http1_only()
-            // Ranges count stored bytes, whichever features another crate turns on.
-            .no_gzip()
-            .no_brotli()
-            .no_zstd()
-            .no_deflate()
-            .build()
-            .map_err(|error| object_store::Error::Generic {
-                store: "HTTP",
-                source: error.into(),
-            })?;
+        let client = builder().https_only(self.https_only).build().map_err(setup_error)?;
         Ok(HttpClient::new(Service(HttpClient::new(client))))
     }
+}
+
+impl HttpConnector for BucketConnector {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        let option = |key| options.get_config_value(&key);
+        let is_on = |key| option(key).is_some_and(|value| TRUE.contains(&&*value.to_lowercase()));
+        let mut builder = builder()
+            .https_only(!is_on(Key::AllowHttp))
+            .danger_accept_invalid_certs(is_on(Key::AllowInvalidCertificates));
+        // The store asks for a short one where it looks for the machine's role.
+        if let Some(Ok(seconds)) =
+            option(Key::ConnectTimeout).map(|limit| limit.trim_end_matches('s').parse())
+        {
+            builder = builder.connect_timeout(Duration::from_secs(seconds));
+        }
+        if let Some(url) = option(Key::ProxyUrl) {
+            let excluded = option(Key::ProxyExcludes).and_then(|list| NoProxy::from_string(&list));
+            builder = builder.proxy(Proxy::all(url).map_err(setup_error)?.no_proxy(excluded));
+        }
+        if let Some(pem) = option(Key::ProxyCaCertificate) {
+            let certificate = Certificate::from_pem(pem.as_bytes()).map_err(setup_error)?;
+            builder = builder.tls_certs_merge([certificate]);
+        }
+        Ok(HttpClient::new(builder.build().map_err(setup_error)?))
+    }
+}
+
+/// The store's options cannot turn off `Referer`, which would pass on a signed URL's query.
+fn builder() -> ClientBuilder {
+    reqwest::Client::builder()
+        .referer(false)
+        .user_agent(concat!("ketflow/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_LIMIT)
+        .read_timeout(SILENCE_LIMIT)
+        .http1_only()
+        // Ranges count stored bytes, whichever features another crate turns on.
+        .no_gzip()
+        .no_brotli()
+        .no_zstd()
+        .no_deflate()
+}
+
+fn setup_error(error: reqwest::Error) -> object_store::Error {
+    object_store::Error::Generic { store: "HTTP", source: error.into() }
 }
 
 impl HttpService for Service {
