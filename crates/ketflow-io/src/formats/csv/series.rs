@@ -43,7 +43,7 @@ impl Series {
         }
         let even_by_design = match count {
             2 => false,
-            3 | 4 => self.is_large() || (self.counts_from(1) && self.below.len() > 2),
+            3 | 4 => self.is_large() || (self.is_multiples() && self.below.len() > 2),
             _ => true,
         };
         let ordered_by_design = self.is_above_fractions() && (count > 2 || self.counts_from(1));
@@ -52,6 +52,23 @@ impl Series {
             || (even_by_design && self.is_ordered() && self.has_alone(is_evenly_spaced))
             || (ordered_by_design && self.is_ordered())
             || (count >= 8 && self.has_alone(rises_or_falls))
+            || (count >= 5 && self.is_large() && self.is_only_ordered_row())
+    }
+
+    /// Whether it counts in steps of any size, as `10,20,30` and `0,0.25,0.5` do.
+    fn is_multiples(&self) -> bool {
+        let step = steps(&self.line).next().unwrap_or(0.0);
+        let start = if values(&self.line).next() == Some(0.0) { 0 } else { 1 };
+        let is_multiple = |(value, times): (f64, u32)| {
+            (value - step * f64::from(times)).abs() <= 1e-9 * step.abs()
+        };
+        values(&self.line).zip(start..).all(is_multiple)
+    }
+
+    fn is_only_ordered_row(&self) -> bool {
+        self.is_ordered()
+            && self.below.len() > 2
+            && !self.below.iter().any(|row| rises_or_falls(row))
     }
 
     pub fn is_ordered(&self) -> bool {
