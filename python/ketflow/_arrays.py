@@ -116,7 +116,19 @@ def refuse_stored_form(data: Any) -> None:
     attributes = getattr(data, "attrs", None)
     if not isinstance(attributes, Mapping) or hasattr(data, "iloc"):
         return
-    for name in ("scale_factor", "add_offset", "MATLAB_class", "_FillValue", "missing_value"):
+    names = [
+        "scale_factor",
+        "add_offset",
+        "_Unsigned",
+        "MATLAB_class",
+        "_FillValue",
+        "missing_value",
+    ]
+    if type(data).__module__.startswith("h5py"):  # xarray keeps these on decoded values too
+        names += ["valid_range", "valid_min", "valid_max"]
+    if " since " in str(attributes.get("units")):
+        names.append("units")
+    for name in names:
         if name in attributes and np.any(attributes[name] == attributes[name]):  # NaN shows itself
             raise ValueError(
                 f"the array has the attribute {name}, so its numbers may not be its values; "
@@ -126,18 +138,36 @@ def refuse_stored_form(data: Any) -> None:
 
 def refuse_rounding(values: Any) -> None:
     """Fail if NumPy's one type for Python's numbers, or its long double as float64, changes one."""
-    if not isinstance(values, list | tuple | np.ndarray):
+    if not isinstance(values, list | tuple | np.ndarray) and not _holds_objects(values):
         return
     array = np.asarray(values)
     if array.dtype.char in "gG":
         if not np.array_equal(array, _exportable(array), equal_nan=True):
             raise ValueError("float64 would round the long doubles; convert them first")
-    elif array.dtype.kind == "O" or (array.dtype.kind in "fc" and array is not values):
-        floats = _exportable(array)
-        if floats.dtype.kind in "fc" and (large := np.abs(floats) >= 2.0**53).any():
-            for value in np.asarray(values, object)[large]:
-                if isinstance(value, numbers.Integral | Decimal) and int(value) != float(value):
-                    raise ValueError(f"float64 would round {value}; give numbers of one type")
+    elif array.dtype.kind == "O":
+        if all(map(_is_number, array.flat)) and np.dtype(_common_type(array)).kind in "fc":
+            _refuse_rounded(array)
+    elif array.dtype.kind in "fc" and array is not values:
+        large = np.abs(array) >= 2.0**53
+        if large.any():
+            _refuse_rounded(np.asarray(values, object)[large])
+
+
+def _holds_objects(column: Any) -> bool:
+    """Whether NumPy gets Python's objects from this Series or Arrow array."""
+    dtype = column.dtype if hasattr(column, "dtype") else getattr(column, "type", None)
+    return str(dtype).lower().startswith(("object", "decimal"))
+
+
+def _refuse_rounded(objects: NDArray) -> None:
+    for value in objects.flat:
+        if isinstance(value, Decimal):
+            # 0.1 is kept, since float64 prints it again.
+            is_kept = value.is_nan() or value in (float(value), Decimal(repr(float(value))))
+        else:
+            is_kept = not isinstance(value, numbers.Integral) or int(value) == float(value)
+        if not is_kept:
+            raise ValueError(f"float64 would round {value}; give numbers of one type")
 
 
 def _explain_rows(rows: list[Any] | tuple[Any, ...]) -> None:

@@ -131,11 +131,16 @@ def _without_unused_columns(frame: Any, options: Mapping[str, Any]) -> Any:
     if columns and not excluded and all(isinstance(key, str) and key in known for key in used):
         return frame[list(dict.fromkeys(used))]
     # A date keeps the positions as they are, and is refused if the column is read after all.
+    label_names = {str(_name_of(key, names)).lower() for key in labels}
     for key in excluded:
-        is_position = isinstance(key, int) and -len(names) <= key < len(names)
-        if (name := names[key] if is_position else key) in names and name not in labels:
+        if (name := _name_of(key, names)) in names and str(name).lower() not in label_names:
             frame = _with_constant(frame, name, datetime.datetime(2000, 1, 1))
     return frame
+
+
+def _name_of(key: Any, names: list[Any]) -> Any:
+    is_position = isinstance(key, int) and -len(names) <= key < len(names)
+    return names[key] if is_position else key
 
 
 def _items(option: Any) -> list[Any]:
@@ -193,6 +198,8 @@ def _label_values(labels: Any) -> object:
     """A list that may name columns, a tuple of strings, or a capsule of numbers."""
     kinds = set(map(type, labels)) if isinstance(labels, list | tuple) else set()
     if kinds == {int} or (kinds and all(issubclass(kind, str) for kind in kinds)):
+        if "" in labels:
+            _refuse_missing_labels(np.array([label == "" for label in labels]))
         return list(labels)
     if is_column(labels):
         _refuse_missing_labels(_is_null(labels))
@@ -206,6 +213,10 @@ def _label_values(labels: Any) -> object:
         raise TypeError(f"label is a column, a key, a file or one value for each row, not {kind}")
     if values.dtype.kind in "fc":
         _refuse_missing_labels(np.isnan(values))
+        if hasattr(labels, "columns") and (np.abs(values) >= 2.0**53).any():
+            refuse_rounding(_cells(labels))
+    elif values.dtype.kind == "U":
+        _refuse_missing_labels(values == "")
     elif values.dtype.kind in "OT":
         _refuse_missing_labels(np.vectorize(_is_missing, "?")(values.astype(object)))
     if values.size == len(values) and values.dtype.kind in "OUT":
@@ -216,7 +227,17 @@ def _label_values(labels: Any) -> object:
     return capsule_to_read(labels)
 
 
+def _cells(table: Any) -> list[Any]:
+    """A table's values as Python's numbers, each in the type of its own column."""
+    if hasattr(table, "iloc"):
+        return [column.tolist() for _, column in table.items()]
+    columns = table.get_columns() if hasattr(table, "get_columns") else table.columns
+    return [np.asarray(column).tolist() for column in columns]
+
+
 def _is_missing(label: Any) -> bool:
+    if isinstance(label, str):
+        return not label
     return label is None or type(label).__name__ == "NAType" or label != label
 
 

@@ -188,3 +188,16 @@ def test_a_header_does_not_stand_in_for_a_label(csv, text):
 def test_a_nameless_series_as_a_label_file(tmp_path):
     pd.Series([0.5, 1.5]).to_csv(tmp_path / "y.csv", index=False)
     assert kf.encode(ROWS, label=tmp_path / "y.csv").labels.tolist() == [0.5, 1.5]
+
+
+@pytest.mark.parametrize("label", ["y", "Y", -1, 2])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_label_that_is_also_excluded(frame, label):
+    table = frame({"a": [3, 6], "b": [4, 8], "y": [5, 7]})
+    assert kf.encode(table, label=label, exclude=["y"]).labels.tolist() == [5, 7]
+
+
+@pytest.mark.parametrize("labels", [list, np.array, pd.Series, pl.Series, pa.array])
+def test_an_empty_label_is_missing_by_every_route(labels):
+    with pytest.raises(kf.RowError, match="row 1 has no label"):
+        kf.encode(np.ones((3, 2)), label=labels(["a", "", "b"]))

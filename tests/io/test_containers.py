@@ -244,6 +244,20 @@ def test_hdf5_numbers_that_stand_for_something_else(tmp_path, attributes, messag
         kf.read(netcdf(tmp_path / "a.h5", np.uint16([[1, 2]]), **attributes))
 
 
+@pytest.mark.parametrize(
+    "attribute",
+    [{"_Unsigned": "true"}, {"valid_range": [0, 100]}, {"units": "days since 2000-01-01"}],
+)
+def test_h5py_applies_no_attribute(tmp_path, attribute):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        dataset = file.create_dataset("t", data=np.int8([[1, -2]]))
+        dataset.attrs["units"] = "days"
+        assert kf.read(dataset).tolist() == [[1, -2]]
+        dataset.attrs.update(attribute)
+        with pytest.raises(ValueError, match=next(iter(attribute))):
+            kf.read(dataset)
+
+
 def test_an_h5py_dataset_is_not_taken_for_its_values(tmp_path):
     path = netcdf(tmp_path / "a.nc", [[1, 2]], scale_factor=0.5)
     with h5py.File(path) as file, pytest.raises(ValueError, match="scale_factor"):

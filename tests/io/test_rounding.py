@@ -1,9 +1,10 @@
-"""`write` and `ketflow convert` refuse a value that they would round."""
+"""`write`, `ketflow convert` and `label` refuse a value that they would round."""
 
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
@@ -23,6 +24,11 @@ ODD = 2**53 + 1
         [[ODD, 0.5]],
         [[2**64 + 1, 1]],
         np.array([[ODD, 0.5]], object),
+        [Decimal("0.12345678901234567891")],
+        pd.Series([ODD, 0.5], dtype=object),
+        pd.Series([Decimal(ODD)]),
+        pl.Series([Decimal(ODD)]),
+        pa.array([Decimal("0.12345678901234567891")]),
     ],
 )
 def test_in_memory(tmp_path, data):
@@ -50,3 +56,17 @@ def test_large_values_that_stay_as_they_are(command, tmp_path):
     command("convert", "a.csv", "b.npy", check=True)
     for name in ("a.npy", "b.npy"):
         assert np.load(tmp_path / name).tolist() == [[2**60, 1e18, 0.1]]
+
+
+@pytest.mark.parametrize("column", [list, pd.Series, pl.Series, pa.array])
+def test_decimals_that_float64_prints_again(tmp_path, column):
+    kf.write(tmp_path / "a.npy", column([Decimal("0.10"), Decimal(2**60)]))
+    assert np.load(tmp_path / "a.npy").tolist() == [0.1, 2**60]
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_table_of_labels(table):
+    with pytest.raises(ValueError, match="float64 would round"):
+        kf.encode([[3, 4]], label=table({"n": [ODD], "x": [0.5]}))
+    labels = kf.encode([[3, 4]], label=table({"n": [2**60], "x": [0.5]})).labels
+    assert labels.tolist() == [[2**60, 0.5]]
