@@ -2,6 +2,7 @@
 
 use std::f64::consts::PI;
 
+use itertools::Itertools;
 use ketflow::{
     Complex32, Complex64, DType, Dataset, Encoder, Error, Invalid, Labels, Locations, Options,
     Order, Result, Tensor, excerpt,
@@ -12,37 +13,19 @@ use crate::terminal;
 
 const BAR_LETTERS: usize = 30;
 
-struct Picture {
-    labels: Option<Labels>,
-    qubits: usize,
-    order: Option<Order>,
-    bars: Vec<String>,
-}
-
 pub fn run(args: ShowArgs) -> Result<()> {
     let dataset = Dataset::open(Locations::from_iter(&args.inputs), &args.reading.options())?;
-    let picture = if args.sparse { sparse(&dataset, &args) } else { dense(&dataset, &args) }?;
-    let label = picture.labels.as_ref().and_then(only_label);
-    let label = label.map_or_else(String::new, |label| format!(", label {label}"));
-    let order = match picture.order {
-        Some(Order::Little) => ", qubit 0 on the right",
-        Some(Order::Big) => ", qubit 0 on the left",
-        None => "",
-    };
-    let (encoding, qubits) = (&args.encoding.encoding, terminal::counted(picture.qubits, "qubit"));
-    let title = format!("row {}{label}: {encoding} on {qubits}{order}", args.row);
-    terminal::print([title].into_iter().chain(picture.bars))
+    if args.sparse { sparse(&dataset, &args) } else { dense(&dataset, &args) }
 }
 
-fn dense(dataset: &Dataset, args: &ShowArgs) -> Result<Picture> {
+fn dense(dataset: &Dataset, args: &ShowArgs) -> Result<()> {
     let options = Options { invalid: Invalid::Error, ..args.encoding.options() };
     let state = Encoder::new(dataset, &args.encoding.encoding, &options)?.run_row(args.row)?;
-    let bars =
-        bars(amplitudes(&state.amplitudes.into_host()?).enumerate(), state.qubits, args.top.get());
-    Ok(Picture { labels: state.rows.labels, qubits: state.qubits, order: state.order, bars })
+    let values = state.amplitudes.into_host()?;
+    draw(args, state.rows.labels, state.qubits, state.order, amplitudes(&values).enumerate())
 }
 
-fn sparse(dataset: &Dataset, args: &ShowArgs) -> Result<Picture> {
+fn sparse(dataset: &Dataset, args: &ShowArgs) -> Result<()> {
     let all = ketflow::encode_sparse(dataset, &args.encoding.encoding, &args.encoding.options())?;
     let at = all.rows.numbers.to_vec().iter().position(|&row| row as usize == args.row);
     let at = at.ok_or_else(|| {
@@ -54,12 +37,26 @@ fn sparse(dataset: &Dataset, args: &ShowArgs) -> Result<Picture> {
     let entries = indices.iter().map(|&index| index as usize).zip(amplitudes(&all.amplitudes));
     let entries = entries.take(pointers[at + 1] as usize).skip(pointers[at] as usize);
     let labels = all.rows.labels.as_ref().map(|labels| labels.slice(at..at + 1));
-    Ok(Picture {
-        labels,
-        qubits: all.qubits,
-        order: all.order,
-        bars: bars(entries, all.qubits, args.top.get()),
-    })
+    draw(args, labels, all.qubits, all.order, entries)
+}
+
+fn draw(
+    args: &ShowArgs,
+    labels: Option<Labels>,
+    qubits: usize,
+    order: Option<Order>,
+    entries: impl Iterator<Item = (usize, Complex64)>,
+) -> Result<()> {
+    let label = labels.as_ref().and_then(only_label);
+    let label = label.map_or_else(String::new, |label| format!(", label {label}"));
+    let order = match order {
+        Some(Order::Little) => ", qubit 0 on the right",
+        Some(Order::Big) => ", qubit 0 on the left",
+        None => "",
+    };
+    let size = terminal::counted(qubits, "qubit");
+    let title = format!("row {}{label}: {} on {size}{order}", args.row, args.encoding.encoding);
+    terminal::print([title].into_iter().chain(bars(entries, qubits, args.top.get())))
 }
 
 fn amplitudes(tensor: &Tensor) -> impl Iterator<Item = Complex64> {
@@ -89,21 +86,12 @@ fn bars(
     qubits: usize,
     count: usize,
 ) -> Vec<String> {
-    let mut largest = Vec::new();
     let mut nonzero = 0;
-    let keep_largest = |found: &mut Vec<(usize, Complex64)>| {
-        found.sort_by(|a, b| b.1.norm_sqr().total_cmp(&a.1.norm_sqr()));
-        found.truncate(count);
-    };
-    for entry in entries.filter(|(_, z)| z.norm_sqr() > 0.0) {
-        nonzero += 1;
-        largest.push(entry);
-        if largest.len() / 2 > count.max(4096) {
-            keep_largest(&mut largest);
-        }
-    }
-    keep_largest(&mut largest);
-
+    let largest: Vec<_> = entries
+        .filter(|(_, z)| z.norm_sqr() > 0.0)
+        .inspect(|_| nonzero += 1)
+        .k_smallest_by(count, |a, b| b.1.norm_sqr().total_cmp(&a.1.norm_sqr()).then(a.0.cmp(&b.0)))
+        .collect();
     let most = largest[0].1.norm_sqr();
     let (kets, digits) = (qubits.max(3) + 2, (1u64 << qubits).to_string().len().max(5));
     let mut lines = vec![format!("{:kets$}  {:>digits$}  probability   phase", "state", "index")];

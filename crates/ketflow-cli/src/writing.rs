@@ -2,10 +2,11 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
-use ketflow::{Dataset, Error, Result, interrupt};
+use ketflow::{Dataset, Result, interrupt};
 use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 
 use crate::{INTERRUPTED, terminal};
 
@@ -16,17 +17,11 @@ use crate::{INTERRUPTED, terminal};
 pub fn run<T>(rows: usize, write: impl FnOnce(&(dyn Fn(usize) + Sync)) -> Result<T>) -> Result<T> {
     let signalled = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(
-            signal,
-            INTERRUPTED.into(),
-            signalled.clone(),
-        )?;
-        signal_hook::flag::register(signal, signalled.clone())?;
+        flag::register_conditional_shutdown(signal, INTERRUPTED.into(), signalled.clone())?;
+        flag::register(signal, signalled.clone())?;
     }
-    let check =
-        move || if signalled.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) };
     let bar = terminal::progress_bar(rows);
-    interrupt::watching(check, || write(&|rows| bar.inc(rows as u64)))
+    interrupt::until(signalled, || write(&|rows| bar.inc(rows as u64)))
 }
 
 pub fn ends_in(output: &Path, endings: &[&str]) -> bool {

@@ -1,9 +1,8 @@
 //! Compiling the kernels with NVRTC, which needs no GPU.
 
-use std::ffi::{CString, c_char};
-use std::ptr;
+use std::ffi::CString;
 
-use cudarc::nvrtc::sys;
+use cudarc::nvrtc::{result as nvrtc, sys};
 use ketflow_encode::Precision;
 use ketflow_runtime::{Error, Result};
 
@@ -59,7 +58,7 @@ pub fn require() -> Result<()> {
 /// For compute capability `architecture`, such as 90.
 pub fn compile(module: Module, precision: Precision, architecture: i32) -> Result<Compiled> {
     require()?;
-    let text = |text: String| CString::new(text).expect("sources and options hold no NUL");
+    let text = |text: String| CString::new(text).expect("sources hold no NUL");
     let real = if precision == Precision::Complex64 { "float" } else { "double" };
     let options = [
         format!("--gpu-architecture=sm_{architecture}"),
@@ -68,61 +67,28 @@ pub fn compile(module: Module, precision: Precision, architecture: i32) -> Resul
         "--std=c++17".into(),
         "--device-as-default-execution-space".into(),
         "--ptxas-options=--verbose".into(),
-    ]
-    .map(text);
-    let (source, name) = (text(source(module)), text(module.to_string()));
-    let options = options.each_ref().map(|option| option.as_ptr());
-    let mut program = ptr::null_mut();
-    let mut compiled = Compiled { cubin: Vec::new(), log: String::new() };
-    // SAFETY: the strings outlive the calls, and each output has the size that NVRTC gave for it.
-    let outcome = unsafe {
-        sys::nvrtcCreateProgram(
-            &mut program,
-            source.as_ptr(),
-            name.as_ptr(),
-            0,
-            ptr::null(),
-            ptr::null(),
-        )
-        .result()
-        .and_then(|()| {
-            let outcome =
-                sys::nvrtcCompileProgram(program, options.len() as i32, options.as_ptr()).result();
-            let log = output(program, sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog);
-            compiled.log = String::from_utf8_lossy(&log).trim_end_matches('\0').to_owned();
-            compiled.cubin = output(program, sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN);
-            sys::nvrtcDestroyProgram(&mut program);
-            outcome
-        })
+    ];
+    let failed = |log: &str| {
+        Error::Device(format!(
+            "NVRTC cannot compile {module} for sm_{architecture}; install a version that knows this GPU. It says: {log}"
+        ))
     };
-    match outcome {
-        Ok(()) if !compiled.cubin.is_empty() => Ok(compiled),
-        _ => Err(Error::Device(format!(
-            "NVRTC cannot compile {module} for sm_{architecture}; install a version that knows this GPU. It says: {}",
-            compiled.log
-        ))),
-    }
-}
-
-/// One of a program's outputs, or nothing if it has none.
-///
-/// # Safety
-/// `program` is alive, and `size` gives the bytes that `get` writes.
-unsafe fn output(
-    program: sys::nvrtcProgram,
-    size: unsafe fn(sys::nvrtcProgram, *mut usize) -> sys::nvrtcResult,
-    get: unsafe fn(sys::nvrtcProgram, *mut c_char) -> sys::nvrtcResult,
-) -> Vec<u8> {
-    let mut len = 0;
-    let mut bytes = Vec::new();
-    // SAFETY: as the caller promises.
+    let (source, name) = (text(source(module)), text(module.to_string()));
+    let program = nvrtc::create_program(&source, Some(&name)).map_err(|_| failed(""))?;
+    // SAFETY: the program lives until the last call, and the cubin has the size that NVRTC gave.
     unsafe {
-        if size(program, &mut len).result().is_ok() && len > 0 {
-            bytes.resize(len, 0);
-            get(program, bytes.as_mut_ptr().cast());
+        let outcome = nvrtc::compile_program(program, &options);
+        let log = nvrtc::get_program_log(program).unwrap_or_default();
+        let log =
+            String::from_utf8_lossy(bytemuck::cast_slice(&log)).trim_end_matches('\0').to_owned();
+        let (mut cubin, mut len) = (Vec::new(), 0);
+        if outcome.is_ok() && sys::nvrtcGetCUBINSize(program, &mut len).result().is_ok() {
+            cubin.resize(len, 0u8);
+            sys::nvrtcGetCUBIN(program, cubin.as_mut_ptr().cast());
         }
+        let _ = nvrtc::destroy_program(program);
+        if cubin.is_empty() { Err(failed(&log)) } else { Ok(Compiled { cubin, log }) }
     }
-    bytes
 }
 
 /// Compiles every kernel for a compute capability, and gives the assembler's report on each.

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ketflow_encode::Precision;
+pub use ketflow_runtime::threads::lock;
 use ketflow_runtime::{Error, Result, memory};
 
 use crate::blas::Blas;
@@ -29,10 +30,6 @@ pub struct Gpu {
     modules: Mutex<HashMap<(Module, Precision), driver::Module>>,
     pub blas: Mutex<Option<Blas>>,
     retired: Mutex<Vec<(u64, usize)>>,
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Gpu {
@@ -70,29 +67,22 @@ impl Gpu {
     /// Memory that `stream` may use from now on. It is freed in the order of the queue's work.
     pub fn allocate(&'static self, queue: &Queue, bytes: u128, stream: Stream) -> Result<Memory> {
         let context = &queue.context;
-        let attempt = || match usize::try_from(bytes) {
-            Ok(len) if len <= isize::MAX as usize => {
-                context.allocate(len, stream).map(|address| (address, len))
-            }
-            _ => Err(Error::Memory(String::new())),
+        let attempt = || match isize::try_from(bytes) {
+            Ok(len) => context.allocate(len as usize, stream),
+            Err(_) => Err(Error::Memory(String::new())),
         };
         // Waiting also completes the frees that are still queued.
-        match attempt().or_else(|_| self.reclaim(context, 0).and_then(|()| attempt())) {
-            Ok((address, len)) => Ok(Memory {
-                gpu: self,
-                address,
-                len,
-                stream: queue.stream,
-                shared: AtomicBool::new(false),
-            }),
-            Err(Error::Memory(_)) => Err(Error::Memory(format!(
+        let outcome = attempt().or_else(|_| self.reclaim(context, 0).and_then(|()| attempt()));
+        if let Err(Error::Memory(_)) = outcome {
+            return Err(Error::Memory(format!(
                 "the result needs {bytes} bytes ({}) and cuda:{} has {} free; use fewer rows or qubits, or complex64, or free what other libraries cache",
                 memory::readable(bytes),
                 self.ordinal,
                 memory::readable(context.memory()?.0 as u128)
-            ))),
-            Err(error) => Err(error),
+            )));
         }
+        let (address, len) = (outcome?, bytes as usize);
+        Ok(Memory { gpu: self, address, len, stream: queue.stream, shared: false.into() })
     }
 
     /// Frees the retired memory if there are at least `least` bytes of it.

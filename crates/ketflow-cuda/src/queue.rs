@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use bytemuck::{Pod, Zeroable};
 use ketflow_encode::Precision;
-use ketflow_runtime::{Result, threads};
+use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::DType;
 
 use crate::CudaTensor;
@@ -55,7 +55,7 @@ impl Queue {
     pub fn working_in(self, workspace: Option<&CudaTensor>) -> Result<Self> {
         if let Some(workspace) = workspace {
             workspace.await_others(&self)?;
-            self.workspace.set((workspace.address(), workspace.span().count()));
+            self.workspace.set((workspace.address(), workspace.span().len()));
         }
         Ok(self)
     }
@@ -100,22 +100,15 @@ impl Queue {
         let Self { gpu, context, .. } = self;
         let memory = gpu.allocate(self, len as u128, gpu.copy)?;
         let mut staging = lock(&gpu.staging);
-        let sent = (0..len).step_by(STAGING_BYTES).try_for_each(|start| {
-            let fill_in_parallel = |bytes: &mut [u8]| {
+        let sent = steps(0..len, STAGING_BYTES).try_for_each(|piece| {
+            staging.swap(0, 1);
+            let to = memory.address + piece.start as u64;
+            context.upload(&mut staging[0], piece.len(), to, gpu.copy, |bytes| {
                 threads::for_each(bytes.chunks_mut(FILL_TASK_BYTES).enumerate(), |(task, bytes)| {
-                    fill(start + task * FILL_TASK_BYTES, bytes);
+                    fill(piece.start + task * FILL_TASK_BYTES, bytes);
                     Ok(())
                 })
-            };
-            staging.swap(0, 1);
-            let to = memory.address + start as u64;
-            context.upload(
-                &mut staging[0],
-                STAGING_BYTES.min(len - start),
-                to,
-                gpu.copy,
-                fill_in_parallel,
-            )
+            })
         });
         // After a failure too, so that the memory is freed only once the copies are over.
         context.follow(self.stream, &context.mark(gpu.copy)?)?;
@@ -155,21 +148,17 @@ impl Queue {
         mut take: impl FnMut(usize, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let _stage = tracing::debug_span!("copy").entered();
-        let size = |start| step.min(len - start);
+        let request = |staging: &mut _, start: usize| {
+            self.context.request(staging, step.min(len - start), from + start as u64, self.stream)
+        };
         let mut staging = lock(&self.gpu.staging);
-        self.context.request(&mut staging[1], size(0), from, self.stream)?;
-        (0..len).step_by(step).try_for_each(|start| {
+        request(&mut staging[1], 0)?;
+        steps(0..len, step).try_for_each(|piece| {
             staging.swap(0, 1);
-            let next = start + step;
-            if next < len {
-                self.context.request(
-                    &mut staging[1],
-                    size(next),
-                    from + next as u64,
-                    self.stream,
-                )?;
+            if piece.end < len {
+                request(&mut staging[1], piece.end)?;
             }
-            take(start, &self.context.received(&staging[0])?[..size(start)])
+            take(piece.start, &self.context.settled(&mut staging[0])?[..piece.len()])
         })
     }
 
@@ -201,11 +190,7 @@ impl Queue {
         items: usize,
         arguments: &[&dyn Argument],
     ) -> Result<()> {
-        self.launch(
-            (Module::Moves, Precision::default()),
-            kernel,
-            items.div_ceil(THREADS),
-            arguments,
-        )
+        let module = (Module::Moves, Precision::default());
+        self.launch(module, kernel, items.div_ceil(THREADS), arguments)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ketflow_encode::Rows;
 use ketflow_runtime::{Error, Result};
-use ketflow_tensor::{DType, Indices, Tensor, TensorView};
+use ketflow_tensor::{DType, Indices, Strided, Tensor, TensorView};
 
 use crate::arguments::StridedRows;
 use crate::driver::LEGACY_STREAM;
@@ -34,20 +34,17 @@ enum Owner {
 pub struct CudaTensor {
     gpu: &'static Gpu,
     owner: Owner,
-    address: u64,
-    dtype: DType,
-    shape: Vec<usize>,
-    strides: Vec<isize>,
+    layout: Strided,
 }
 
 impl std::fmt::Debug for CudaTensor {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "CudaTensor({} {:?})", self.dtype, self.shape)
+        write!(f, "CudaTensor({} {:?})", self.dtype(), self.shape())
     }
 }
 
 impl CudaTensor {
-    /// Another library's tensor. `strides` count bytes.
+    /// Another library's tensor.
     ///
     /// # Safety
     /// All its elements are memory of GPU `ordinal` for as long as `owner` lives, and the work that
@@ -55,40 +52,24 @@ impl CudaTensor {
     #[allow(unsafe_code)]
     pub unsafe fn from_raw(
         ordinal: usize,
-        address: u64,
-        dtype: DType,
-        shape: &[usize],
-        strides: &[isize],
+        layout: Strided,
         owner: Arc<dyn Send + Sync>,
     ) -> Result<Self> {
-        TensorView::reach(dtype, shape, strides)?;
-        let size = dtype.real().size();
-        if !address.is_multiple_of(size as u64)
-            || strides.iter().any(|stride| stride % size as isize != 0)
+        let size = layout.dtype().real().size();
+        if !layout.origin().is_multiple_of(size)
+            || layout.strides().iter().any(|stride| stride % size as isize != 0)
         {
             return Err(Error::Data(format!(
                 "the tensor's values are not aligned to their {size} bytes"
             )));
         }
-        Ok(Self {
-            gpu: Gpu::get(ordinal)?,
-            owner: Owner::Foreign { _keep_alive: owner, ordered: true },
-            address,
-            dtype,
-            shape: shape.into(),
-            strides: strides.into(),
-        })
+        let owner = Owner::Foreign { _keep_alive: owner, ordered: true };
+        Ok(Self { gpu: Gpu::get(ordinal)?, owner, layout })
     }
 
     pub(crate) fn row_major(memory: Memory, dtype: DType, shape: &[usize]) -> Self {
-        Self {
-            gpu: memory.gpu,
-            address: memory.address,
-            owner: Owner::Pool(memory.into()),
-            dtype,
-            shape: shape.into(),
-            strides: TensorView::row_major_strides(dtype, shape),
-        }
+        let layout = Strided::row_major(dtype, shape, (), memory.address as usize);
+        Self { gpu: memory.gpu, owner: Owner::Pool(memory.into()), layout }
     }
 
     /// Rows of `width` values go up in their own type, and of sparse ones only the entries.
@@ -104,22 +85,19 @@ impl CudaTensor {
         };
         let entries = csr.entries(rows.clone());
         let mut places = Indices::all(&csr.columns().slice(0, entries.clone()))?;
-        let row_starts = rows
-            .clone()
-            .flat_map(|row| csr.entries(row..row + 1).map(move |_| (row - rows.start) * width));
-        for (place, start) in
-            bytemuck::cast_slice_mut::<u8, usize>(places.bytes_mut()).iter_mut().zip(row_starts)
-        {
-            *place += start;
+        let flat = bytemuck::cast_slice_mut::<u8, usize>(places.bytes_mut());
+        let row_of_each = rows.clone().flat_map(|row| csr.entries(row..row + 1).map(move |_| row));
+        for (place, row) in flat.iter_mut().zip(row_of_each) {
+            *place += (row - rows.start) * width;
         }
         let places = queue.upload_bytes(places.bytes())?;
         let values = send(&csr.values().slice(0, entries.clone()))?;
         let dense = queue.allocate(dtype, &shape)?;
-        queue.zero(dense.address, shape[0] * width * size)?;
+        queue.zero(dense.address(), shape[0] * width * size)?;
         queue.launch_move(
             "scatter",
             entries.len(),
-            &[&values.address, &places.address, &entries.len(), &size, &dense.address],
+            &[&values.address, &places.address, &entries.len(), &size, &dense.address()],
         )?;
         Ok(dense)
     }
@@ -131,12 +109,17 @@ impl CudaTensor {
 
     /// The type of the values.
     pub fn dtype(&self) -> DType {
-        self.dtype
+        self.layout.dtype()
     }
 
     /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
-        &self.shape
+        self.layout.shape()
+    }
+
+    /// Where its elements lie. Another library gets the address from [`Self::share`].
+    pub fn layout(&self) -> &Strided {
+        &self.layout
     }
 
     /// The device address of its first element, to hand to another library.
@@ -147,45 +130,30 @@ impl CudaTensor {
         if let Owner::Pool(memory) = &self.owner {
             memory.shared.store(true, Relaxed);
         }
-        self.address
+        self.address()
     }
 
     pub(crate) fn address(&self) -> u64 {
-        self.address
+        self.layout.origin() as u64
     }
 
     /// The addresses that its elements lie in.
-    pub(crate) fn span(&self) -> Range<u64> {
-        let reach = TensorView::reach(self.dtype, &self.shape, &self.strides).unwrap_or(0..0);
-        self.address.wrapping_add_signed(reach.start as i64)
-            ..self.address.wrapping_add_signed(reach.end as i64)
+    pub(crate) fn span(&self) -> Range<usize> {
+        self.layout.span()
     }
 
     pub(crate) fn is_row_major(&self) -> bool {
-        let wanted = TensorView::row_major_strides(self.dtype, &self.shape);
-        self.shape.contains(&0)
-            || (0..self.shape.len())
-                .all(|axis| self.shape[axis] == 1 || self.strides[axis] == wanted[axis])
+        self.layout.is_row_major()
     }
 
     /// The tensor whose axis `i` is this one's axis `axes[i]`.
-    ///
-    /// # Panics
-    /// Unless `axes` is a permutation of its axes.
-    pub fn permute(&self, axes: &[usize]) -> Self {
-        assert!(axes.len() == self.shape.len() && (0..axes.len()).all(|axis| axes.contains(&axis)));
-        let (shape, strides) =
-            axes.iter().map(|&axis| (self.shape[axis], self.strides[axis])).unzip();
-        Self { shape, strides, ..self.clone() }
+    pub fn permute(&self, axes: &[usize]) -> Result<Self> {
+        Ok(Self { layout: self.layout.permute(axes)?, ..self.clone() })
     }
 
     /// The tensor with a new first axis of size 1.
     pub fn as_one_row(&self) -> Self {
-        Self {
-            shape: [&[1], &*self.shape].concat(),
-            strides: [&[0], &*self.strides].concat(),
-            ..self.clone()
-        }
+        Self { layout: self.layout.as_one_row(), ..self.clone() }
     }
 
     /// Some rows of the same memory.
@@ -193,16 +161,11 @@ impl CudaTensor {
     /// # Panics
     /// If they are not all there.
     pub fn rows(&self, rows: Range<usize>) -> Self {
-        assert!(rows.start <= rows.end && rows.end <= self.shape[0]);
-        Self {
-            address: self.address.wrapping_add_signed(rows.start as i64 * self.strides[0] as i64),
-            shape: [&[rows.len()], &self.shape[1..]].concat(),
-            ..self.clone()
-        }
+        Self { layout: self.layout.slice(0, rows), ..self.clone() }
     }
 
     pub(crate) fn strided_rows(&self) -> Result<StridedRows> {
-        StridedRows::new(self.address, self.dtype, &self.shape, &self.strides)
+        StridedRows::new(self.address(), self.dtype(), self.shape(), self.layout.strides())
     }
 
     /// Makes the queue's next kernels wait for whatever other libraries have queued on this tensor.
@@ -232,7 +195,7 @@ impl CudaTensor {
 
     /// A copy in main memory.
     pub fn to_host(&self) -> Result<Tensor> {
-        let mut tensor = Tensor::for_overwrite(self.dtype, &self.shape)?;
+        let mut tensor = Tensor::for_overwrite(self.dtype(), self.shape())?;
         self.copy_to(tensor.bytes_mut())?;
         Ok(tensor)
     }
@@ -242,18 +205,18 @@ impl CudaTensor {
     /// # Panics
     /// Unless `out` has their size.
     pub fn copy_to(&self, out: &mut [u8]) -> Result<()> {
-        let count = self.shape.iter().product::<usize>();
-        assert_eq!(out.len(), count * self.dtype.size());
+        let count = self.layout.len();
+        assert_eq!(out.len(), count * self.dtype().size());
         let _stage = tracing::debug_span!("copy").entered();
         let queue = self.queue()?;
         if self.is_row_major() {
-            return queue.download(out, self.address);
+            return queue.download(out, self.address());
         }
         let packed = queue.scratch(out.len())?;
         queue.launch_move(
             "gather",
             count,
-            &[&self.strided_rows()?, &self.dtype.size(), &packed],
+            &[&self.strided_rows()?, &self.dtype().size(), &packed],
         )?;
         queue.download(out, packed)
     }
@@ -269,15 +232,15 @@ impl CudaTensor {
     pub fn close_gaps(&self, removed: &[usize]) -> Result<()> {
         let Some(&first_gap) = removed.first() else { return Ok(()) };
         let queue = self.queue()?;
-        let row_bytes = self.shape[1] * self.dtype.size();
+        let row_bytes = self.shape()[1] * self.dtype().size();
         let moving = Vec::from_iter(
-            (first_gap..self.shape[0]).filter(|row| removed.binary_search(row).is_err()),
+            (first_gap..self.shape()[0]).filter(|row| removed.binary_search(row).is_err()),
         );
-        let mut end = self.address + (first_gap * row_bytes) as u64;
+        let mut end = self.address() + (first_gap * row_bytes) as u64;
         // Through a copy, because a state may move onto one that has yet to be read.
         for rows in moving.chunks((MOVE_BYTES / row_bytes).max(1)) {
             let taken = self.queue_take(&queue, rows)?;
-            queue.context.copy(end, taken.address, rows.len() * row_bytes, queue.stream)?;
+            queue.context.copy(end, taken.address(), rows.len() * row_bytes, queue.stream)?;
             end += (rows.len() * row_bytes) as u64;
         }
         queue.zero(end, removed.len() * row_bytes)?;
@@ -285,25 +248,25 @@ impl CudaTensor {
     }
 
     fn queue_take(&self, queue: &Queue, rows: &[usize]) -> Result<Self> {
-        let &[count, width] = &self.shape[..] else {
+        let &[count, width] = self.shape() else {
             return Err(Error::Argument("states are a matrix".into()));
         };
-        let row_bytes = width * self.dtype.size();
+        let row_bytes = width * self.dtype().size();
         if !self.is_row_major()
-            || !(self.address | row_bytes as u64).is_multiple_of(PACK_BYTES as u64)
+            || !(self.address() | row_bytes as u64).is_multiple_of(PACK_BYTES as u64)
             || rows.iter().any(|&row| row >= count)
         {
             return Err(Error::Argument(
                 "these are no rows of a contiguous, aligned matrix of states".into(),
             ));
         }
-        let taken = queue.allocate(self.dtype, &[rows.len(), width])?;
+        let taken = queue.allocate(self.dtype(), &[rows.len(), width])?;
         let listed = queue.upload_bytes(bytemuck::cast_slice(rows))?;
         let packs = row_bytes / PACK_BYTES;
         queue.launch_move(
             "take_states",
             rows.len() * packs,
-            &[&self.address, &listed.address, &rows.len(), &packs, &taken.address],
+            &[&self.address(), &listed.address, &rows.len(), &packs, &taken.address()],
         )?;
         Ok(taken)
     }

@@ -5,14 +5,14 @@ use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use crate::dlpack::{Imported, Shared};
+use crate::dlpack::{Foreign, Imported};
 use crate::errors::detached;
 use crate::keywords::parse;
 
 /// A row-major tensor on any device. Every export shares its memory, and no stream has to wait for it.
 #[derive(Clone)]
 #[pyclass(frozen, module = "ketflow._native")]
-pub struct Array(pub Shared);
+pub struct Array(pub Foreign);
 
 impl From<Tensor> for Array {
     fn from(tensor: Tensor) -> Self {
@@ -24,7 +24,7 @@ impl From<ketflow::Array> for Array {
     fn from(array: ketflow::Array) -> Self {
         match array {
             ketflow::Array::Host(tensor) => Self(tensor.into()),
-            ketflow::Array::Cuda(tensor) => Self(tensor.into()),
+            ketflow::Array::Cuda(tensor) => Self(Foreign::Cuda(tensor, true)),
         }
     }
 }
@@ -46,12 +46,12 @@ impl Array {
 
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, &self.0.shape)
+        PyTuple::new(py, self.0.layout().shape())
     }
 
     #[getter]
     fn dtype(&self) -> &'static str {
-        self.0.dtype.name()
+        self.0.layout().dtype().name()
     }
 
     #[getter]
@@ -60,7 +60,7 @@ impl Array {
     }
 
     fn rows(&self, start: usize, stop: usize) -> PyResult<Self> {
-        if start > stop || self.0.shape.first().is_none_or(|&count| stop > count) {
+        if start > stop || self.0.layout().shape().first().is_none_or(|&count| stop > count) {
             return Err(PyIndexError::new_err("no such rows"));
         }
         Ok(Self(self.0.rows(start..stop)))
@@ -68,18 +68,16 @@ impl Array {
 
     /// A copy of these rows, on the same device.
     fn take(&self, py: Python<'_>, rows: Vec<usize>) -> PyResult<Self> {
-        match &self.0.cuda {
-            Some(tensor) => detached(py, || Ok(Self(tensor.take_states(&rows)?.into()))),
-            None => Err(PyValueError::new_err("NumPy takes the rows of an array in main memory")),
-        }
+        let Foreign::Cuda(tensor, _) = &self.0 else {
+            return Err(PyValueError::new_err("NumPy takes the rows of an array in main memory"));
+        };
+        detached(py, || Ok(Self(Foreign::Cuda(tensor.take_states(&rows)?, true))))
     }
 
     /// The array in main memory, which from a GPU is a copy.
     fn to_host(&self, py: Python<'_>) -> PyResult<Self> {
-        match &self.0.cuda {
-            Some(tensor) => detached(py, || tensor.to_host().map(Self::from)),
-            None => Ok(Self(self.0.clone())),
-        }
+        let Foreign::Cuda(tensor, _) = &self.0 else { return Ok(self.clone()) };
+        detached(py, || tensor.to_host().map(Self::from))
     }
 
     #[pyo3(signature = (*, max_version = None, copy = None, **_others))]
@@ -91,10 +89,10 @@ impl Array {
         _others: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let versioned = max_version.is_some_and(|(major, _)| major >= 1);
-        let copy = match (copy, &self.0.cuda) {
-            (None | Some(false), _) => return self.0.export(py, versioned, false),
-            (_, Some(_)) => self.take(py, (0..self.0.shape[0]).collect())?,
-            (_, None) => Self::copy_of(&self.0.export(py, true, false)?, None)?,
+        let copy = match &self.0 {
+            shared if copy != Some(true) => return shared.export(py, versioned, false),
+            Foreign::Cuda(tensor, _) => self.take(py, (0..tensor.shape()[0]).collect())?,
+            Foreign::Host(tensor) => detached(py, || tensor.view().to_tensor())?.into(),
         };
         copy.0.export(py, versioned, true)
     }

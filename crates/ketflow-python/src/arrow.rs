@@ -1,6 +1,5 @@
 //! Taking a table through the Arrow C stream interface.
 
-use std::fmt::Display;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
@@ -12,9 +11,9 @@ use arrow_array::{
 };
 use ketflow::{Dataset, Error, ReadOptions, interrupt};
 use pyo3::exceptions::PyTypeError;
-use pyo3::ffi;
 use pyo3::prelude::*;
 
+use crate::dlpack::capsule_pointer;
 use crate::errors::detached;
 
 /// A table, and the addresses of the buffers that it borrows.
@@ -25,16 +24,9 @@ pub struct Table {
 
 /// None unless `capsule` is from `__arrow_c_stream__`.
 pub fn take_stream(capsule: &Bound<'_, PyAny>) -> Option<FFI_ArrowArrayStream> {
-    let name = c"arrow_array_stream".as_ptr();
+    let stream = capsule_pointer(capsule, c"arrow_array_stream")?;
     // SAFETY: a capsule of this name holds a stream. It is moved out, and left marked as released.
-    unsafe {
-        if ffi::PyCapsule_IsValid(capsule.as_ptr(), name) != 1 {
-            return None;
-        }
-        Some(FFI_ArrowArrayStream::from_raw(
-            ffi::PyCapsule_GetPointer(capsule.as_ptr(), name).cast(),
-        ))
-    }
+    Some(unsafe { FFI_ArrowArrayStream::from_raw(stream.cast().as_ptr()) })
 }
 
 /// Takes all the stream's batches. The GIL is released, since the producer's threads may need it.
@@ -43,6 +35,8 @@ pub fn read(
     stream: FFI_ArrowArrayStream,
     options: &ReadOptions,
 ) -> PyResult<Table> {
+    let no_table =
+        |cause| PyTypeError::new_err(format!("the Arrow stream is not a table: {cause}"));
     let (structs, empty) = py.detach(|| open(stream)).map_err(no_table)?;
     detached(py, || {
         let mut batches = Vec::new();
@@ -109,8 +103,4 @@ fn add_spans(array: &ArrayRef, spans: &mut Vec<Range<usize>>) {
 
 fn failed(cause: impl ToString) -> Error {
     Error::format(cause).in_file("the table")
-}
-
-fn no_table(cause: impl Display) -> PyErr {
-    PyTypeError::new_err(format!("the Arrow stream is not a table: {cause}"))
 }

@@ -2,8 +2,10 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::Result;
+use crate::{Error, Result};
 
 type Check = Rc<dyn Fn() -> Result<()>>;
 
@@ -24,14 +26,14 @@ thread_local! {
 /// assert!(matches!(outcome, Err(Error::Interrupted)));
 /// ```
 pub fn watching<T>(check: impl Fn() -> Result<()> + 'static, job: impl FnOnce() -> T) -> T {
-    struct Restore(Option<Check>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            CHECK.set(self.0.take());
-        }
-    }
-    let _restore = Restore(CHECK.replace(Some(Rc::new(check))));
+    let outer = CHECK.replace(Some(Rc::new(check)));
+    scopeguard::defer!(CHECK.set(outer));
     job()
+}
+
+/// Runs `job`, and interrupts it once `stop` is set.
+pub fn until<T>(stop: Arc<AtomicBool>, job: impl FnOnce() -> T) -> T {
+    watching(move || if stop.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }, job)
 }
 
 /// Asks this thread's check, if it has one, whether to go on.

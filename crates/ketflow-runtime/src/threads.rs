@@ -12,6 +12,7 @@ use std::{env, mem, process, thread};
 
 use arc_swap::ArcSwapOption;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use scopeguard::defer;
 
 use crate::{Error, Result, excerpt, interrupt};
 
@@ -105,8 +106,8 @@ where
     Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
-/// A panic that poisons one of these locks is on its way to the caller already.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// Ignores poisoning, since the panic behind it is on its way to a caller already.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -163,18 +164,16 @@ impl Pool {
         let busy = AtomicUsize::new(0);
         let stop = Arc::new(AtomicBool::new(false));
         let help = || {
-            let _done = Finally(|| {
+            defer! {
                 self.idle.fetch_add(1, Release);
                 busy.fetch_sub(1, Release);
                 caller.unpark();
-            });
-            let stop = stop.clone();
-            let check = move || if stop.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) };
+            }
             // The caller reports the interruption that it asked for.
-            let _ = interrupt::watching(check, || drain(&|_| {}));
+            let _ = interrupt::until(stop.clone(), || drain(&|_| {}));
         };
         self.threads.in_place_scope(|scope| {
-            let _stop_helpers = Finally(|| stop.store(true, Relaxed));
+            defer!(stop.store(true, Relaxed));
             drain(&|waiting| {
                 while busy.load(Relaxed) < waiting && self.claim_thread() {
                     busy.fetch_add(1, Relaxed);
@@ -196,15 +195,6 @@ impl Pool {
 
     fn claim_thread(&self) -> bool {
         self.idle.fetch_update(Acquire, Relaxed, |idle| idle.checked_sub(1)).is_ok()
-    }
-}
-
-/// Runs on leaving a scope, by a panic too.
-struct Finally<F: FnMut()>(F);
-
-impl<F: FnMut()> Drop for Finally<F> {
-    fn drop(&mut self) {
-        (self.0)();
     }
 }
 

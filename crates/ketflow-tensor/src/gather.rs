@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::TensorView;
+
 /// A block this small keeps both the lines it reads and those it writes in the first-level cache.
 const BLOCK_ELEMENTS: usize = 1024;
 /// A contiguous run this long uses whole cache lines, and needs no blocking.
@@ -16,18 +18,11 @@ struct Axis {
     to_stride: usize,
 }
 
-/// Fills `out` with the elements of `size` bytes from number `first` on.
-pub(crate) fn copy(
-    bytes: &[u8],
-    origin: usize,
-    shape: &[usize],
-    strides: &[isize],
-    size: usize,
-    first: usize,
-    out: &mut [u8],
-) {
-    let mut axes = merged_axes(shape, strides);
-    let origin = origin as isize;
+/// Fills `out` with the view's elements from number `first` on.
+pub(crate) fn copy(view: &TensorView, first: usize, out: &mut [u8]) {
+    let mut axes = merged_axes(view.shape(), view.strides());
+    let (bytes, origin) = (view.memory, view.origin() as isize);
+    let size = view.dtype().size();
     let range = first..first + out.len() / size;
     match size {
         1 => copy_range::<1>(bytes, origin, &mut axes, range, out.as_chunks_mut().0),
@@ -87,12 +82,15 @@ fn copy_range<const N: usize>(
 /// Halves the longest axis until the box fits in the cache.
 fn copy_box<const N: usize>(bytes: &[u8], from: isize, axes: &mut [Axis], out: &mut [[u8; N]]) {
     let last = axes.len() - 1;
-    if axes[last].from_stride == N as isize && axes[last].size * N >= LONG_RUN_BYTES {
-        return copy_lines(bytes, from, axes, last, out);
-    }
+    let is_long_run = axes[last].from_stride == N as isize && axes[last].size * N >= LONG_RUN_BYTES;
     let longest = (0..=last).max_by_key(|&axis| axes[axis].size).unwrap_or(last);
-    if axes.iter().map(|axis| axis.size).product::<usize>() <= BLOCK_ELEMENTS {
-        return copy_lines(bytes, from, axes, longest, out);
+    if is_long_run || axes.iter().map(|axis| axis.size).product::<usize>() <= BLOCK_ELEMENTS {
+        let along = if is_long_run { last } else { longest };
+        let line = axes[along];
+        axes[along].size = 1;
+        copy_lines(bytes, from, axes, line, out);
+        axes[along] = line;
+        return;
     }
     let whole = axes[longest];
     let half = whole.size / 2;
@@ -104,40 +102,30 @@ fn copy_box<const N: usize>(bytes: &[u8], from: isize, axes: &mut [Axis], out: &
     axes[longest] = whole;
 }
 
-/// Copies every line of the box that runs along axis `along`.
+/// Copies the line that starts at each place of the box.
 fn copy_lines<const N: usize>(
     bytes: &[u8],
     from: isize,
     axes: &[Axis],
-    along: usize,
+    line: Axis,
     out: &mut [[u8; N]],
 ) {
-    fn walk<const N: usize>(
-        bytes: &[u8],
-        from: isize,
-        (axes, along): (&[Axis], usize),
-        line: Axis,
-        out: &mut [[u8; N]],
-    ) {
-        match axes {
-            [] if line.from_stride == N as isize && line.to_stride == 1 => {
-                let out = out[..line.size].as_flattened_mut();
-                out.copy_from_slice(&bytes[from as usize..][..line.size * N]);
+    match axes {
+        [] if line.from_stride == N as isize && line.to_stride == 1 => {
+            let out = out[..line.size].as_flattened_mut();
+            out.copy_from_slice(&bytes[from as usize..][..line.size * N]);
+        }
+        [] => {
+            for step in 0..line.size {
+                let at = (from + step as isize * line.from_stride) as usize;
+                out[step * line.to_stride].copy_from_slice(&bytes[at..at + N]);
             }
-            [] => {
-                for step in 0..line.size {
-                    let at = (from + step as isize * line.from_stride) as usize;
-                    out[step * line.to_stride].copy_from_slice(&bytes[at..at + N]);
-                }
-            }
-            [outer, inner @ ..] => {
-                for step in 0..if along == 0 { 1 } else { outer.size } {
-                    let from = from + step as isize * outer.from_stride;
-                    let out = &mut out[step * outer.to_stride..];
-                    walk(bytes, from, (inner, along.wrapping_sub(1)), line, out);
-                }
+        }
+        [outer, inner @ ..] => {
+            for step in 0..outer.size {
+                let from = from + step as isize * outer.from_stride;
+                copy_lines(bytes, from, inner, line, &mut out[step * outer.to_stride..]);
             }
         }
     }
-    walk(bytes, from, (axes, along), axes[along], out);
 }

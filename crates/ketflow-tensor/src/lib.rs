@@ -30,4 +30,4 @@ pub use levels::{Level, LevelFormat, LevelIndex, LevelSpec, Levels, Share};
 pub use num_complex::{Complex, Complex32, Complex64};
 pub use sparse::{Csr, Indices, SparseTensor};
 pub use tensor::{MAX_RANK, Tensor, element_count};
-pub use view::{Lender, TensorView};
+pub use view::{Lender, Strided, TensorView};

@@ -95,7 +95,7 @@ impl Tensor {
 
     /// Borrows the tensor, to permute or slice it without a copy.
     pub fn view(&self) -> TensorView<'_> {
-        TensorView::row_major(self.dtype, &self.shape, &self.data)
+        TensorView::row_major(self.dtype, &self.shape, &self.data, 0)
     }
 
     /// The same values in another shape of as many elements.

@@ -4,47 +4,37 @@ use ketflow_runtime::{Error, Result, threads};
 
 use crate::{DType, Element, Tensor, element_count, gather};
 
-/// Borrowed values with any strides: negative, zero, overlapping or unaligned.
+/// Where a tensor's elements lie in memory `M` or, without one, at which addresses of a device.
 #[derive(Clone)]
-pub struct TensorView<'a> {
+pub struct Strided<M = ()> {
     dtype: DType,
     shape: Vec<usize>,
     strides: Vec<isize>,
-    bytes: &'a [u8],
+    pub(crate) memory: M,
     origin: usize,
 }
 
-impl<'a> TensorView<'a> {
-    /// Element `index` starts at byte `origin + Σ index[i] * strides[i]`, and must lie in `bytes`.
-    pub fn new(
+/// Borrowed values with any strides: negative, zero, overlapping or unaligned.
+pub type TensorView<'a> = Strided<&'a [u8]>;
+
+impl Strided {
+    /// Element `index` starts at `address + Σ index[i] * strides[i]`.
+    pub fn at(
+        address: usize,
         dtype: DType,
-        shape: &[usize],
-        strides: &[isize],
-        bytes: &'a [u8],
-        origin: usize,
+        shape: Vec<usize>,
+        strides: Vec<isize>,
     ) -> Result<Self> {
-        let reach = Self::reach(dtype, shape, strides)?;
-        let inside = |offset| origin.checked_add_signed(offset).is_some_and(|at| at <= bytes.len());
-        if !inside(reach.start) || !inside(reach.end) {
-            return Err(Error::Data(format!(
-                "{dtype} {shape:?} with strides {strides:?} from byte {origin} reaches outside its {} bytes",
-                bytes.len()
-            )));
-        }
-        Ok(Self { dtype, shape: shape.to_vec(), strides: strides.to_vec(), bytes, origin })
+        Self::reach(dtype, &shape, &strides)?;
+        Ok(Self { dtype, shape, strides, memory: (), origin: address })
     }
+}
 
-    /// Borrows row-major values.
-    pub fn from_slice<T: Element>(values: &'a [T], shape: &[usize]) -> Result<Self> {
-        if element_count(shape)? != values.len() {
-            return Err(Error::Data(format!("{} values do not make {shape:?}", values.len())));
-        }
-        Ok(Self::row_major(T::DTYPE, shape, bytemuck::cast_slice(values)))
-    }
-
-    pub(crate) fn row_major(dtype: DType, shape: &[usize], bytes: &'a [u8]) -> Self {
+impl<M: Copy> Strided<M> {
+    /// Elements in row-major order from byte `origin` on, in a shape that has passed [`element_count`].
+    pub fn row_major(dtype: DType, shape: &[usize], memory: M, origin: usize) -> Self {
         let strides = Self::row_major_strides(dtype, shape);
-        Self { dtype, shape: shape.to_vec(), strides, bytes, origin: 0 }
+        Self { dtype, shape: shape.to_vec(), strides, memory, origin }
     }
 
     /// The byte strides of a row-major tensor whose shape has passed [`element_count`].
@@ -92,25 +82,32 @@ impl<'a> TensorView<'a> {
         self.shape.contains(&0)
     }
 
-    /// The values' bytes, if they lie in row-major order without gaps.
-    pub fn contiguous(&self) -> Option<&'a [u8]> {
+    /// The bytes from one element to the next along each axis.
+    pub fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
+    /// The byte at which the first element starts.
+    pub fn origin(&self) -> usize {
+        self.origin
+    }
+
+    /// The bytes that the elements lie in.
+    pub fn span(&self) -> Range<usize> {
+        let reach = Self::reach(self.dtype, &self.shape, &self.strides).unwrap_or(0..0);
+        self.origin.wrapping_add_signed(reach.start)..self.origin.wrapping_add_signed(reach.end)
+    }
+
+    /// Whether the elements lie in row-major order without gaps.
+    pub fn is_row_major(&self) -> bool {
         let mut inner = self.dtype.size();
         for (&size, &stride) in self.shape.iter().zip(&self.strides).rev() {
-            if size > 1 && stride != inner as isize && !self.is_empty() {
-                return None;
+            if size > 1 && stride != inner as isize {
+                return self.is_empty();
             }
             inner *= size;
         }
-        Some(&self.bytes[self.origin..][..inner])
-    }
-
-    /// The values, if they are of type `T`, [contiguous](Self::contiguous) and aligned.
-    pub fn values<T: Element>(&self) -> Option<&'a [T]> {
-        if self.dtype == T::DTYPE {
-            bytemuck::try_cast_slice(self.contiguous()?).ok()
-        } else {
-            None
-        }
+        true
     }
 
     /// The view whose axis `i` is this one's axis `axes[i]`.
@@ -146,6 +143,49 @@ impl<'a> TensorView<'a> {
         let strides = [&[0], &*self.strides].concat();
         Self { shape, strides, ..*self }
     }
+}
+
+impl<'a> TensorView<'a> {
+    /// Element `index` starts at byte `origin + Σ index[i] * strides[i]`, and must lie in `bytes`.
+    pub fn new(
+        dtype: DType,
+        shape: &[usize],
+        strides: &[isize],
+        bytes: &'a [u8],
+        origin: usize,
+    ) -> Result<Self> {
+        let reach = Self::reach(dtype, shape, strides)?;
+        let inside = |offset| origin.checked_add_signed(offset).is_some_and(|at| at <= bytes.len());
+        if !inside(reach.start) || !inside(reach.end) {
+            return Err(Error::Data(format!(
+                "{dtype} {shape:?} with strides {strides:?} from byte {origin} reaches outside its {} bytes",
+                bytes.len()
+            )));
+        }
+        Ok(Self { dtype, shape: shape.to_vec(), strides: strides.to_vec(), memory: bytes, origin })
+    }
+
+    /// Borrows row-major values.
+    pub fn from_slice<T: Element>(values: &'a [T], shape: &[usize]) -> Result<Self> {
+        if element_count(shape)? != values.len() {
+            return Err(Error::Data(format!("{} values do not make {shape:?}", values.len())));
+        }
+        Ok(Self::row_major(T::DTYPE, shape, bytemuck::cast_slice(values), 0))
+    }
+
+    /// The values' bytes, if they lie in row-major order without gaps.
+    pub fn contiguous(&self) -> Option<&'a [u8]> {
+        self.is_row_major().then(|| &self.memory[self.origin..][..self.len() * self.dtype.size()])
+    }
+
+    /// The values, if they are of type `T`, [contiguous](Self::contiguous) and aligned.
+    pub fn values<T: Element>(&self) -> Option<&'a [T]> {
+        if self.dtype == T::DTYPE {
+            bytemuck::try_cast_slice(self.contiguous()?).ok()
+        } else {
+            None
+        }
+    }
 
     /// Fills `out` with the elements from number `first` on, counted in row-major order.
     ///
@@ -156,9 +196,7 @@ impl<'a> TensorView<'a> {
         assert!(out.len().is_multiple_of(size) && first + out.len() / size <= self.len());
         match self.contiguous() {
             Some(bytes) => out.copy_from_slice(&bytes[first * size..][..out.len()]),
-            None => {
-                gather::copy(self.bytes, self.origin, &self.shape, &self.strides, size, first, out)
-            }
+            None => gather::copy(self, first, out),
         }
     }
 

@@ -59,8 +59,8 @@ pub use ketflow_io::{
 pub use ketflow_runtime::{Error, Result, excerpt, interrupt, memory, threads};
 pub use ketflow_tensor::{
     Bool, Complex32, Complex64, Csr, DType, Element, Indices, Layout, Lender, Level, LevelFormat,
-    LevelIndex, LevelSpec, Levels, Share, SparseTensor, Tensor, TensorView, bf16, element_count,
-    f16,
+    LevelIndex, LevelSpec, Levels, Share, SparseTensor, Strided, Tensor, TensorView, bf16,
+    element_count, f16,
 };
 pub use loader::{Epoch, Loader, LoaderOptions};
 pub use options::Options;

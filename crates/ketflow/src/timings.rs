@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 use std::io::{self, Write};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
+use ketflow_runtime::threads::lock;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
@@ -14,10 +15,6 @@ static STAGES: Mutex<Vec<(&str, usize, Duration)>> = Mutex::new(Vec::new());
 thread_local! {
     /// When each open span was entered, and how long its inner spans have taken.
     static OPEN: RefCell<Vec<(Instant, Duration)>> = const { RefCell::new(Vec::new()) };
-}
-
-fn stages() -> MutexGuard<'static, Vec<(&'static str, usize, Duration)>> {
-    STAGES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs `call`. If `KETFLOW_TIMINGS` is 1, the time of each stage then goes to stderr.
@@ -32,7 +29,7 @@ pub fn timed<T>(call: impl FnOnce() -> T) -> T {
     let start = Instant::now();
     let outcome = call();
     let mut line = String::new();
-    for (name, spans, time) in stages().iter_mut().filter(|(_, spans, _)| *spans > 0) {
+    for (name, spans, time) in lock(&STAGES).iter_mut().filter(|(_, spans, _)| *spans > 0) {
         line += &format!(", {name} {time:.1?} ({spans}x)");
         (*spans, *time) = Default::default();
     }
@@ -51,7 +48,7 @@ impl Subscriber for Totals {
 
     fn new_span(&self, span: &Attributes) -> Id {
         let name = span.metadata().name();
-        let mut stages = stages();
+        let mut stages = lock(&STAGES);
         let stage = stages.iter().position(|stage| stage.0 == name).unwrap_or_else(|| {
             stages.push((name, 0, Duration::ZERO));
             stages.len() - 1
@@ -67,7 +64,7 @@ impl Subscriber for Totals {
         OPEN.with_borrow_mut(|open| {
             let Some((start, inner)) = open.pop() else { return };
             let whole = start.elapsed();
-            let (_, spans, time) = &mut stages()[span.into_u64() as usize - 1];
+            let (_, spans, time) = &mut lock(&STAGES)[span.into_u64() as usize - 1];
             *spans += 1;
             *time += whole.saturating_sub(inner);
             if let Some((_, outer)) = open.last_mut() {

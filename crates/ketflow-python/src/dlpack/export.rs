@@ -4,55 +4,30 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
-use ketflow::{CudaTensor, DType, Tensor, TensorView};
+use ketflow::{DType, Strided, Tensor, TensorView};
 use pyo3::exceptions::PyBufferError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 
-use super::{CPU, CUDA, DlTensor, IS_COPY, Legacy, Managed, READ_ONLY, Versioned, type_code};
+use super::{
+    CPU, CUDA, DlTensor, Foreign, IS_COPY, Imported, Legacy, Managed, READ_ONLY, Versioned,
+    type_code,
+};
 
-/// Row-major memory, and whatever keeps it alive.
-#[derive(Clone)]
-pub struct Shared {
-    /// Dropping it needs no GIL, so a consumer may do so on any thread, even after shutdown.
-    owner: Arc<dyn Send + Sync>,
-    address: usize,
-    /// The tensor, if it is on a GPU. Unlike a capsule, it knows who else may be writing to it.
-    pub cuda: Option<CudaTensor>,
-    writable: bool,
-    pub dtype: DType,
-    pub shape: Vec<usize>,
-}
-
-impl From<Tensor> for Shared {
+impl From<Tensor> for Foreign {
     fn from(mut tensor: Tensor) -> Self {
         let address = tensor.bytes_mut().as_mut_ptr().expose_provenance();
-        let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
-        Self::borrowed(Arc::new(tensor), address, dtype, shape)
+        let layout = Strided::row_major(tensor.dtype(), tensor.shape(), (), address);
+        Self::Host(Imported { owner: Arc::new(tensor), layout, writable: true })
     }
 }
 
 /// For NumPy alone: torch ignores that an export is read-only.
-impl From<Arc<Tensor>> for Shared {
+impl From<Arc<Tensor>> for Foreign {
     fn from(tensor: Arc<Tensor>) -> Self {
         let address = tensor.bytes().as_ptr().expose_provenance();
-        Self {
-            address,
-            cuda: None,
-            writable: false,
-            dtype: tensor.dtype(),
-            shape: tensor.shape().to_vec(),
-            owner: tensor,
-        }
-    }
-}
-
-/// For a row-major tensor.
-impl From<CudaTensor> for Shared {
-    fn from(tensor: CudaTensor) -> Self {
-        let shared =
-            Self::borrowed(Arc::new(tensor.clone()), 0, tensor.dtype(), tensor.shape().to_vec());
-        Self { cuda: Some(tensor), ..shared }
+        let layout = Strided::row_major(tensor.dtype(), tensor.shape(), (), address);
+        Self::Host(Imported { owner: tensor, layout, writable: false })
     }
 }
 
@@ -65,7 +40,7 @@ struct Export<M> {
 }
 
 pub(super) unsafe extern "C" fn delete_export<M>(managed: *mut M) {
-    // SAFETY: `Shared::capsule` leaked this box, and a consumer calls the deleter once.
+    // SAFETY: `Foreign::capsule` leaked this box, and a consumer calls the deleter once.
     drop(unsafe { Box::from_raw(managed.cast::<Export<M>>()) });
 }
 
@@ -78,33 +53,33 @@ unsafe extern "C" fn free_unconsumed<M: Managed>(capsule: *mut ffi::PyObject) {
     }
 }
 
-impl Shared {
-    /// Writable main memory that `owner` keeps alive.
-    pub(super) fn borrowed(
-        owner: Arc<dyn Send + Sync>,
-        address: usize,
-        dtype: DType,
-        shape: Vec<usize>,
-    ) -> Self {
-        Self { owner, address, cuda: None, writable: true, dtype, shape }
+/// These are for row-major tensors.
+impl Foreign {
+    pub fn layout(&self) -> &Strided {
+        match self {
+            Self::Host(tensor) => &tensor.layout,
+            Self::Cuda(tensor, _) => tensor.layout(),
+        }
     }
 
     pub fn address(&self) -> usize {
-        self.cuda.as_ref().map_or(self.address, |tensor| tensor.share() as usize)
+        match self {
+            Self::Host(tensor) => tensor.layout.origin(),
+            Self::Cuda(tensor, _) => tensor.share() as usize,
+        }
     }
 
     pub fn device(&self) -> [i32; 2] {
-        self.cuda.as_ref().map_or([CPU, 0], |tensor| [CUDA, tensor.ordinal() as i32])
+        if let Self::Cuda(tensor, _) = self { [CUDA, tensor.ordinal() as i32] } else { [CPU, 0] }
     }
 
     /// Some of the rows that there are, in the same memory.
     pub fn rows(&self, rows: Range<usize>) -> Self {
-        let row_bytes = self.shape[1..].iter().product::<usize>() * self.dtype.size();
-        Self {
-            address: self.address + rows.start * row_bytes,
-            shape: [&[rows.len()], &self.shape[1..]].concat(),
-            cuda: self.cuda.as_ref().map(|tensor| tensor.rows(rows)),
-            ..self.clone()
+        match self {
+            Self::Host(tensor) => {
+                Self::Host(Imported { layout: tensor.layout.slice(0, rows), ..tensor.clone() })
+            }
+            Self::Cuda(tensor, writable) => Self::Cuda(tensor.rows(rows), *writable),
         }
     }
 
@@ -114,8 +89,9 @@ impl Shared {
         versioned: bool,
         is_copy: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let flags = if is_copy { IS_COPY } else { 0 } | if self.writable { 0 } else { READ_ONLY };
-        match (versioned, self.writable) {
+        let (Self::Host(Imported { writable, .. }) | Self::Cuda(_, writable)) = *self;
+        let flags = if is_copy { IS_COPY } else { 0 } | if writable { 0 } else { READ_ONLY };
+        match (versioned, writable) {
             (true, _) => self.capsule::<Versioned>(py, flags),
             (false, true) => self.capsule::<Legacy>(py, flags),
             (false, false) => Err(PyBufferError::new_err(
@@ -125,25 +101,28 @@ impl Shared {
     }
 
     fn capsule<'py, M: Managed>(&self, py: Python<'py>, flags: u64) -> PyResult<Bound<'py, PyAny>> {
-        let strides = TensorView::row_major_strides(DType::U8, &self.shape)
-            .into_iter()
-            .map(|stride| stride as i64);
-        let shape_and_strides: Vec<i64> =
-            self.shape.iter().map(|&size| size as i64).chain(strides).collect();
-        let (code, bits) = type_code(self.dtype);
+        let shape = self.layout().shape();
+        let strides = TensorView::row_major_strides(DType::U8, shape);
+        let sizes = shape.iter().map(|&size| size as i64);
+        let shape_and_strides =
+            Vec::from_iter(sizes.chain(strides.iter().map(|&step| step as i64)));
+        let (code, bits) = type_code(self.layout().dtype());
         let tensor = DlTensor {
             data: ptr::with_exposed_provenance_mut(self.address()),
             device: self.device(),
-            ndim: self.shape.len() as i32,
+            ndim: shape.len() as i32,
             code,
             bits,
             lanes: 1,
             shape: shape_and_strides.as_ptr(),
-            strides: shape_and_strides[self.shape.len()..].as_ptr(),
+            strides: shape_and_strides[shape.len()..].as_ptr(),
             byte_offset: 0,
         };
-        let export =
-            Export { managed: M::new(tensor, flags), shape_and_strides, owner: self.owner.clone() };
+        let owner = match self {
+            Self::Host(tensor) => tensor.owner.clone(),
+            Self::Cuda(tensor, _) => Arc::new(tensor.clone()),
+        };
+        let export = Export { managed: M::new(tensor, flags), shape_and_strides, owner };
         let export = Box::into_raw(Box::new(export));
         // SAFETY: the capsule takes over the export; if there is no capsule, it is freed here.
         unsafe {

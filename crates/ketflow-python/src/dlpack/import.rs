@@ -2,15 +2,17 @@
 
 use std::ops::Range;
 use std::ptr::{self, NonNull};
+use std::slice;
 use std::sync::Arc;
 
-use ketflow::{CudaTensor, DType, Error, Lender, Out, TensorView, element_count};
+use ketflow::{CudaTensor, DType, Error, Lender, Out, Strided, TensorView, element_count};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 
 use super::{
-    CPU, CUDA, CUDA_MANAGED, DlTensor, Legacy, Managed, PINNED_HOST, Shared, Versioned, type_code,
+    CPU, CUDA, CUDA_MANAGED, DlTensor, Foreign, Imported, Legacy, Managed, PINNED_HOST, Versioned,
+    capsule_pointer, type_code,
 };
 use crate::array::Array;
 use crate::errors::{DeviceError, Raise};
@@ -34,35 +36,14 @@ impl<M: Managed> Drop for Owner<M> {
     }
 }
 
-/// Another library's tensor in main memory.
-pub struct Imported {
-    owner: Arc<dyn Send + Sync>,
-    /// The addresses that its elements lie in.
-    span: Range<usize>,
-    /// The address of its first element.
-    address: usize,
-    dtype: DType,
-    shape: Vec<usize>,
-    strides: Vec<isize>,
-    /// None if the capsule cannot say.
-    writable: Option<bool>,
-}
-
-/// Another library's tensor.
-pub enum Foreign {
-    Host(Imported),
-    /// With whether it may be written to.
-    Cuda(CudaTensor, bool),
-}
-
 impl Foreign {
     /// Takes an `Array` on a GPU, or consumes a capsule. One of a GPU's memory must have been asked for
     /// on stream 1.
     pub fn new(capsule: &Bound<'_, PyAny>) -> PyResult<Self> {
         if let Ok(array) = capsule.cast::<Array>()
-            && let Some(tensor) = &array.get().0.cuda
+            && let tensor @ Self::Cuda(..) = &array.get().0
         {
-            return Ok(Self::Cuda(tensor.clone(), true));
+            return Ok(tensor.clone());
         }
         Imported::take::<Versioned>(capsule)
             .or_else(|| Imported::take::<Legacy>(capsule))
@@ -76,32 +57,30 @@ impl Foreign {
         let refuse = |fault| Err(Error::Argument(format!("out {fault}")));
         match self {
             Self::Cuda(tensor, true) => Ok(tensor.clone().into()),
-            Self::Cuda(_, false) | Self::Host(Imported { writable: Some(false), .. }) => {
+            Self::Cuda(_, false) | Self::Host(Imported { writable: false, .. }) => {
                 refuse("is read-only")
             }
             Self::Host(tensor) => {
-                let Range { start, end } = tensor.span;
-                if tensor.view().contiguous().is_none() {
+                let Range { start, end } = tensor.span();
+                if !tensor.layout.is_row_major() {
                     return refuse("is not C-contiguous");
                 }
                 if inputs.iter().any(|input| input.start < end && start < input.end) {
                     return refuse("overlaps the data");
                 }
+                let first = ptr::with_exposed_provenance_mut(start);
                 // SAFETY: the owner keeps the span alive, and no other Rust reference covers it.
-                let bytes = unsafe { std::slice::from_raw_parts_mut(tensor.start(), end - start) };
-                Ok(Out::from_bytes(tensor.dtype, &tensor.shape, bytes))
+                let bytes = unsafe { slice::from_raw_parts_mut(first, end - start) };
+                Ok(Out::from_bytes(tensor.layout.dtype(), tensor.layout.shape(), bytes))
             }
         }
     }
 
     /// Passes on a tensor that has served [as `out`](Self::as_out).
-    pub fn into_shared(self) -> Shared {
+    pub fn into_shared(self) -> Self {
         match self {
-            Self::Cuda(tensor, _) => tensor.outlasting_the_call().into(),
-            Self::Host(tensor) => {
-                let address = tensor.start().expose_provenance();
-                Shared::borrowed(tensor.owner, address, tensor.dtype, tensor.shape)
-            }
+            Self::Cuda(tensor, writable) => Self::Cuda(tensor.outlasting_the_call(), writable),
+            host => host,
         }
     }
 }
@@ -118,14 +97,9 @@ impl Imported {
     }
 
     fn take<M: Managed>(capsule: &Bound<'_, PyAny>) -> Option<PyResult<Foreign>> {
+        let managed = capsule_pointer(capsule, M::FRESH)?.cast::<M>();
         // SAFETY: a capsule of this name holds an `M`. Renaming it moves the duty to delete to us.
         unsafe {
-            if ffi::PyCapsule_IsValid(capsule.as_ptr(), M::FRESH.as_ptr()) != 1 {
-                return None;
-            }
-            let managed = NonNull::new(
-                ffi::PyCapsule_GetPointer(capsule.as_ptr(), M::FRESH.as_ptr()).cast::<M>(),
-            )?;
             ffi::PyCapsule_SetName(capsule.as_ptr(), M::USED.as_ptr());
             let owner = Arc::new(Owner(managed));
             Some(match managed.as_ref().contents() {
@@ -139,7 +113,7 @@ impl Imported {
     /// `tensor` follows the DLPack specification for as long as `owner` lives.
     unsafe fn describe(
         tensor: &DlTensor,
-        writable: Option<bool>,
+        writable: bool,
         owner: Arc<dyn Send + Sync>,
     ) -> PyResult<Foreign> {
         if ![CPU, PINNED_HOST, CUDA, CUDA_MANAGED].contains(&tensor.device[0]) {
@@ -160,7 +134,7 @@ impl Imported {
         }
         let axes = |values: *const i64| match tensor.ndim as usize {
             // SAFETY: unless it is null, each of the two arrays has an entry for every axis.
-            rank @ 1.. if !values.is_null() => unsafe { std::slice::from_raw_parts(values, rank) },
+            rank @ 1.. if !values.is_null() => unsafe { slice::from_raw_parts(values, rank) },
             _ => &[],
         };
         let shape: Vec<usize> = axes(tensor.shape).iter().map(|&size| size as usize).collect();
@@ -172,55 +146,39 @@ impl Imported {
                 .map(|&stride| (stride as isize).saturating_mul(dtype.size() as isize))
                 .collect(),
         };
-        let reach = TensorView::reach(dtype, &shape, &strides).raise()?;
-        if tensor.data.is_null() && !reach.is_empty() {
+        let address = tensor.data.expose_provenance().wrapping_add(tensor.byte_offset as usize);
+        let mut layout = Strided::at(address, dtype, shape, strides).raise()?;
+        if tensor.data.is_null() && !layout.is_empty() {
             return Err(PyBufferError::new_err("the tensor has no memory"));
         }
-        let address = tensor.data.expose_provenance().wrapping_add(tensor.byte_offset as usize);
         if let [CUDA | CUDA_MANAGED, ordinal] = tensor.device {
             // SAFETY: the owner keeps the memory alive, and the producer has ordered its work before stream 1.
-            let tensor = unsafe {
-                CudaTensor::from_raw(
-                    ordinal as usize,
-                    address as u64,
-                    dtype,
-                    &shape,
-                    &strides,
-                    owner,
-                )
-            };
-            return Ok(Foreign::Cuda(tensor.raise()?, writable != Some(false)));
+            let tensor = unsafe { CudaTensor::from_raw(ordinal as usize, layout, owner) };
+            return Ok(Foreign::Cuda(tensor.raise()?, writable));
         }
-        let span = address.wrapping_add_signed(reach.start)..address.wrapping_add_signed(reach.end);
-        Ok(Foreign::Host(Self { owner, span, address, dtype, shape, strides, writable }))
+        if layout.is_empty() {
+            // Its address may be null, which no slice's can be.
+            layout = Strided::row_major(dtype, layout.shape(), (), align_of::<u128>());
+        }
+        Ok(Foreign::Host(Self { owner, layout, writable }))
     }
 
-    /// The start of the span. An empty one may be null, which no slice can be.
-    fn start(&self) -> *mut u8 {
-        if self.span.is_empty() {
-            ptr::dangling_mut::<u128>().cast()
-        } else {
-            ptr::with_exposed_provenance_mut(self.span.start)
-        }
-    }
-
+    /// The addresses that its elements lie in.
     pub fn span(&self) -> Range<usize> {
-        self.span.clone()
+        self.layout.span()
     }
 }
 
 impl Lender for Imported {
     fn view(&self) -> TensorView<'_> {
+        let Self { layout, .. } = self;
+        let span = layout.span();
         // SAFETY: the owner keeps the span alive. As with any array library, the caller must not
         // write to it during a call; any bytes are valid values, and none is used as an index unchecked.
-        let bytes = unsafe { std::slice::from_raw_parts(self.start(), self.span.len()) };
-        TensorView::new(
-            self.dtype,
-            &self.shape,
-            &self.strides,
-            bytes,
-            self.address - self.span.start,
-        )
-        .expect("the span is the reach of these strides")
+        let bytes =
+            unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(span.start), span.len()) };
+        let origin = layout.origin() - span.start;
+        TensorView::new(layout.dtype(), layout.shape(), layout.strides(), bytes, origin)
+            .expect("the span is the reach of these strides")
     }
 }

@@ -4,20 +4,48 @@ mod export;
 mod import;
 
 use std::ffi::{CStr, c_void};
-use std::ptr;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
-use ketflow::DType;
+use ketflow::{CudaTensor, DType, Strided};
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
 
-pub use self::export::Shared;
 use self::export::delete_export;
-pub use self::import::{Foreign, Imported};
 
-pub const CPU: i32 = 1;
-pub const CUDA: i32 = 2;
+const CPU: i32 = 1;
+const CUDA: i32 = 2;
 const PINNED_HOST: i32 = 3;
 const CUDA_MANAGED: i32 = 13;
 const READ_ONLY: u64 = 1;
 const IS_COPY: u64 = 2;
+
+/// A tensor that crosses DLPack, in either direction.
+#[derive(Clone)]
+pub enum Foreign {
+    Host(Imported),
+    /// With whether it may be written to. Unlike a capsule, it knows who else may be writing to it.
+    Cuda(CudaTensor, bool),
+}
+
+/// A tensor in main memory, and whatever keeps it alive.
+#[derive(Clone)]
+pub struct Imported {
+    /// For ketflow's own memory, dropping it needs no GIL, so a consumer may do so even after shutdown.
+    owner: Arc<dyn Send + Sync>,
+    layout: Strided,
+    writable: bool,
+}
+
+/// What `object` points to, if it is a capsule of this name.
+pub fn capsule_pointer(object: &Bound<'_, PyAny>, name: &CStr) -> Option<NonNull<c_void>> {
+    let capsule = object.cast::<PyCapsule>().ok()?;
+    if capsule.is_valid_checked(Some(name)) {
+        capsule.pointer_checked(Some(name)).ok()
+    } else {
+        None
+    }
+}
 
 #[repr(C)]
 struct DlTensor {
@@ -55,8 +83,8 @@ trait Managed: Sized + 'static {
 
     fn new(tensor: DlTensor, flags: u64) -> Self;
     fn deleter(&self) -> Option<unsafe extern "C" fn(*mut Self)>;
-    /// The tensor, and whether it is known to be writable. None if the layout is of a later version.
-    fn contents(&self) -> Option<(&DlTensor, Option<bool>)>;
+    /// The tensor, and whether it may be written to. None if the layout is of a later version.
+    fn contents(&self) -> Option<(&DlTensor, bool)>;
 }
 
 impl Managed for Legacy {
@@ -71,8 +99,8 @@ impl Managed for Legacy {
         self.deleter
     }
 
-    fn contents(&self) -> Option<(&DlTensor, Option<bool>)> {
-        Some((&self.tensor, None))
+    fn contents(&self) -> Option<(&DlTensor, bool)> {
+        Some((&self.tensor, true))
     }
 }
 
@@ -94,9 +122,8 @@ impl Managed for Versioned {
         self.deleter
     }
 
-    fn contents(&self) -> Option<(&DlTensor, Option<bool>)> {
-        (self.version[0] == 1)
-            .then_some((&self.tensor, Some(self.flags & (READ_ONLY | IS_COPY) == 0)))
+    fn contents(&self) -> Option<(&DlTensor, bool)> {
+        (self.version[0] == 1).then_some((&self.tensor, self.flags & (READ_ONLY | IS_COPY) == 0))
     }
 }
 

@@ -39,8 +39,6 @@ pub struct Level {
     pub format: LevelFormat,
     /// Whether a coordinate occurs once under each parent.
     pub unique: bool,
-    /// Whether coordinates rise under each parent.
-    pub ordered: bool,
 }
 
 impl Level {
@@ -64,8 +62,7 @@ impl LevelSpec {
     /// `coo`, `csr`, `csc`, `dcsr`, `dcsc`, `csf`, or a map such as `(i, j) -> (j : dense, i : compressed)`.
     pub fn parse(text: &str, rank: usize) -> Result<Self> {
         use LevelFormat::{Compressed, Dense, Singleton};
-        let level =
-            |axis, format| Level { axis, share: Share::Whole, format, unique: true, ordered: true };
+        let level = |axis, format| Level { axis, share: Share::Whole, format, unique: true };
         let lower = text.trim().to_ascii_lowercase();
         let refuse = |cause: &str| {
             Error::Argument(format!("the levels {} will not do: {cause}", excerpt(text)))
@@ -147,8 +144,7 @@ fn parse_level(text: &str, axes: &[&str]) -> Option<Level> {
     }
     let axis = axes.iter().position(|axis| *axis == name)?;
     let unique = !properties.contains(&"nonunique");
-    let ordered = !properties.contains(&"nonordered");
-    Some(Level { axis, share, format, unique, ordered })
+    Some(Level { axis, share, format, unique })
 }
 
 fn check(levels: &[Level], rank: usize) -> Result<(), &'static str> {

@@ -70,7 +70,7 @@ impl Array {
             #[cfg(feature = "cuda")]
             Self::Cuda(tensor) => Ok(Input::Cuda(match &shape.layout {
                 _ if shape.is_one_row => tensor.as_one_row(),
-                Some(layout) => tensor.permute(layout.axes()),
+                Some(layout) => tensor.permute(layout.axes())?,
                 None => tensor.clone(),
             })),
         }

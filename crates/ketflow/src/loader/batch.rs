@@ -5,48 +5,61 @@ use std::ops::Range;
 use ketflow_runtime::steps;
 
 use super::Shared;
-use super::feed::Step;
 use crate::device::Engine;
-use crate::step::{Batch, BatchStep, Batches, Origin, Take};
-use crate::{Labels, Result, RowNumbers, States};
+use crate::step::{self, BatchStep, Batches, Origin, Take};
+use crate::{Batch, Labels, Result, RowNumbers, States};
 
 /// Rows of about this size are still in the cache when they are encoded.
 const RUN_BYTES: usize = 512 << 10;
 
-impl Shared {
-    pub(super) fn encode(&self, rows: &Step) -> Result<States> {
-        let step = BatchStep {
-            plan: &self.plan,
-            invalid: Some(self.options.invalid),
-            origin: Origin::Rows(&self.dataset),
-        };
-        step.states(&Engine::new(&self.options)?, &(self, rows), "use a smaller batch_size")
+/// The rows of one step, of which any thread can fetch a run.
+pub(super) struct Step<'a> {
+    pub shared: &'a Shared,
+    pub numbers: Vec<usize>,
+    pub values: Values<'a>,
+}
+
+pub enum Values<'a> {
+    Unread,
+    Among(&'a Batch),
+    Read(Batch),
+}
+
+impl Step<'_> {
+    pub fn encode(&self) -> Result<States> {
+        let Shared { dataset, plan, options, .. } = self.shared;
+        let step =
+            BatchStep { plan, invalid: Some(options.invalid), origin: Origin::Rows(dataset) };
+        step.states(&Engine::new(options)?, self, "use a smaller batch_size")
     }
 }
 
-impl Batches for (&Shared, &Step<'_>) {
+impl Batches for Step<'_> {
     fn numbers(&self) -> RowNumbers {
-        RowNumbers::List(self.1.numbers.clone())
+        RowNumbers::List(self.numbers.clone())
     }
 
     fn empty_labels(&self) -> Option<Labels> {
-        self.0.dataset.header().labels.clone()
+        self.shared.dataset.header().labels.clone()
     }
 
     fn parts(&self) -> Vec<Range<usize>> {
-        let (shared, step) = self;
-        steps(0..step.numbers.len(), (RUN_BYTES / shared.dataset.header().row_bytes()).max(1))
-            .collect()
+        let row_bytes = self.shared.dataset.header().row_bytes();
+        steps(0..self.numbers.len(), (RUN_BYTES / row_bytes).max(1)).collect()
     }
 
     fn read(&self, part: Range<usize>, take: Take) -> Result<()> {
-        let (shared, step) = self;
-        step.with_run(part, |batch, run| {
-            let rows = shared.shape.arrange(batch.values.view().slice(0, run.clone()))?;
-            take(Batch {
-                rows,
-                labels: batch.labels.as_ref().map(|labels| labels.slice(run)).as_ref(),
-            })
-        })
+        let numbers = &self.numbers[part.clone()];
+        let (batch, run) = match &self.values {
+            Values::Read(batch) => (batch, part),
+            Values::Unread => (&self.shared.dataset.take(numbers)?, 0..part.len()),
+            Values::Among(all) => {
+                let labels = all.labels.as_ref().map(|labels| labels.pick(numbers.iter().copied()));
+                (&Batch { values: all.values.take_rows(numbers)?, labels }, 0..part.len())
+            }
+        };
+        let rows = self.shared.shape.arrange(batch.values.view().slice(0, run.clone()))?;
+        let labels = batch.labels.as_ref().map(|labels| labels.slice(run));
+        take(step::Batch { rows, labels: labels.as_ref() })
     }
 }

@@ -40,8 +40,7 @@ impl Epoch {
             sync_channel(shared.loading.prefetch.min(shared.schedule.steps).saturating_sub(1));
         let stop = Arc::new(AtomicBool::new(false));
         let (for_worker, stopped) = (shared.clone(), stop.clone());
-        let check = move || if stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) };
-        let work = move || interrupt::watching(check, || produce(&for_worker, key, steps, &sender));
+        let work = move || interrupt::until(stopped, || produce(&for_worker, key, steps, &sender));
         let worker =
             Some((receiver, thread::Builder::new().name("ketflow-loader".into()).spawn(work)?));
         Ok(Self { ready: Group::new(), worker, stop, process: process::id(), _shared: shared })
@@ -97,7 +96,7 @@ fn produce(
     let mut feed = Feed::new(shared, key);
     let mut group = Group::new();
     for step in steps {
-        let batch = feed.step(step).and_then(|rows| shared.encode(&rows));
+        let batch = feed.step(step).and_then(|rows| rows.encode());
         let failed = batch.is_err();
         group.push_back(batch);
         if failed || (group.len() == group_len && sender.send(mem::take(&mut group)).is_err()) {

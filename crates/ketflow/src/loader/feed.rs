@@ -1,13 +1,12 @@
 //! The raw rows of each step.
 
-use std::ops::Range;
-
 use ketflow_io::{Gathered, RowCursor};
 
 use super::Shared;
+use super::batch::{Step, Values};
 use super::mixer::Mixer;
 use super::permutation::permuted;
-use crate::{Batch, Dataset, Result};
+use crate::{Dataset, Result};
 
 /// Even with random access, data up to this size is quicker to shuffle in memory.
 const SMALL_BYTES: u128 = 64 << 20;
@@ -45,38 +44,6 @@ impl Access {
     }
 }
 
-/// The rows of one step, of which any thread can fetch a run.
-pub struct Step<'a> {
-    pub numbers: Vec<usize>,
-    values: Values<'a>,
-}
-
-enum Values<'a> {
-    Unread(&'a Dataset),
-    Among(&'a Batch),
-    Read(Batch),
-}
-
-impl Step<'_> {
-    /// Gives `take` a batch, and the rows of it that are this run.
-    pub fn with_run<T>(
-        &self,
-        run: Range<usize>,
-        take: impl FnOnce(&Batch, Range<usize>) -> Result<T>,
-    ) -> Result<T> {
-        let numbers = &self.numbers[run.clone()];
-        let batch = match &self.values {
-            Values::Read(batch) => return take(batch, run),
-            Values::Unread(dataset) => dataset.take(numbers)?,
-            Values::Among(all) => Batch {
-                values: all.values.take_rows(numbers)?,
-                labels: all.labels.as_ref().map(|labels| labels.pick(numbers.iter().copied())),
-            },
-        };
-        take(&batch, 0..run.len())
-    }
-}
-
 pub struct Feed<'a> {
     shared: &'a Shared,
     key: u64,
@@ -100,12 +67,12 @@ impl<'a> Feed<'a> {
         let header = dataset.header();
         if let Some(mixer) = &mut self.mixer {
             let (numbers, batch) = mixer.read(positions)?;
-            return Ok(Step { numbers, values: Values::Read(batch) });
+            return Ok(Step { shared: self.shared, numbers, values: Values::Read(batch) });
         }
         let number = |at| if loading.shuffle { permuted(self.key, header.rows(), at) } else { at };
         let numbers = positions.clone().map(number).collect();
         let values = match (access, held.get()) {
-            (Access::Direct, _) => Values::Unread(dataset),
+            (Access::Direct, _) => Values::Unread,
             (_, Some(all)) => Values::Among(all),
             (Access::Held, None) => {
                 let all = dataset.read()?;
@@ -117,6 +84,6 @@ impl<'a> Feed<'a> {
                 Values::Read(rows.finish())
             }
         };
-        Ok(Step { numbers, values })
+        Ok(Step { shared: self.shared, numbers, values })
     }
 }
