@@ -1,5 +1,6 @@
 """Turn tensors and data files into exact quantum state vectors."""
 
+from ketflow._circuit import Circuit
 from ketflow._encode import encode, estimate_memory
 from ketflow._encodings import (
     Amplitude,
@@ -25,6 +26,7 @@ __all__ = [
     "Amplitude",
     "AngleEmbedding",
     "BasisEmbedding",
+    "Circuit",
     "DeviceError",
     "FormatError",
     "IQPEmbedding",

@@ -6,7 +6,6 @@ from typing import Any, Literal, Unpack, overload
 from ketflow import _native
 from ketflow._arrays import is_torch
 from ketflow._data import native_data, native_reading
-from ketflow._encodings import Encoding
 from ketflow._files import ReadOptions
 from ketflow._options import DEFAULTS, cached_options, dtype_name
 from ketflow._out import capsule_to_fill, refuse_same_file
@@ -21,6 +20,7 @@ class _Keywords(ReadOptions, total=False):
     order: Literal["little", "big"] | None
     layout: str | None
     invalid: Literal["error", "skip"]
+    weights: Any
     out: Any
     label: Any
 
@@ -28,7 +28,7 @@ class _Keywords(ReadOptions, total=False):
 @overload
 def encode(
     data: Any,
-    encoding: str | Encoding = ...,
+    encoding: Any = ...,
     *,
     sparse: Literal[False] = ...,
     **keywords: Unpack[_Keywords],
@@ -36,14 +36,14 @@ def encode(
 @overload
 def encode(
     data: Any,
-    encoding: str | Encoding = ...,
+    encoding: Any = ...,
     *,
     sparse: Literal[True],
     **keywords: Unpack[_Keywords],
 ) -> SparseStates: ...
 def encode(
     data: Any,
-    encoding: str | Encoding = DEFAULTS["encoding"],
+    encoding: Any = DEFAULTS["encoding"],
     *,
     qubits: int | None = None,
     dtype: Any = DEFAULTS["dtype"],
@@ -51,6 +51,7 @@ def encode(
     order: Literal["little", "big"] | None = None,
     layout: str | None = None,
     invalid: Literal["error", "skip"] = DEFAULTS["invalid"],
+    weights: Any = None,
     sparse: bool = False,
     out: Any = None,
     label: Any = None,
@@ -65,7 +66,8 @@ def encode(
             polars or Arrow table; or a SciPy, torch or ketflow sparse tensor. Axis 0 counts the
             rows, and the other axes are flattened in row-major order. Data with one axis is one
             row, except for "basis", which takes it as one index for each row.
-        encoding: A name with any options, such as "qiskit-zz:reps=3", or one of the classes.
+        encoding: A name with any options, such as "qiskit-zz:reps=3", one of the classes, or a
+            `Circuit`.
         qubits: By default, from the width of the rows. "basis" needs it, and so does
             "amplitude" on rows of one value.
         dtype: "complex128" or "complex64". Qiskit rejects many complex64 states as unnormalised.
@@ -74,6 +76,7 @@ def encode(
             By default, as in the encoding's own framework.
         layout: A permutation of the axes to apply before flattening, such as "NCHW->NHWC".
         invalid: "skip" leaves out the rows that have no state; `States.rows` says which remain.
+        weights: The values of a circuit's weights, in the shape that it declares.
         sparse: Store only the non-zero amplitudes, on up to 62 qubits. For "amplitude" and the
             basis encodings.
         out: A C-contiguous array or tensor of the states' shape and type, to fill. If rows are
@@ -90,7 +93,9 @@ def encode(
         FormatError: A file breaks its format or the reading rules.
         MemoryError: The states cannot fit. Nothing has been allocated.
     """
-    options = cached_options(encoding, qubits, dtype, device, order, layout, invalid)
+    options = cached_options(
+        encoding, qubits, dtype, device, order, layout, invalid, weights=weights
+    )
     how = native_reading(label, reading)
     source = native_data(data, how)
     if sparse:

@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ketflow import _native
 
@@ -30,10 +30,19 @@ class Encoding:
         return f"{self._name}:{','.join(options)}".rstrip(":")
 
 
-def native_encoding(encoding: str | Encoding) -> _native.Encoding:
+def native_encoding(encoding: Any) -> _native.Encoding:
+    """Text, one of the classes, or a circuit as it is now."""
+    if isinstance(encoding, str | Encoding):
+        return _parsed(str(encoding))
+    if isinstance(encoding, _native.Encoding):
+        return encoding
+    if isinstance(circuit := getattr(encoding, "_native", None), _native.Circuit):
+        return circuit.encoding()
     if isinstance(encoding, type):
         raise TypeError(f"encoding is text or an instance; write {encoding.__name__}()")
-    return _parsed(str(encoding))
+    raise TypeError(
+        f"encoding is text, a class such as ZZFeatureMap() or a Circuit, not {type(encoding).__name__}"
+    )
 
 
 _parsed = functools.lru_cache(_native.Encoding)

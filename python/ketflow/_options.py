@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ketflow import _native
+from ketflow._arrays import capsule_to_read
 from ketflow._encodings import Encoding, native_encoding
 from ketflow._machine import load_nvidia
 
@@ -13,32 +14,44 @@ DEFAULTS = _native.defaults()
 
 
 def native_options(
-    encoding: str | Encoding,
+    encoding: Any,
     qubits: int | None = None,
     dtype: Any = DEFAULTS["dtype"],
     device: Any = None,
     order: str | None = None,
     layout: str | None = None,
     invalid: str | None = None,
+    weights: Any = None,
 ) -> _native.Options:
     if device is not None:
         device = str(device)
         if "cuda" in device.lower():
             load_nvidia("nvrtc")
+    if weights is not None:
+        weights = capsule_to_read(weights)
     return _native.Options(
-        native_encoding(encoding), qubits, dtype_name(dtype), device, order, layout, invalid
+        native_encoding(encoding),
+        qubits,
+        dtype_name(dtype),
+        device,
+        order,
+        layout,
+        invalid,
+        weights,
     )
 
 
 _cached = functools.lru_cache(typed=True)(native_options)
 
 
-def cached_options(encoding: str | Encoding, *keywords: Any) -> _native.Options:
+def cached_options(encoding: Any, *keywords: Any, weights: Any) -> _native.Options:
     """For calls that take only microseconds."""
-    try:
-        return _cached(encoding, *keywords)
-    except TypeError:  # an argument may have no hash
-        return native_options(encoding, *keywords)
+    if weights is None and isinstance(encoding, (str, Encoding)):
+        try:
+            return _cached(encoding, *keywords)
+        except TypeError:  # an argument may have no hash
+            pass
+    return native_options(encoding, *keywords, weights)
 
 
 def dtype_name(dtype: Any) -> str:

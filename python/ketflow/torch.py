@@ -84,7 +84,10 @@ class _Gradient(torch.autograd.Function):
         ctx: Any, x: torch.Tensor, upstream: torch.Tensor, options: _native.Options
     ) -> torch.Tensor:
         rows, by_state = (capsule_to_read(tensor.detach().cpu()) for tensor in (x, upstream))
-        return torch.from_numpy(np.from_dlpack(_native.gradient(rows, by_state, options))).to(x)
+        by_row, _ = _native.backward(
+            rows, options, _native.Measurement.state(), by_state, True, False
+        )
+        return torch.from_numpy(np.from_dlpack(by_row)).to(x)
 
     @staticmethod
     def backward(ctx: Any, *upstream: torch.Tensor) -> None:

@@ -7,6 +7,8 @@ use ketflow_runtime::{Error, Result};
 use ketflow_tensor::{Complex64, DType};
 
 const MOST_AXES: usize = 8;
+/// The numbers that a thread holds while it works out an angle.
+const STACK: usize = 4;
 
 /// One argument of a kernel: a number of eight bytes, an address, or a struct from here.
 pub trait Argument {
@@ -82,7 +84,7 @@ pub struct Results {
     pub any_invalid: u64,
 }
 
-/// One step of an angle, for a machine with a stack of four numbers.
+/// One step of an angle, for a machine with a stack.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Instruction {
@@ -102,38 +104,46 @@ enum Operation {
 }
 
 /// The instructions of each angle. A thread works out a whole one, and stores nothing between.
-pub fn instructions(angles: &Angles) -> Vec<Vec<Instruction>> {
-    angles.outputs().iter().map(|&node| postfix(angles, node)).collect()
+pub fn instructions(angles: &Angles) -> Result<Vec<Vec<Instruction>>> {
+    angles.outputs().iter().map(|&node| postfix(angles, node, STACK)).collect()
 }
 
-fn postfix(angles: &Angles, node: NodeId) -> Vec<Instruction> {
+/// The error for what only the CPU does.
+pub fn only_on_the_cpu(what: &str) -> Error {
+    Error::Device(format!("{what} only on the CPU; use device=\"cpu\""))
+}
+
+fn postfix(angles: &Angles, node: NodeId, room: usize) -> Result<Vec<Instruction>> {
     let step = |operation, number| Instruction {
         operation: operation as u64,
         number,
         ..Instruction::zeroed()
     };
+    let binary = |operation, a, b| {
+        Ok([postfix(angles, a, room)?, postfix(angles, b, room - 1)?, vec![step(operation, 0.0)]]
+            .concat())
+    };
     match *angles.node(node) {
-        Node::Constant(value) => vec![step(Operation::Constant, value)],
-        Node::Feature(feature) => vec![Instruction { feature, ..step(Operation::Feature, 0.0) }],
-        Node::Binary(operator, a, b) => {
-            let operation = match operator {
-                Operator::Subtract => Operation::Subtract,
-                Operator::Multiply => Operation::Multiply,
-            };
-            [postfix(angles, a), postfix(angles, b), vec![step(operation, 0.0)]].concat()
+        Node::Constant(value) if room > 0 => Ok(vec![step(Operation::Constant, value)]),
+        Node::Feature(feature) if room > 0 => {
+            Ok(vec![Instruction { feature, ..step(Operation::Feature, 0.0) }])
         }
-        Node::Reduced { of, scale, limit } => {
-            [postfix(angles, of), vec![Instruction { limit, ..step(Operation::Reduce, scale) }]]
-                .concat()
-        }
-        Node::Sum(ref terms) => {
+        Node::Binary(Operator::Subtract, a, b) if room > 1 => binary(Operation::Subtract, a, b),
+        Node::Binary(Operator::Multiply, a, b) if room > 1 => binary(Operation::Multiply, a, b),
+        Node::Reduced { of, scale, limit } => Ok([
+            postfix(angles, of, room)?,
+            vec![Instruction { limit, ..step(Operation::Reduce, scale) }],
+        ]
+        .concat()),
+        Node::Sum(ref terms) if room > 1 => {
             let mut steps = vec![step(Operation::Constant, 0.0)];
             for &(times, term) in terms {
-                steps.extend(postfix(angles, term));
+                steps.extend(postfix(angles, term, room - 1)?);
                 steps.push(step(Operation::AddMultiple, times));
             }
-            steps
+            Ok(steps)
         }
+        _ => Err(only_on_the_cpu("this encoding's angles are worked out")),
     }
 }
 

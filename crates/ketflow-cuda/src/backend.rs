@@ -5,11 +5,11 @@ use std::sync::Mutex;
 
 use ketflow_encode::cpu::Cpu;
 use ketflow_encode::gram::Gram;
-use ketflow_encode::{Backend, Input, Invalid, Plan, Rows};
+use ketflow_encode::{Backend, Gradients, Input, Invalid, Measurement, Plan, Rows};
 use ketflow_runtime::{Error, Result, steps};
-use ketflow_tensor::{DType, Tensor, TensorView};
+use ketflow_tensor::{DType, TensorView};
 
-use crate::arguments::Results;
+use crate::arguments::{Results, only_on_the_cpu};
 use crate::gpu::{Gpu, STAGING_BYTES, lock};
 use crate::gram::CudaGram;
 use crate::queue::Queue;
@@ -151,9 +151,27 @@ impl Backend for Cuda {
         Ok((0..flags.len()).filter(|&row| flags[row] != 0).collect())
     }
 
+    fn measure(
+        &self,
+        _: &Plan,
+        _: Input<CudaTensor>,
+        _: Invalid,
+        _: &Measurement,
+        _: &CudaTensor,
+    ) -> Result<Vec<usize>> {
+        Err(only_on_the_cpu("states are read out"))
+    }
+
     /// This runs on the CPU.
-    fn backward(&self, plan: &Plan, rows: &TensorView, upstream: &TensorView) -> Result<Tensor> {
-        Cpu.backward(plan, rows, upstream)
+    fn backward(
+        &self,
+        plan: &Plan,
+        rows: &TensorView,
+        measurement: &Measurement,
+        upstream: &TensorView,
+        gradients: Gradients,
+    ) -> Result<Vec<usize>> {
+        Cpu.backward(plan, rows, measurement, upstream, gradients)
     }
 
     fn gram(&self, plan: &Plan, gram: Gram) -> Result<()> {

@@ -7,7 +7,7 @@ use ketflow_encode::{Layers, Order, Plan, Start, exact_limit};
 use ketflow_runtime::Result;
 use ketflow_tensor::{Complex64, DType};
 
-use crate::arguments::{self, Argument, Gate, Lists, Results, StridedRows};
+use crate::arguments::{self, Argument, Gate, Lists, Results, StridedRows, only_on_the_cpu};
 use crate::compiler::Module;
 use crate::driver::THREADS;
 use crate::queue::Queue;
@@ -35,6 +35,8 @@ impl<'a> Stages<'a> {
     pub fn new(queue: &'a Queue, plan: &'a Plan, rows: usize) -> Result<Self> {
         let mut gates = Lists::zeroed();
         let row_bytes = match &plan.start {
+            _ if plan.gates.is_some() => return Err(only_on_the_cpu("this encoding's gates run")),
+            Start::Constant(_) => 0,
             Start::ScaledCopy { .. } if plan.qubits <= MOST_TEAM_QUBITS => 0,
             Start::ScaledCopy { .. } => (3 * plan.width.div_ceil(PIECE) + 2) * size_of::<f64>(),
             Start::OneHot { .. } => size_of::<u64>(),
@@ -48,7 +50,7 @@ impl<'a> Stages<'a> {
                 plan.angles.outputs().len() * plan.working_precision().dtype().size()
             }
         };
-        let angles = queue.upload_lists(arguments::instructions(&plan.angles))?;
+        let angles = queue.upload_lists(arguments::instructions(&plan.angles)?)?;
         Ok(Self { queue, plan, angles, gates, scratch: queue.scratch(rows * row_bytes)? })
     }
 
@@ -58,6 +60,7 @@ impl<'a> Stages<'a> {
             Start::OneHot { bits } => self.one_hot(rows, results, bits),
             Start::Product(_) => self.product(rows, results),
             Start::PhaseLayers(layers) => self.phase_layers(rows, results, layers),
+            Start::Constant(_) => unreachable!("gates follow such a start"),
         }
     }
 

@@ -1,10 +1,10 @@
 //! What every device implements.
 
 use ketflow_runtime::Result;
-use ketflow_tensor::{DType, Tensor, TensorView};
+use ketflow_tensor::{DType, TensorView};
 
 use crate::gram::Gram;
-use crate::{Invalid, Plan, Rows};
+use crate::{Invalid, Measurement, Plan, Rows};
 
 /// A batch of rows, for a backend whose arrays are `A`.
 pub enum Input<'a, A> {
@@ -12,6 +12,16 @@ pub enum Input<'a, A> {
     Host(Rows<'a>),
     /// On the device. Each row is a slab along axis 0.
     Device(&'a A),
+}
+
+/// Where a backward pass writes. The bytes hold real numbers of the plan's precision.
+pub struct Gradients<'a> {
+    /// For each row, the gradient by each value, which has two parts if the values are complex.
+    pub features: Option<&'a mut [u8]>,
+    /// For each row, the gradient by each weight.
+    pub weights_by_row: Option<&'a mut [u8]>,
+    /// Otherwise, that gradient's sum over the rows is added here, in an order that they alone decide.
+    pub weights: &'a mut [f64],
 }
 
 /// Runs plans on one device, a batch at a time. Any number of threads may call it at once.
@@ -40,10 +50,29 @@ pub trait Backend: Sync {
         norms: &mut [f64],
     ) -> Result<Vec<usize>>;
 
-    /// The gradient by each value of valid `rows`, given the `upstream` one by each amplitude.
+    /// Writes each row's results to `out`. Gives the invalid rows, as [`Self::encode`] does.
     ///
-    /// It has the shape of `rows`, and is complex128 if they are complex and otherwise float64.
-    fn backward(&self, plan: &Plan, rows: &TensorView, upstream: &TensorView) -> Result<Tensor>;
+    /// The plan is one for [`Purpose::Measurement`](crate::Purpose), and the measurement is checked.
+    fn measure(
+        &self,
+        plan: &Plan,
+        rows: Input<Self::Array>,
+        invalid: Invalid,
+        measurement: &Measurement,
+        out: Self::Out<'_>,
+    ) -> Result<Vec<usize>>;
+
+    /// Turns the `upstream` gradient by each of the measurement's results into `gradients`.
+    ///
+    /// For a complex number z that is dL/d(re z) + i dL/d(im z). Gives the invalid rows.
+    fn backward(
+        &self,
+        plan: &Plan,
+        rows: &TensorView,
+        measurement: &Measurement,
+        upstream: &TensorView,
+        gradients: Gradients,
+    ) -> Result<Vec<usize>>;
 
     /// Fills a Gram matrix.
     fn gram(&self, plan: &Plan, gram: Gram) -> Result<()>;

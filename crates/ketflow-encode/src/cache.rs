@@ -11,6 +11,13 @@ const MOST_PLANS: usize = 16;
 /// Nothing waits for the lock, so a `fork` cannot strand it.
 pub struct PlanCache<K>(Mutex<Vec<(K, Plan)>>);
 
+/// A copy starts empty, since it is made to be changed.
+impl<K> Clone for PlanCache<K> {
+    fn clone(&self) -> Self {
+        Self(Mutex::default())
+    }
+}
+
 impl<K: PartialEq> PlanCache<K> {
     pub const fn new() -> Self {
         Self(Mutex::new(Vec::new()))

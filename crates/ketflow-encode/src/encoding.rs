@@ -1,8 +1,9 @@
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use ketflow_tensor::Complex64;
 
 use crate::Rotation;
+use crate::circuit::Circuit;
 
 /// A way to turn a row into a state. Each is one framework's state exactly, global phase included.
 ///
@@ -66,10 +67,18 @@ pub enum Encoding {
         /// The factor on every phase.
         alpha: f64,
     },
+    /// Any feature map. Its text is a summary, which cannot be parsed.
+    Circuit(Arc<Circuit>),
+}
+
+impl From<Circuit> for Encoding {
+    fn from(circuit: Circuit) -> Self {
+        Self::Circuit(circuit.into())
+    }
 }
 
 impl Encoding {
-    /// Every encoding, with its framework's defaults.
+    /// Every named encoding, with its framework's defaults.
     pub const ALL: &[Self] = &[
         Self::Amplitude { pad_with: Complex64::ZERO },
         Self::Basis,
@@ -98,6 +107,7 @@ impl Encoding {
             Self::PennylaneIqp { .. } => "pennylane-iqp",
             Self::QiskitZ { .. } => "qiskit-z",
             Self::QiskitZz { .. } => "qiskit-zz",
+            Self::Circuit(_) => "circuit",
         }
     }
 }
@@ -122,19 +132,14 @@ pub enum Pairs {
 }
 
 impl Pairs {
-    /// Each distinct pair `(j, k)` with `j < k`, and how often it occurs.
-    pub fn counted(&self, qubits: usize) -> Vec<((usize, usize), u32)> {
+    /// The pairs on so many qubits.
+    pub fn listed(&self, qubits: usize) -> Vec<(usize, usize)> {
         let chain = (1..qubits).map(|k| (k - 1, k));
-        let listed = match self {
-            Self::All => (0..qubits).flat_map(|k| (0..k).map(move |j| (j, k))).collect(),
-            Self::Chain => chain.collect(),
-            Self::Ring => chain.chain((qubits > 2).then(|| (0, qubits - 1))).collect(),
+        match self {
+            Self::All => (0..qubits).flat_map(|j| (j + 1..qubits).map(move |k| (j, k))).collect(),
+            Self::Ring if qubits > 2 => chain.chain([(0, qubits - 1)]).collect(),
+            Self::Chain | Self::Ring => chain.collect(),
             Self::List(pairs) => pairs.clone(),
-        };
-        let mut counts = BTreeMap::new();
-        for (j, k) in listed {
-            *counts.entry((j.min(k), j.max(k))).or_default() += 1;
         }
-        counts.into_iter().collect()
     }
 }

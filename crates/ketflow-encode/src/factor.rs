@@ -18,6 +18,9 @@ choice! {
     }
 }
 
+/// A one-qubit gate's entries, by rows.
+pub type Matrix = [[Complex64; 2]; 2];
+
 /// A one-qubit gate. Its angle t is named by its position among the plan's.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Factor {
@@ -27,6 +30,10 @@ pub enum Factor {
     Rotation(Rotation, usize),
     /// diag(1, exp(i t)).
     Phase(usize),
+    /// exp(i t) on both amplitudes.
+    GlobalPhase(usize),
+    /// A constant matrix.
+    Fixed(Box<Matrix>),
 }
 
 /// A complex number, or a vector of them.
@@ -35,6 +42,11 @@ pub trait Amplitude: Copy + Add<Output = Self> + Sub<Output = Self> {
     fn times_i(self) -> Self;
     /// `self * cos t + other * sin t`, where `unit` is exp(i t).
     fn mix(self, other: Self, unit: Self) -> Self;
+
+    #[inline(always)]
+    fn times(self, factor: Complex64) -> Self {
+        self.scaled(factor.re) + self.times_i().scaled(factor.im)
+    }
 }
 
 impl Amplitude for Complex64 {
@@ -74,6 +86,16 @@ pub fn apply<A: Amplitude>(factors: &[Factor], qubit: [A; 2], unit: impl Fn(usiz
                 [zero.mix(turned[0], unit), one.mix(turned[1], unit)]
             }
             Factor::Phase(angle) => [zero, one.mix(one.times_i(), unit(angle))],
+            Factor::GlobalPhase(angle) => {
+                [zero.mix(zero.times_i(), unit(angle)), one.mix(one.times_i(), unit(angle))]
+            }
+            Factor::Fixed(ref matrix) => {
+                let [upper, lower] = **matrix;
+                [
+                    zero.times(upper[0]) + one.times(upper[1]),
+                    zero.times(lower[0]) + one.times(lower[1]),
+                ]
+            }
         };
     }
     if unscaled { [zero.scaled(FRAC_1_SQRT_2), one.scaled(FRAC_1_SQRT_2)] } else { [zero, one] }
@@ -83,8 +105,8 @@ impl Factor {
     /// The position of its angle, if it has one.
     pub fn angle(&self) -> Option<usize> {
         match *self {
-            Self::Hadamard => None,
-            Self::Rotation(_, angle) | Self::Phase(angle) => Some(angle),
+            Self::Hadamard | Self::Fixed(_) => None,
+            Self::Rotation(_, angle) | Self::Phase(angle) | Self::GlobalPhase(angle) => Some(angle),
         }
     }
 

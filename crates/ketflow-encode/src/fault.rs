@@ -1,8 +1,9 @@
 //! Why a row has no state. Kernels only say which row; the words are found here, once, afterwards.
 
 use ketflow_runtime::Result;
-use ketflow_tensor::{DType, Element, Indices, Tensor, with_element};
+use ketflow_tensor::{Complex64, DType, Element, Indices, Tensor, with_element};
 
+use crate::angles::{Node, Operator};
 use crate::{Plan, Rows, Start};
 
 /// The magnitude from which a float type skips whole numbers, so that an index may be rounded.
@@ -34,38 +35,67 @@ impl Plan {
     fn cause(&self, row: &Tensor, feature: impl Fn(usize) -> usize) -> String {
         let dtype = row.dtype();
         let parts = dtype.size() / dtype.real().size();
-        let find = |wanted: &dyn Fn(f64) -> bool| {
-            with_element!(dtype.real(), T => {
-                let values = bytemuck::cast_slice::<u8, T>(row.bytes()).iter();
-                values.map(|value| value.to_f64()).enumerate().find(|(_, value)| wanted(*value))
-            })
-        };
-        if let Some((at, value)) = find(&|value| !value.is_finite()) {
-            return format!("is not finite: feature {} is {value}", feature(at / parts));
+        let values: Vec<f64> = with_element!(dtype.real(), T => {
+            bytemuck::cast_slice::<u8, T>(row.bytes()).iter().map(|value| value.to_f64()).collect()
+        });
+        if let Some(at) = values.iter().position(|value| !value.is_finite()) {
+            return format!("is not finite: feature {} is {}", feature(at / parts), values[at]);
         }
+        let start = self.of_start();
+        let count = (0..values.len()).take_while(|at| feature(at / parts) < start.width).count();
+        start
+            .start_fault(dtype, &values[..count], feature)
+            .unwrap_or_else(|| self.angle_fault().into())
+    }
+
+    fn start_fault(
+        &self,
+        dtype: DType,
+        values: &[f64],
+        feature: impl Fn(usize) -> usize,
+    ) -> Option<String> {
         match self.start {
-            Start::ScaledCopy { .. } => "is all zero, so it cannot be normalised".into(),
+            Start::ScaledCopy { pad } => {
+                let is_padded = pad != Complex64::ZERO && self.width >> self.qubits == 0;
+                let is_zero = !is_padded && values.iter().all(|&value| value == 0.0);
+                is_zero.then(|| "is all zero, so it cannot be normalised".into())
+            }
             Start::OneHot { bits: true } => {
-                let (at, value) = find(&|value| value != 0.0 && value != 1.0).unwrap_or_default();
-                format!("is no bit string: feature {} is {value}", feature(at))
+                let at = values.iter().position(|&value| value != 0.0 && value != 1.0)?;
+                Some(format!("is no bit string: feature {} is {}", feature(at), values[at]))
             }
             Start::OneHot { bits: false } => {
-                let (_, value) = find(&|_| true).unwrap_or_default();
+                let value = *values.first()?;
+                let (qubits, last) = (self.qubits, (1u64 << self.qubits) - 1);
                 if exact_limit(dtype).is_some_and(|limit| value >= limit as f64) {
-                    format!(
+                    Some(format!(
                         "holds {value:?}, which {dtype} may have rounded (store indices as integers)"
-                    )
-                } else {
-                    let (qubits, last) = (self.qubits, (1u64 << self.qubits) - 1);
-                    format!(
+                    ))
+                } else if value < 0.0 || value.fract() != 0.0 || value as u64 > last {
+                    Some(format!(
                         "holds {value}, and an index on {qubits} qubits is a whole number from 0 to {last}"
-                    )
+                    ))
+                } else {
+                    None
                 }
             }
-            _ => {
-                "is so large that float64 leaves a phase no correct digit (scale the features down)"
-                    .into()
-            }
+            _ => None,
+        }
+    }
+
+    fn angle_fault(&self) -> &'static str {
+        let has_domain = |id| {
+            matches!(
+                self.angles.node(id),
+                Node::Unary(..) | Node::Binary(Operator::Divide | Operator::Power, ..)
+            )
+        };
+        if self.weights.iter().any(|weight| !weight.is_finite()) {
+            "has no state, since a weight is not finite"
+        } else if (0..self.angles.node_count()).any(has_domain) {
+            "makes an angle NaN, infinite, or so large that it has no correct digit (scale the features to suit the circuit)"
+        } else {
+            "is so large that float64 leaves a phase no correct digit (scale the features down)"
         }
     }
 }

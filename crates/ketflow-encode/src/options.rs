@@ -1,5 +1,7 @@
-use ketflow_runtime::choice;
-use ketflow_tensor::DType;
+use std::sync::Arc;
+
+use ketflow_runtime::{Error, Result, choice};
+use ketflow_tensor::{DType, TensorView};
 
 choice! {
     /// The type of the amplitudes.
@@ -58,11 +60,52 @@ pub struct Request {
     pub order: Option<Order>,
     /// The type of the amplitudes.
     pub precision: Precision,
+    /// What is to be done with it.
+    pub purpose: Purpose,
+}
+
+/// What a plan is used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Dense states, so one must fit in some machine.
+    States,
+    /// Gram matrices or sparse states, which may do without dense ones.
+    Overlaps,
+    /// Read-out and gradients, which go through every gate.
+    Measurement,
 }
 
 impl Request {
     /// For such rows, with the defaults.
     pub fn new(width: usize, dtype: DType) -> Self {
-        Self { width, dtype, qubits: None, order: None, precision: Precision::default() }
+        Self {
+            width,
+            dtype,
+            qubits: None,
+            order: None,
+            precision: Precision::default(),
+            purpose: Purpose::States,
+        }
+    }
+}
+
+/// The values of a circuit's weights. Cloning them is cheap.
+#[derive(Clone, Debug)]
+pub struct Weights {
+    pub(crate) values: Arc<[f64]>,
+    pub(crate) shape: Vec<usize>,
+}
+
+impl Weights {
+    /// Copies real numbers of any type, in the shape that the circuit declares.
+    pub fn new(values: &TensorView) -> Result<Self> {
+        if values.dtype().kind() == 'c' {
+            return Err(Error::Argument(format!(
+                "weights are real numbers, not {}",
+                values.dtype()
+            )));
+        }
+        let wide = values.to_tensor()?.widen(DType::F64)?;
+        Ok(Self { values: bytemuck::cast_slice(wide.bytes()).into(), shape: values.shape().into() })
     }
 }

@@ -9,6 +9,8 @@ use crate::{Angles, Factor, Order, Precision};
 
 /// Rounding adds up over layers. Beyond this many, float32 would break the promised accuracy.
 const MOST_NARROW_LAYERS: usize = 4;
+/// The same for stages of any gates, whose states are promised fewer digits.
+const MOST_NARROW_STAGES: usize = 1000;
 /// Above this size the promised accuracy does not apply, and a wide copy of the state could be too large.
 const MOST_WIDENED_QUBITS: usize = 20;
 
@@ -23,13 +25,78 @@ pub struct Plan {
     pub order: Option<Order>,
     /// The type of the amplitudes.
     pub precision: Precision,
+    /// The values that the angles may use beside a row's.
+    pub weights: Arc<[f64]>,
     /// How a row gives the angles that the stages name.
     pub angles: Arc<Angles>,
     /// The stage that writes a state.
     pub start: Start,
+    /// The stages that then act on it, if there are any.
+    pub gates: Option<Arc<Gates>>,
 }
 
-/// The four ways to write a state.
+/// What follows a start. The amplitudes stay where they are stored, and only at the end get their
+/// places in the state.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gates {
+    /// The start is a little-endian state of so many of the lowest bits.
+    pub start_qubits: usize,
+    /// It takes so many of the row's first values.
+    pub start_width: usize,
+    /// In order.
+    pub stages: Vec<Stage>,
+    /// Where each bit of the state's index is at the end.
+    pub frame: Vec<Axis>,
+}
+
+/// Where a qubit is in the stored index, which CNOTs have mixed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axis {
+    /// Flipping these bits flips this qubit and no other.
+    pub flip: u64,
+    /// The qubit is the parity of these bits.
+    pub parity: u64,
+}
+
+impl Axis {
+    /// Those of qubits that are each one bit.
+    pub fn identity(qubits: usize) -> Vec<Self> {
+        (0..qubits).map(|bit| Self { flip: 1 << bit, parity: 1 << bit }).collect()
+    }
+}
+
+/// One pass over a state. It can apply itself, undo itself and give the gradient by its angles.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stage {
+    /// A run of gates on one qubit.
+    Gate {
+        /// That qubit.
+        axis: Axis,
+        /// The gates, in order.
+        factors: Vec<Factor>,
+    },
+    /// For each mask and angle t, exp(i t) where the masked bits' parity is even, and else exp(-i t).
+    ///
+    /// The masks rise.
+    Diagonal(Vec<(u64, usize)>),
+    /// A constant matrix.
+    Unitary {
+        /// By rows. The first target is the lowest bit of its index.
+        matrix: Arc<[Complex64]>,
+        /// The qubits that it acts on.
+        targets: Vec<Axis>,
+        /// It acts only where the parities of these masks are all odd.
+        controls: Vec<u64>,
+    },
+}
+
+/// Where the angle on the bits `low <= high` is among those of [`Start::PhaseLayers`].
+#[inline(always)]
+pub(crate) fn slot(high: usize, low: usize) -> usize {
+    1 + high * (high + 1) / 2 + low
+}
+
+/// The ways to write a state.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Start {
     /// The row and its padding, divided by their 2-norm.
@@ -49,6 +116,8 @@ pub enum Start {
     /// The plan's angles are the constant, and then for each bit its couplings to the lower ones
     /// and its own angle.
     PhaseLayers(Layers),
+    /// These amplitudes. Gates always follow.
+    Constant(Arc<[Complex64]>),
 }
 
 /// (D H)^count |0>, perhaps followed by one more H.
@@ -86,11 +155,22 @@ impl Plan {
             Start::PhaseLayers(layers) => layers.count as usize,
             _ => 0,
         };
-        if layers > MOST_NARROW_LAYERS && self.qubits <= MOST_WIDENED_QUBITS {
+        let is_deep = match &self.gates {
+            Some(gates) => gates.stages.len() + layers > MOST_NARROW_STAGES,
+            None => layers > MOST_NARROW_LAYERS,
+        };
+        if is_deep && self.qubits <= MOST_WIDENED_QUBITS {
             Precision::Complex128
         } else {
             self.precision
         }
+    }
+
+    /// The plan of the start alone, for the row's first values.
+    pub fn of_start(&self) -> Self {
+        let Some(gates) = &self.gates else { return self.clone() };
+        let (qubits, width) = (gates.start_qubits, gates.start_width);
+        Self { qubits, width, order: Some(Order::Little), gates: None, ..self.clone() }
     }
 
     /// The bytes of one dense state. Fails if no machine could hold it.

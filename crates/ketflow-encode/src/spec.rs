@@ -94,6 +94,9 @@ impl FromStr for Encoding {
 
 impl fmt::Display for Encoding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Self::Circuit(circuit) = self {
+            return circuit.fmt(f);
+        }
         f.write_str(self.name())?;
         if *self == Self::default() {
             return Ok(());

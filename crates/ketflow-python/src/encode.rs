@@ -1,11 +1,11 @@
 //! `encode`, from capsules or paths to arrays.
 
-use ketflow::{Encoder, Labels, Lender, Order, RowInfo, RowNumbers, States, Tensor};
+use ketflow::{Encoder, Labels, Order, RowInfo, RowNumbers, States, Tensor};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::array::Array;
-use crate::dlpack::{Foreign, Imported};
+use crate::dlpack::Foreign;
 use crate::errors::detached;
 use crate::input::Input;
 use crate::options::Options;
@@ -91,18 +91,5 @@ pub fn encode_sparse<'py>(
             input.with_data(|data| ketflow::encode_sparse(data, options.encoding(), &keywords))?;
         let parts = [states.pointers, states.indices, states.amplitudes].map(Array::from);
         Ok((parts, Facts::new(states.qubits, states.order, states.rows)?))
-    })
-}
-
-#[pyfunction]
-pub fn gradient<'py>(
-    data: &Bound<'py, PyAny>,
-    upstream: &Bound<'py, PyAny>,
-    options: &Options,
-) -> PyResult<Array> {
-    let (rows, upstream) = (Imported::new(data)?, Imported::new(upstream)?);
-    detached(data.py(), || {
-        let encoder = Encoder::new(rows.view(), options.encoding(), &options.beside(None))?;
-        encoder.gradient(&upstream.view()).map(Array::from)
     })
 }

@@ -3,15 +3,18 @@
 mod array;
 #[allow(unsafe_code)]
 mod arrow;
+mod circuit;
 #[allow(unsafe_code)]
 mod dlpack;
 mod encode;
 mod errors;
+mod expression;
 mod input;
 mod kernel;
 mod keywords;
 mod loader;
 mod options;
+mod readout;
 mod saved;
 mod sparse;
 
@@ -28,8 +31,12 @@ mod _native {
     #[pymodule_export]
     use crate::array::Array;
     #[pymodule_export]
-    use crate::encode::{Facts, encode, encode_sparse, gradient};
+    use crate::circuit::Circuit;
+    #[pymodule_export]
+    use crate::encode::{Facts, encode, encode_sparse};
     use crate::errors::{Raise, detached};
+    #[pymodule_export]
+    use crate::expression::Expression;
     use crate::input::Input;
     #[pymodule_export]
     use crate::kernel::kernel;
@@ -38,6 +45,8 @@ mod _native {
     use crate::loader::{Epoch, Loader};
     #[pymodule_export]
     use crate::options::{Encoding, Options, defaults};
+    #[pymodule_export]
+    use crate::readout::{Measurement, backward, measure};
     #[pymodule_export]
     use crate::saved::{load_states, save_states};
     #[pymodule_export]

@@ -1,10 +1,11 @@
 //! An encoding and the keywords that go with it, checked once and used for many calls.
 
-use ketflow::{Device, LoaderOptions, Resources, Stream};
+use ketflow::{Device, Lender, LoaderOptions, Resources, Stream, Weights};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::dlpack::Foreign;
+use crate::dlpack::{Foreign, Imported};
+use crate::errors::Raise;
 use crate::keywords::{count, parse};
 
 #[pyclass(frozen, module = "ketflow._native")]
@@ -20,6 +21,12 @@ impl Encoding {
     #[getter]
     fn name(&self) -> &'static str {
         self.0.name()
+    }
+
+    /// `[0]` if it takes none.
+    #[getter]
+    fn weight_shape(&self) -> &[usize] {
+        self.0.weight_shape()
     }
 
     fn __str__(&self) -> String {
@@ -40,7 +47,7 @@ pub struct Options {
 impl Options {
     /// `stream` is the handle of a CUDA stream that outlives these options, and `workspace` a capsule.
     #[new]
-    #[pyo3(signature = (encoding, qubits=None, dtype=None, device=None, order=None, layout=None, invalid=None, stream=None, workspace=None))]
+    #[pyo3(signature = (encoding, qubits=None, dtype=None, device=None, order=None, layout=None, invalid=None, weights=None, stream=None, workspace=None))]
     #[allow(clippy::too_many_arguments, unsafe_code)]
     fn new(
         encoding: Py<Encoding>,
@@ -50,6 +57,7 @@ impl Options {
         order: Option<&str>,
         layout: Option<&str>,
         invalid: Option<&str>,
+        weights: Option<&Bound<'_, PyAny>>,
         stream: Option<usize>,
         workspace: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Self> {
@@ -69,10 +77,26 @@ impl Options {
             order: order.map(parse).transpose()?,
             layout: layout.map(parse).transpose()?,
             invalid: invalid.map(parse).transpose()?.unwrap_or_default(),
+            weights: weights.map(copy_weights).transpose()?,
             resources: Resources { stream, workspace },
         };
         Ok(Self { encoding, options, follows_data: matches!(device, None | Some("cuda")) })
     }
+
+    /// The same with the weights in a capsule.
+    fn with_weights(&self, weights: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let options =
+            ketflow::Options { weights: Some(copy_weights(weights)?), ..self.options.clone() };
+        Ok(Self {
+            encoding: self.encoding.clone_ref(weights.py()),
+            options,
+            follows_data: self.follows_data,
+        })
+    }
+}
+
+fn copy_weights(capsule: &Bound<'_, PyAny>) -> PyResult<Weights> {
+    Weights::new(&Imported::new(capsule)?.view()).raise()
 }
 
 impl Options {

@@ -1,10 +1,10 @@
 //! What can be encoded, and where its rows are.
 
-use ketflow_encode::{Request, Rows};
+use ketflow_encode::{Purpose, Request, Rows};
 
 use crate::device::Input;
 use crate::{
-    Array, DType, Dataset, Encoding, Error, Labels, Layout, Options, Plan, Result, Sparse,
+    Array, DType, Dataset, Device, Encoding, Error, Labels, Layout, Options, Plan, Result, Sparse,
     SparseTensor, Tensor, TensorView,
 };
 
@@ -106,9 +106,28 @@ impl RowShape {
         !self.is_one_row && self.layout.as_ref().is_none_or(|layout| layout.axes()[0] == 0)
     }
 
-    pub fn plan(&self, encoding: &Encoding, options: &Options) -> Result<Plan> {
+    pub fn plan(&self, encoding: &Encoding, options: &Options, purpose: Purpose) -> Result<Plan> {
         let &Options { qubits, order, dtype: precision, .. } = options;
-        encoding.plan(&Request { width: self.width, dtype: self.dtype, qubits, order, precision })
+        let request =
+            Request { width: self.width, dtype: self.dtype, qubits, order, precision, purpose };
+        let plan = encoding.plan_with(&request, options.weights.as_ref())?;
+        let Encoding::Circuit(circuit) = encoding else { return Ok(plan) };
+        if options.device != Device::Cpu {
+            return Err(Error::Device("circuits run only on the CPU; use device=\"cpu\"".into()));
+        }
+        if have_other_axes(&self.axes, circuit.features()) {
+            let (wanted, given) = (circuit.features(), &self.axes);
+            return Err(Error::Data(format!(
+                "the circuit takes rows of the shape {wanted:?}, not {given:?}; see `layout`"
+            )));
+        }
+        // Skipping would otherwise leave out every row.
+        if purpose != Purpose::Measurement
+            && let Some(at) = plan.weights.iter().position(|weight| !weight.is_finite())
+        {
+            return Err(Error::Argument(format!("weight {at} is {}", plan.weights[at])));
+        }
+        Ok(plan)
     }
 
     /// The rows of the stored tensor or, if they are [as stored](Self::is_as_stored), of a batch.
@@ -132,4 +151,10 @@ impl RowShape {
             None => Ok(rows),
         }
     }
+}
+
+/// Whether two shapes of as many values differ in more than flattening or axes of size 1.
+pub(crate) fn have_other_axes(a: &[usize], b: &[usize]) -> bool {
+    let [a, b] = [a, b].map(|shape| Vec::from_iter(shape.iter().filter(|size| **size != 1)));
+    a != b && a.len() > 1 && b.len() > 1
 }

@@ -1,13 +1,11 @@
-use ketflow_encode::Rows;
+use ketflow_encode::Purpose;
 use ketflow_runtime::steps;
 
 use crate::data::RowShape;
 use crate::device::Engine;
 use crate::source::Source;
 use crate::step::{BatchStep, Run};
-use crate::{
-    Data, Encoding, Error, Options, Out, Plan, Result, RowInfo, States, Tensor, TensorView,
-};
+use crate::{Data, Encoding, Options, Out, Plan, Result, RowInfo, States};
 
 /// The states that [`Encoder::stream`] holds at a time, unless one alone is larger.
 const STREAM_BYTES: usize = 8 << 20;
@@ -40,7 +38,7 @@ impl<'a> Encoder<'a> {
     pub fn new(data: impl Into<Data<'a>>, encoding: &Encoding, options: &Options) -> Result<Self> {
         let data = data.into();
         let shape = RowShape::of(&data, encoding, options.layout.as_ref())?;
-        let plan = shape.plan(encoding, options)?;
+        let plan = shape.plan(encoding, options, Purpose::States)?;
         let state_bytes = plan.state_bytes()?;
         let source = Source::new(data, shape)?;
         Ok(Self {
@@ -115,21 +113,6 @@ impl<'a> Encoder<'a> {
         self.source.with_row(row, |first, batch| {
             self.states_of(Run { first, batch: &batch, rows: row - first..row - first + 1 })
         })
-    }
-
-    /// The gradient by each value of the data, in its shape, given that by each amplitude.
-    ///
-    /// It is worked out on the CPU, and is float64 or, for complex data, complex128. The gradient by
-    /// a complex number z is dL/d(re z) + i dL/d(im z), as in torch.
-    pub fn gradient(&self, upstream: &TensorView) -> Result<Tensor> {
-        let engine = Engine::new(&self.options)?;
-        let backward = |rows: Rows| match rows {
-            Rows::Dense(rows) => engine.backward(&self.plan, &rows, upstream),
-            Rows::Sparse(..) => {
-                Err(Error::Argument("sparse data has no gradient; make it dense".into()))
-            }
-        };
-        self.source.shape.restore(self.source.with_all(|batch| batch.rows.with_host(backward))?)
     }
 
     fn step(&self) -> BatchStep<'_> {

@@ -27,6 +27,7 @@
 //!
 //! An [`Encoder`] can also fill your own memory, stream batches, or write a file.
 //! A [`Loader`] gives batches for training, and [`kernel()`] the fidelities of all pairs of rows.
+//! A [`Circuit`] is an encoding of your own, and a [`Readout`] gives means and their gradients.
 //! [`encode_sparse`] gives states that store only their non-zero amplitudes.
 //! With the feature `ndarray`, its views are data too.
 
@@ -38,6 +39,7 @@ mod loader;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod options;
+mod readout;
 mod save;
 mod saved;
 mod source;
@@ -51,7 +53,12 @@ pub use data::Data;
 pub use device::*;
 pub use encoder::Encoder;
 pub use kernel::Kernel;
-pub use ketflow_encode::{Encoding, Invalid, Order, Pairs, Plan, Precision, Rotation, cpu};
+pub use ketflow_encode::angles::{Function, Node, Operator};
+pub use ketflow_encode::circuit::{self, Circuit, Expression, Gate, PauliString};
+pub use ketflow_encode::{
+    Encoding, Invalid, Measurement, Observable, Order, Pairs, Plan, Precision, Rotation, Weights,
+    cpu,
+};
 pub use ketflow_io::{
     Batch, Column, Dataset, Entry, Files, Format, Header, Label, Labels, Locations, Nulls,
     ReadOptions, Separator, Sparse, SparseBatch, SparseHeader, Symmetry, ValueKind,
@@ -64,6 +71,7 @@ pub use ketflow_tensor::{
 };
 pub use loader::{Epoch, Loader, LoaderOptions};
 pub use options::Options;
+pub use readout::{Derivatives, Readout};
 pub use saved::{Amplitudes, Description, SavedStates, save_states};
 pub use sparse::{SparseStates, encode_sparse};
 pub use states::{RowInfo, RowNumbers, States};

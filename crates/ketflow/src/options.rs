@@ -1,4 +1,4 @@
-use crate::{Device, Invalid, Layout, Order, Precision, Resources};
+use crate::{Device, Invalid, Layout, Order, Precision, Resources, Weights};
 
 /// How to encode. All fields but the last are keywords of the Python package and flags of the command.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,8 @@ pub struct Options {
     pub layout: Option<Layout>,
     /// What to do with a row that has no state.
     pub invalid: Invalid,
+    /// The values of a circuit's weights.
+    pub weights: Option<Weights>,
     /// What the caller supplies to the device.
     pub resources: Resources,
 }

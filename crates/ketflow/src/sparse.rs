@@ -1,5 +1,6 @@
 //! States that store only their non-zero amplitudes.
 
+use ketflow_encode::Purpose;
 use ketflow_encode::{Rows, Start, cpu};
 use ketflow_runtime::steps;
 use ketflow_tensor::{Csr, Indices};
@@ -62,8 +63,10 @@ pub fn encode_sparse<'a>(
     }
     let data = data.into();
     let shape = RowShape::of(&data, encoding, options.layout.as_ref())?;
-    let plan = shape.plan(encoding, options)?;
-    if !matches!(plan.start, Start::OneHot { .. } | Start::ScaledCopy { pad: Complex64::ZERO }) {
+    let plan = shape.plan(encoding, options, Purpose::Overlaps)?;
+    if plan.gates.is_some()
+        || !matches!(plan.start, Start::OneHot { .. } | Start::ScaledCopy { pad: Complex64::ZERO })
+    {
         return Err(Error::Argument(format!(
             "the states of {encoding} are dense; only amplitude, padded with 0, and the basis encodings give sparse ones"
         )));

@@ -5,9 +5,9 @@ use std::sync::{Mutex, PoisonError};
 use ketflow_runtime::{Result, threads};
 use ketflow_tensor::TensorView;
 
-use super::vector::Real;
-use super::{layers, one_hot, product, scaled_copy};
-use crate::{Invalid, Plan, Precision, Start};
+use super::level::in_precision;
+use super::{gates, layers, one_hot, product, scaled_copy};
+use crate::{Invalid, Measurement, Plan, Start};
 
 /// The output of one task. Smaller batches stay on the calling thread.
 pub const TASK_BYTES: usize = 256 << 10;
@@ -35,6 +35,7 @@ impl<'a> Batch<'a> {
         }
         let mut rejected = batch.rejected.into_inner().unwrap_or_else(PoisonError::into_inner);
         rejected.sort_unstable();
+        rejected.dedup();
         Ok(rejected)
     }
 
@@ -48,20 +49,17 @@ impl<'a> Batch<'a> {
         let _stage = tracing::debug_span!("encode").entered();
         assert_eq!(states.len(), rows.shape()[0] * plan.state_bytes()?);
         assert_eq!(norms.len(), if plan.normalises() { rows.shape()[0] } else { 0 });
-        Self::run(plan, rows, invalid, |batch| match plan.precision {
-            Precision::Complex64 => batch.write::<f32>(bytemuck::cast_slice_mut(states), norms),
-            Precision::Complex128 => batch.write::<f64>(bytemuck::cast_slice_mut(states), norms),
+        Self::run(plan, rows, invalid, |batch| match &plan.start {
+            Start::ScaledCopy { pad } if plan.gates.is_none() => {
+                in_precision!(plan.precision, T => scaled_copy::run::<T>(batch, *pad, bytemuck::cast_slice_mut(states), norms))
+            }
+            Start::OneHot { .. } if plan.gates.is_none() => {
+                in_precision!(plan.precision, T => one_hot::run::<T>(batch, bytemuck::cast_slice_mut(states)))
+            }
+            Start::Product(factors) if plan.gates.is_none() => product::run(batch, factors, states),
+            Start::PhaseLayers(layers) => layers::run(batch, *layers, states),
+            _ => gates::forward(batch, &Measurement::State, states, norms),
         })
-    }
-
-    /// `states` holds each amplitude as a real and an imaginary part.
-    fn write<T: Real>(&self, states: &mut [T], norms: &mut [f64]) -> Result<()> {
-        match &self.plan.start {
-            Start::ScaledCopy { pad } => scaled_copy::run(self, *pad, states, norms),
-            Start::OneHot { .. } => one_hot::run(self, states),
-            Start::Product(factors) => product::run(self, factors, states),
-            Start::PhaseLayers(layers) => layers::run(self, *layers, states),
-        }
     }
 
     /// The real and imaginary parts in one state.

@@ -10,7 +10,8 @@ use ketflow_tensor::Buffer;
 use super::batch::Batch;
 use super::rows::{Values, fits_f32, floats};
 use super::transpose::load_columns;
-use super::vector::{GROUP, Planes, Real, Wide};
+use super::vector::{Column, GROUP, Planes, Real, Wide};
+use crate::Plan;
 use crate::angles::Scope;
 
 /// A long tile spreads the cost of interpreting a node over this many rows. A short one is a group.
@@ -40,15 +41,31 @@ pub struct Evaluator<'a, T> {
 
 impl<'a, T: Real> Evaluator<'a, T> {
     pub fn new(batch: &'a Batch<'a>, rows: Range<usize>) -> Result<Self> {
+        let is_long =
+            rows.len() >= LONG_TILE && batch.plan.angles.node_count() <= MOST_NODES_IN_LONG_TILE;
+        Self::with_tiles_of(if is_long { LONG_TILE } else { GROUP }, batch, rows)
+    }
+
+    /// One whose [values](Self::values) can be read.
+    pub fn by_group(batch: &'a Batch<'a>, rows: Range<usize>) -> Result<Self> {
+        Self::with_tiles_of(GROUP, batch, rows)
+    }
+
+    /// The value of each node for the group of the latest [units](Self::units).
+    pub fn values(&self) -> &[Column] {
+        assert_eq!(self.tile_len, GROUP);
+        &self.memory.as_slice()[..self.batch.plan.angles.node_count()]
+    }
+
+    fn with_tiles_of(tile_len: usize, batch: &'a Batch<'a>, rows: Range<usize>) -> Result<Self> {
         let (angles, width) = (&batch.plan.angles, batch.plan.width);
-        let range = rows.start * width..rows.end * width;
+        let range =
+            if angles.columns().is_empty() { 0..0 } else { rows.start * width..rows.end * width };
         let features = if fits_f32(batch.rows.dtype()) {
             Features::Narrow(floats(batch.rows, range)?)
         } else {
             Features::Wide(floats(batch.rows, range)?)
         };
-        let is_long = rows.len() >= LONG_TILE && angles.node_count() <= MOST_NODES_IN_LONG_TILE;
-        let tile_len = if is_long { LONG_TILE } else { GROUP };
         let row_bytes =
             angles.node_count() * size_of::<f64>() + angles.outputs().len() * 2 * size_of::<T>();
         let memory = Buffer::new(tile_len * row_bytes)?;
@@ -84,19 +101,23 @@ impl<'a, T: Real> Evaluator<'a, T> {
 
     #[simd]
     fn advance<S: Simd, const N: usize>(&mut self, simd: S, first: usize) {
-        let (angles, width) = (&*self.batch.plan.angles, self.batch.plan.width);
+        let Plan { angles, weights, width, .. } = self.batch.plan;
         self.tile = first..self.rows.len().min(first + N);
         let (values, units) = self.memory.split_at_mut(angles.node_count() * size_of::<[f64; N]>());
         let values: &mut [[f64; N]] = bytemuck::cast_slice_mut(values);
         if first == 0 {
-            self.is_invalid = angles.evaluate(Scope::Shared, values) != 0;
+            self.is_invalid = angles.evaluate(Scope::Shared, weights, values) != 0;
         }
         let features = &mut values[..angles.feature_count()];
+        let stride = if self.batch.rows.dtype().kind() == 'c' { 2 * width } else { *width };
+        let (at, count) = (first * stride + angles.columns().start, angles.columns().len());
         match &self.features {
-            Features::Narrow(rows) => load_columns(simd, &rows[first * width..], width, features),
-            Features::Wide(rows) => load_columns(simd, &rows[first * width..], width, features),
+            _ if count == 0 => {}
+            Features::Narrow(rows) => load_columns(simd, &rows[at..], stride, count, features),
+            Features::Wide(rows) => load_columns(simd, &rows[at..], stride, count, features),
         }
-        let invalid = angles.evaluate(Scope::Row, values) | if self.is_invalid { !0 } else { 0 };
+        let invalid =
+            angles.evaluate(Scope::Row, weights, values) | if self.is_invalid { !0 } else { 0 };
         if invalid != 0 {
             for row in (0..self.tile.len()).filter(|row| invalid >> row & 1 == 1) {
                 self.batch.reject(self.rows.start + first + row);

@@ -5,11 +5,10 @@ use fearless_simd_macros::simd;
 use ketflow_runtime::Result;
 use ketflow_tensor::Buffer;
 
-use super::batch::Batch;
+use super::batch::{Batch, TASK_BYTES};
 use super::evaluator::Evaluator;
-use super::level::dispatch;
-use super::vector::{Planes, Real};
-use crate::Precision;
+use super::level::{dispatch, in_precision};
+use super::vector::{Planes, Real, with_output};
 
 /// A stage's own half of the work.
 pub trait Expand: Sync {
@@ -26,19 +25,14 @@ pub trait Expand: Sync {
     ) -> Result<()>;
 }
 
-pub fn run<T: Real>(batch: &Batch, stage: &impl Expand, states: &mut [T]) -> Result<()> {
-    let widen = batch.plan.working_precision() == Precision::Complex128 && size_of::<T>() < 8;
-    let rows = batch.rows_per_task::<T>();
-    batch.for_each_task(rows, states.chunks_mut(rows * batch.state_len()), |first, states| {
-        if !widen {
-            return dispatch!(simd => run_task(simd, batch, stage, first, states));
-        }
-        let mut wide = Buffer::of::<f64>(states.len())?;
-        dispatch!(simd => run_task::<_, f64>(simd, batch, stage, first, wide.as_mut_slice()))?;
-        for (narrow, &wide) in states.iter_mut().zip(wide.as_slice()) {
-            *narrow = T::from_f64(wide);
-        }
-        Ok(())
+pub fn run(batch: &Batch, stage: &impl Expand, states: &mut [u8]) -> Result<()> {
+    let state_bytes = batch.plan.state_bytes()?;
+    let rows = (TASK_BYTES / state_bytes).max(1);
+    let precision = batch.plan.precision;
+    batch.for_each_task(rows, states.chunks_mut(rows * state_bytes), |first, states| {
+        in_precision!(batch.plan.working_precision(), T => {
+            with_output::<T, _>(states, precision, |states| dispatch!(simd => run_task(simd, batch, stage, first, states)))
+        })
     })
 }
 

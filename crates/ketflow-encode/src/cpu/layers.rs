@@ -16,7 +16,7 @@ use super::transpose::store_states;
 use super::vector::{Planar, Planes, Real, lane, times, unity};
 use crate::Layers;
 use crate::factor::Amplitude;
-use crate::quadratic::slot;
+use crate::plan::slot;
 
 /// Up to here, each lane works on a row of its gain.
 const MOST_QUBITS_ACROSS_ROWS: usize = 6;
@@ -31,7 +31,7 @@ struct PhaseLayers {
     scale: f64,
 }
 
-pub fn run<T: Real>(batch: &Batch, layers: Layers, states: &mut [T]) -> Result<()> {
+pub fn run(batch: &Batch, layers: Layers, states: &mut [u8]) -> Result<()> {
     let qubits = batch.plan.qubits;
     expand::run(
         batch,

@@ -72,3 +72,20 @@ macro_rules! dispatch {
     }};
 }
 pub(super) use dispatch;
+
+/// Evaluates an expression with a type that is the real numbers of a precision.
+macro_rules! in_precision {
+    ($precision:expr, $real:ident => $body:expr) => {
+        match $precision {
+            $crate::Precision::Complex64 => {
+                type $real = f32;
+                $body
+            }
+            $crate::Precision::Complex128 => {
+                type $real = f64;
+                $body
+            }
+        }
+    };
+}
+pub(super) use in_precision;

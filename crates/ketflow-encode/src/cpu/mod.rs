@@ -4,15 +4,18 @@
 //! why a row's state is the same bit for bit in any batch.
 
 mod batch;
+mod chain;
 mod evaluator;
 mod expand;
-mod gradient;
+mod gates;
 pub mod gram;
 mod hadamard;
 mod layers;
 mod level;
+mod normalisation;
 mod one_hot;
 mod product;
+mod qubits;
 mod rows;
 mod scaled_copy;
 mod sparse;
@@ -30,7 +33,7 @@ pub use self::one_hot::basis_indices;
 pub use self::sparse::encode_sparse;
 pub(crate) use self::vector::Real;
 use crate::gram::{Gram, Overlap};
-use crate::{Backend, Input, Invalid, Plan, Rows};
+use crate::{Backend, Gradients, Input, Invalid, Measurement, Plan, Rows};
 
 /// Sparse rows are made dense about this many bytes at a time, which stay in the cache.
 const DENSE_BYTES: usize = 512 << 10;
@@ -54,32 +57,58 @@ impl Backend for Cpu {
         mut states: &mut [u8],
         mut norms: &mut [f64],
     ) -> Result<Vec<usize>> {
-        let sparse = match rows {
-            Input::Device(rows) => {
-                return Batch::encode(plan, &rows.view(), invalid, states, norms);
-            }
-            Input::Host(Rows::Dense(rows)) => {
-                return Batch::encode(plan, &rows, invalid, states, norms);
-            }
-            Input::Host(sparse) => sparse,
-        };
         let state_bytes = plan.state_bytes()?;
-        let step = DENSE_BYTES.div_ceil(plan.width * sparse.dtype().size());
-        let tasks = steps(0..sparse.count(), step).map(|run| {
-            let states = states.split_off_mut(..run.len() * state_bytes).unwrap_or_default();
-            (states, norms.split_off_mut(..run.len()).unwrap_or_default(), run)
-        });
-        let rejected = threads::map(tasks, |(states, norms, run)| {
-            let rows = sparse.slice(run.clone());
-            let rejected =
-                rows.with_dense(|rows| Batch::encode(plan, rows, invalid, states, norms))?;
-            Ok(Vec::from_iter(rejected.iter().map(|row| run.start + row)))
-        })?;
-        Ok(rejected.concat())
+        let shares = |rows| (front(&mut states, rows * state_bytes), front(&mut norms, rows));
+        for_each_dense(plan, rows, shares, |rows, (states, norms)| {
+            Batch::encode(plan, rows, invalid, states, norms)
+        })
     }
 
-    fn backward(&self, plan: &Plan, rows: &TensorView, upstream: &TensorView) -> Result<Tensor> {
-        gradient::gradient(plan, rows, upstream)
+    fn measure(
+        &self,
+        plan: &Plan,
+        rows: Input<Tensor>,
+        invalid: Invalid,
+        measurement: &Measurement,
+        mut out: &mut [u8],
+    ) -> Result<Vec<usize>> {
+        let _stage = tracing::debug_span!("measure").entered();
+        let row_bytes = measurement.width(plan) * measurement.dtype(plan).size();
+        for_each_dense(
+            plan,
+            rows,
+            |rows| front(&mut out, rows * row_bytes),
+            |rows, out| {
+                Batch::run(plan, rows, invalid, |batch| match measurement {
+                    Measurement::Means(observables) if qubits::suits(plan) => {
+                        qubits::means(batch, observables, out)
+                    }
+                    _ => gates::forward(batch, measurement, out, &mut []),
+                })
+            },
+        )
+    }
+
+    fn backward(
+        &self,
+        plan: &Plan,
+        rows: &TensorView,
+        measurement: &Measurement,
+        upstream: &TensorView,
+        gradients: Gradients,
+    ) -> Result<Vec<usize>> {
+        let _stage = tracing::debug_span!("backward").entered();
+        assert_eq!(upstream.shape(), [rows.shape()[0], measurement.width(plan)]);
+        assert_eq!(upstream.dtype().kind() == 'c', *measurement == Measurement::State);
+        Batch::run(plan, rows, Invalid::Skip, |batch| match measurement {
+            Measurement::State if plan.normalises() && plan.gates.is_none() => {
+                normalisation::backward(batch, upstream, gradients)
+            }
+            Measurement::Means(observables) if qubits::suits(plan) => {
+                qubits::backward(batch, observables, upstream, gradients)
+            }
+            _ => gates::backward(batch, measurement, upstream, gradients),
+        })
     }
 
     fn gram(&self, plan: &Plan, gram: Gram) -> Result<()> {
@@ -90,6 +119,32 @@ impl Backend for Cpu {
             Overlap::Vectors(vectors) => gram.run(&VectorProducts::new(&vectors)?),
         }
     }
+}
+
+/// Splits off the first `len` items, or nothing from a list that is not in use.
+fn front<'a, T>(items: &mut &'a mut [T], len: usize) -> &'a mut [T] {
+    items.split_off_mut(..len).unwrap_or_default()
+}
+
+/// Gives `work` dense rows and their share of the results, and gathers the rows that it rejects.
+fn for_each_dense<O: Send>(
+    plan: &Plan,
+    rows: Input<Tensor>,
+    mut share: impl FnMut(usize) -> O + Send,
+    work: impl Fn(&TensorView, O) -> Result<Vec<usize>> + Sync,
+) -> Result<Vec<usize>> {
+    let sparse = match rows {
+        Input::Device(rows) => return work(&rows.view(), share(rows.shape()[0])),
+        Input::Host(Rows::Dense(rows)) => return work(&rows, share(rows.shape()[0])),
+        Input::Host(sparse) => sparse,
+    };
+    let step = DENSE_BYTES.div_ceil(plan.width.max(1) * sparse.dtype().size());
+    let tasks = steps(0..sparse.count(), step).map(|run| (share(run.len()), run));
+    let rejected = threads::map(tasks, |(share, run)| {
+        let rejected = sparse.slice(run.clone()).with_dense(|rows| work(rows, share))?;
+        Ok(Vec::from_iter(rejected.iter().map(|row| run.start + row)))
+    })?;
+    Ok(rejected.concat())
 }
 
 /// Zeroes `bytes` in the tasks that the kernels use: the least time that any encoding could take.

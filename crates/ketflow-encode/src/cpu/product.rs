@@ -24,7 +24,7 @@ struct Product<'a> {
     factors: &'a [Vec<Factor>],
 }
 
-pub fn run<T: Real>(batch: &Batch, factors: &[Vec<Factor>], states: &mut [T]) -> Result<()> {
+pub fn run(batch: &Batch, factors: &[Vec<Factor>], states: &mut [u8]) -> Result<()> {
     expand::run(batch, &Product { qubits: factors.len(), factors }, states)
 }
 
@@ -262,7 +262,11 @@ pub fn in_lanes<S: Simd, T: Real>(simd: S, bit: usize, [zero, one]: Qubit<T>) ->
 
 /// Adds a qubit above the state in the first half of `amplitudes`.
 #[inline(always)]
-fn double<S: Simd, T: Real>(simd: S, amplitudes: &mut [Planes<T>], [zero, one]: [Planar<S, T>; 2]) {
+pub fn double<S: Simd, T: Real>(
+    simd: S,
+    amplitudes: &mut [Planes<T>],
+    [zero, one]: [Planar<S, T>; 2],
+) {
     let (known, new) = amplitudes.split_at_mut(amplitudes.len() / 2);
     for (known, new) in known.iter_mut().zip(new) {
         let before = Planar::load(simd, known);

@@ -132,7 +132,13 @@ fn across_rows<S: Simd, X: Real, T: Real>(
     let padding = shape.padding_squares();
     let groups = states.chunks_mut(GROUP * shape.state_len).zip(norms.chunks_mut(GROUP));
     for (group, (states, norms)) in groups.enumerate() {
-        load_columns(simd, &values[group * GROUP * shape.floats..], shape.floats, columns);
+        load_columns(
+            simd,
+            &values[group * GROUP * shape.floats..],
+            shape.floats,
+            shape.floats,
+            columns,
+        );
         let mut sums = Wide::splat(simd, padding).0;
         for column in &columns[..shape.floats] {
             add_squares(&mut sums, Wide::widen(simd, column));

@@ -18,12 +18,13 @@ fn weave<S: Simd, V: SimdBase<S>, const K: usize>(mut vectors: [V; K]) -> [V; K]
     vectors
 }
 
-/// The features of the first `N` rows. `columns` has room for `width` rounded up to eight.
+/// The first `count` values of the first `N` rows. `columns` has room for that rounded up to eight.
 #[simd]
 pub fn load_columns<S: Simd, X: Real, const N: usize>(
     simd: S,
     rows: &[X],
     width: usize,
+    count: usize,
     columns: &mut [[f64; N]],
 ) {
     // Each row is read on into the next, to a whole number of vectors.
@@ -31,11 +32,11 @@ pub fn load_columns<S: Simd, X: Real, const N: usize>(
     if rows.len() < reach {
         let mut padded = vec![X::default(); reach];
         padded[..rows.len()].copy_from_slice(rows);
-        return load_columns(simd, &padded, width, columns);
+        return load_columns(simd, &padded, width, count, columns);
     }
     for (tile, columns) in columns.as_chunks_mut::<8>().0.iter_mut().enumerate() {
         // The shuffles for columns that are not there fall away.
-        match width - 8 * tile {
+        match count - 8 * tile {
             ..=2 => load_tile::<S, X, N, 2>(simd, &rows[8 * tile..], width, columns),
             3..=4 => load_tile::<S, X, N, 4>(simd, &rows[8 * tile..], width, columns),
             _ => load_tile::<S, X, N, 8>(simd, &rows[8 * tile..], width, columns),

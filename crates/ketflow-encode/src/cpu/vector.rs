@@ -4,12 +4,14 @@
 
 use std::ops::{Add, Mul, Sub};
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, f64x8};
-use ketflow_tensor::{Complex, Element};
+use fearless_simd::{f32x16, f64x8, u8x64};
+use ketflow_runtime::Result;
+use ketflow_tensor::{Buffer, Complex, Element};
 
 use super::trig;
+use crate::Precision;
 use crate::factor::Amplitude;
 
 /// The rows whose norms and angles are worked out together.
@@ -26,7 +28,7 @@ pub trait Real: Element + SimdFloatElement {
 
     /// One vector, in memory.
     type Lanes: Pod + Send + Sync + AsRef<[Self]> + AsMut<[Self]>;
-    type Vector<S: Simd>: SimdFloat<S, Element = Self>;
+    type Vector<S: Simd>: SimdFloat<S, Element = Self, ByteVector = u8x64<S>>;
 
     fn from_f64(value: f64) -> Self;
     fn narrow<S: Simd>(wide: Wide<S>, part: usize) -> Self::Vector<S>;
@@ -167,10 +169,82 @@ impl<S: Simd, T: Real> Planar<S, T> {
     /// `one` in the lanes whose number has `bit` set, and `zero` in the others.
     #[inline(always)]
     pub fn by_lane_bit(simd: S, bit: usize, zero: Self, one: Self) -> Self {
-        let lanes = [0xAAAA, 0xCCCC, 0xF0F0, 0xFF00][bit];
-        let mask = <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, lanes);
-        Self { re: mask.select(one.re, zero.re), im: mask.select(one.im, zero.im) }
+        Self::select(simd, LANES_WITH_BIT[bit], one, zero)
     }
+
+    /// `set` in the lanes whose bit of `lanes` is set, and `clear` in the others.
+    #[inline(always)]
+    pub fn select(simd: S, lanes: u64, set: Self, clear: Self) -> Self {
+        let mask = <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, lanes);
+        Self { re: mask.select(set.re, clear.re), im: mask.select(set.im, clear.im) }
+    }
+
+    #[inline(always)]
+    pub fn conj(self) -> Self {
+        Self { re: self.re, im: -self.im }
+    }
+
+    /// `self * other + sum`.
+    #[inline(always)]
+    pub fn mul_add(self, other: Self, sum: Self) -> Self {
+        Self {
+            re: self.re.mul_add(other.re, (-self.im).mul_add(other.im, sum.re)),
+            im: self.re.mul_add(other.im, self.im.mul_add(other.re, sum.im)),
+        }
+    }
+
+    /// The real part of `conj(self) * other`.
+    #[inline(always)]
+    pub fn dot(self, other: Self) -> T::Vector<S> {
+        self.re.mul_add(other.re, self.im * other.im)
+    }
+
+    /// The imaginary part of `conj(self) * other`.
+    #[inline(always)]
+    pub fn cross(self, other: Self) -> T::Vector<S> {
+        self.re.mul_sub(other.im, self.im * other.re)
+    }
+}
+
+/// For each bit of a lane's number, the lanes that have it.
+pub const LANES_WITH_BIT: [u64; 4] = [0xAAAA, 0xCCCC, 0xF0F0, 0xFF00];
+
+#[inline(always)]
+pub fn load<S: Simd, T: Real>(simd: S, lanes: &T::Lanes) -> T::Vector<S> {
+    SimdBase::from_slice(simd, lanes.as_ref())
+}
+
+#[inline(always)]
+pub fn stored<S: Simd, T: Real>(vector: T::Vector<S>) -> T::Lanes {
+    let mut lanes = T::Lanes::zeroed();
+    vector.store_slice(lanes.as_mut());
+    lanes
+}
+
+/// The means of X, Y and Z.
+#[inline(always)]
+pub fn bloch_vector<S: Simd, T: Real>([zero, one]: [Planar<S, T>; 2]) -> [T::Vector<S>; 3] {
+    let two = T::from_f64(2.0);
+    [zero.dot(one) * two, zero.cross(one) * two, zero.dot(zero) - one.dot(one)]
+}
+
+/// Has `fill` write real numbers of the type `T` for `out`, which holds those of `precision`.
+pub fn with_output<T: Real, R>(
+    out: &mut [u8],
+    precision: Precision,
+    fill: impl FnOnce(&mut [T]) -> Result<R>,
+) -> Result<R> {
+    if precision.dtype().real() == T::DTYPE {
+        return fill(bytemuck::cast_slice_mut(out));
+    }
+    let narrow: &mut [f32] = bytemuck::cast_slice_mut(out);
+    let mut wide = Buffer::of::<T>(narrow.len())?;
+    let result = fill(wide.as_mut_slice())?;
+    narrow
+        .iter_mut()
+        .zip(wide.as_slice::<T>())
+        .for_each(|(narrow, wide)| *narrow = wide.to_f64() as f32);
+    Ok(result)
 }
 
 /// One lane of a stored [`Planar`].

@@ -28,14 +28,18 @@ pub struct Vectors {
 impl<'a> Overlap<'a> {
     /// The cheapest for the rows of this matrix.
     pub fn of(plan: &'a Plan, gram: &Gram) -> Self {
+        let dense = |plan: Plan| {
+            Self::Vectors(Vectors { len: 1 << plan.qubits, plan, real: false, sparse: false })
+        };
         match plan.start {
+            _ if plan.gates.is_some() => dense(plan.clone()),
+            Start::Constant(_) => dense(plan.clone()),
             Start::OneHot { .. } => Self::Indices,
             Start::Product(ref factors) => Self::Qubits(factors),
             Start::PhaseLayers(layers) => {
                 // The same gates at the end of both circuits cancel.
                 let start = Start::PhaseLayers(Layers { closing_hadamard: false, ..layers });
-                let plan = Plan { start, ..plan.clone() };
-                Self::Vectors(Vectors { len: 1 << plan.qubits, plan, real: false, sparse: false })
+                dense(Plan { start, ..plan.clone() })
             }
             Start::ScaledCopy { pad } => {
                 let sides = gram.sides();

@@ -2,10 +2,10 @@
 
 use ketflow_encode::cpu::Cpu;
 use ketflow_encode::gram::Gram;
-use ketflow_encode::{self as encode, Backend};
+use ketflow_encode::{self as encode, Backend, Gradients, Measurement};
 
 use super::{Array, Device, Input, Place};
-use crate::{DType, Error, Invalid, Options, Plan, Result, Tensor, TensorView, memory};
+use crate::{DType, Error, Invalid, Options, Plan, Result, TensorView, memory};
 
 pub enum Engine {
     Cpu,
@@ -72,16 +72,42 @@ impl Engine {
         }
     }
 
+    /// [`Backend::measure`], into main memory.
+    pub fn measure(
+        &self,
+        plan: &Plan,
+        rows: &Input,
+        invalid: Invalid,
+        measurement: &Measurement,
+        out: &mut [u8],
+    ) -> Result<Vec<usize>> {
+        match self {
+            Self::Cpu => rows.with_host(|rows| {
+                Cpu.measure(plan, encode::Input::Host(rows), invalid, measurement, out)
+            }),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(cuda) => {
+                let results = cuda
+                    .allocate(measurement.dtype(plan), &[rows.count(), measurement.width(plan)])?;
+                let rejected =
+                    cuda.measure(plan, rows.for_cuda(), invalid, measurement, &results)?;
+                results.copy_to(out).map(|()| rejected)
+            }
+        }
+    }
+
     pub fn backward(
         &self,
         plan: &Plan,
         rows: &TensorView,
+        measurement: &Measurement,
         upstream: &TensorView,
-    ) -> Result<Tensor> {
+        gradients: Gradients,
+    ) -> Result<Vec<usize>> {
         match self {
-            Self::Cpu => Cpu.backward(plan, rows, upstream),
+            Self::Cpu => Cpu.backward(plan, rows, measurement, upstream, gradients),
             #[cfg(feature = "cuda")]
-            Self::Cuda(cuda) => cuda.backward(plan, rows, upstream),
+            Self::Cuda(cuda) => cuda.backward(plan, rows, measurement, upstream, gradients),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::data::have_other_axes;
 use crate::source::Source;
 use crate::{Error, Result, excerpt};
 
@@ -18,8 +19,7 @@ pub fn check(x: &Source, y: &Source) -> Result<()> {
             "the rows of x have {x} values, and those of y {y}; {way_out}"
         )));
     }
-    let axes = [x, y].map(|side| Vec::from_iter(side.shape.axes.iter().filter(|size| **size != 1)));
-    if axes[0] != axes[1] && axes.iter().all(|axes| axes.len() > 1) {
+    if have_other_axes(&x.shape.axes, &y.shape.axes) {
         let (x, y) = (&x.shape.axes, &y.shape.axes);
         return Err(Error::Data(format!(
             "the rows of x have the shape {x:?}, and those of y {y:?}; give both the same layout"

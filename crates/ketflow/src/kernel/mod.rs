@@ -5,6 +5,7 @@ mod file;
 
 use std::path::Path;
 
+use ketflow_encode::Purpose;
 use ketflow_encode::Rows;
 use ketflow_encode::gram::{Gram, InMemory, Matrix, Output, Progress, Side};
 use ketflow_io::write::{AtomicFile, ending};
@@ -58,10 +59,10 @@ impl<'a> Kernel<'a> {
         };
         let x = side(x.into())?;
         let y = y.map(side).transpose()?;
-        let plan = x.shape.plan(encoding, options)?;
+        let plan = x.shape.plan(encoding, options, Purpose::Overlaps)?;
         if let Some(y) = &y {
             features::check(&x, y)?;
-            y.shape.plan(encoding, options)?;
+            y.shape.plan(encoding, options, Purpose::Overlaps)?;
         }
         Ok(Self { x, y, plan, options: options.clone(), memory: None, progress: &|_| Ok(()) })
     }

@@ -10,6 +10,7 @@ mod schedule;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use ketflow_encode::Purpose;
 use ketflow_encode::Rows;
 use ketflow_io::{Gathered, RowCursor};
 
@@ -97,8 +98,7 @@ impl Loader {
         loading: LoaderOptions,
     ) -> Result<Self> {
         let mut shape = RowShape::of(&(&dataset).into(), encoding, options.layout.as_ref())?;
-        let plan = shape.plan(encoding, options)?;
-        plan.state_bytes()?;
+        let plan = shape.plan(encoding, options, Purpose::States)?;
         if !shape.is_as_stored() {
             dataset = in_memory(Source::new((&dataset).into(), shape.clone())?)?;
             shape = RowShape { layout: None, is_one_row: false, ..shape };

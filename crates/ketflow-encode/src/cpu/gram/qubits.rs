@@ -13,7 +13,7 @@ use crate::cpu::batch::Batch;
 use crate::cpu::evaluator::Evaluator;
 use crate::cpu::level::dispatch;
 use crate::cpu::product::prepare;
-use crate::cpu::vector::Planar;
+use crate::cpu::vector::bloch_vector;
 use crate::gram::{Method, Target};
 use crate::{Factor, Invalid, Plan, Rows, factor};
 
@@ -78,14 +78,6 @@ impl<'a> QubitProducts<'a> {
         }
         Ok(())
     }
-}
-
-/// The means of X, Y and Z.
-#[inline(always)]
-fn bloch_vector<S: Simd>([zero, one]: [Planar<S, f64>; 2]) -> [f64x8<S>; 3] {
-    let squared = |z: Planar<S, f64>| z.re.mul_add(z.re, z.im * z.im);
-    let across = Planar { re: zero.re, im: -zero.im } * one;
-    [across.re * 2.0, across.im * 2.0, squared(zero) - squared(one)]
 }
 
 impl Method for QubitProducts<'_> {

@@ -1,0 +1,138 @@
+//! The means of Pauli strings. Those that flip the same bits share one pass.
+//!
+//! For a string P with y letters Y, (P ψ)[p] is (-i)^y ψ[p ^ flip], with the other sign where the
+//! parity of p under its Z and Y letters is odd.
+
+use std::collections::BTreeMap;
+
+use bytemuck::Zeroable;
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::diagonal;
+use super::lanes::{Flip, Lanes};
+use super::schedule::block_len;
+use crate::cpu::vector::{Planar, Planes, Real, load, stored};
+use crate::factor::Amplitude;
+use crate::{Axis, Observable, Plan, Rotation};
+
+struct Term {
+    observable: usize,
+    /// With the sign of (-i)^y or, for an odd y, of that over i.
+    coefficient: f64,
+}
+
+pub struct Means {
+    pub observables: usize,
+    /// By the bits that they flip and whether y is odd: each term after the mask of its parity.
+    groups: BTreeMap<(u64, bool), Vec<(u64, Term)>>,
+}
+
+impl Means {
+    pub fn new(plan: &Plan, frame: &[Axis], observables: &[Observable], lane_bits: usize) -> Self {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (observable, terms) in observables.iter().enumerate() {
+            for (coefficient, paulis) in &terms.0 {
+                let [mut flip, mut mask, mut ys] = [0; 3];
+                for &(qubit, letter) in &paulis.0 {
+                    let axis = frame[plan.bit(qubit)];
+                    flip ^= if letter == Rotation::Z { 0 } else { axis.flip };
+                    mask ^= if letter == Rotation::X { 0 } else { axis.parity };
+                    ys += u64::from(letter == Rotation::Y);
+                }
+                let coefficient = coefficient * [1.0, -1.0, -1.0, 1.0][ys as usize % 4];
+                groups
+                    .entry((flip, ys % 2 == 1))
+                    .or_default()
+                    .push((mask, Term { observable, coefficient }));
+            }
+        }
+        let block = (block_len(plan.qubits - lane_bits) as u64) << lane_bits;
+        groups.values_mut().for_each(|terms| terms.sort_by_key(|(mask, _)| mask % block));
+        Self { observables: observables.len(), groups }
+    }
+
+    /// Each observable's share from the block that `lanes` is for, which is as long as `scratch`.
+    #[simd]
+    pub fn of_block<S: Simd, T: Real>(
+        &self,
+        simd: S,
+        lanes: Lanes<T>,
+        state: &[Planes<T>],
+        scratch: &mut [T::Lanes],
+    ) -> Vec<T::Lanes> {
+        let first = (lanes.base >> lanes.bits()) as usize;
+        let mut means = vec![T::Lanes::zeroed(); self.observables];
+        let mut sums = Vec::new();
+        for (&(flip, is_imaginary), terms) in &self.groups {
+            let flip = Flip::new(simd, lanes, flip);
+            for (at, product) in (first..).zip(&mut *scratch) {
+                let here = Planar::<S, T>::load(simd, &state[at]);
+                let there = flip.lanes(Planar::load(simd, &state[at ^ flip.vectors]));
+                *product =
+                    stored::<S, T>(if is_imaginary { there.cross(here) } else { there.dot(here) });
+            }
+            sums.resize(terms.len(), T::Lanes::zeroed());
+            diagonal::gather(simd, lanes, terms, scratch, &mut sums);
+            for ((_, term), sum) in terms.iter().zip(&sums) {
+                let mean = &mut means[term.observable];
+                *mean = stored::<S, T>(
+                    load::<S, T>(simd, sum) * T::from_f64(term.coefficient)
+                        + load::<S, T>(simd, mean),
+                );
+            }
+        }
+        means
+    }
+
+    /// Writes one block of the gradient by the state, 2 Σ u O ψ, given the `upstream` u for each O.
+    #[simd]
+    pub fn seed_block<S: Simd, T: Real>(
+        &self,
+        simd: S,
+        lanes: Lanes<T>,
+        state: &[Planes<T>],
+        upstream: &[T::Lanes],
+        gradient: &mut [Planes<T>],
+        scratch: &mut [T::Lanes],
+    ) {
+        let first = (lanes.base >> lanes.bits()) as usize;
+        gradient.fill(Zeroable::zeroed());
+        for (&(flip, is_imaginary), terms) in &self.groups {
+            diagonal::spread(
+                simd,
+                lanes,
+                terms,
+                scratch,
+                #[inline(always)]
+                |terms: &[(u64, Term)]| {
+                    let mut sum = T::Vector::<S>::splat(simd, T::default());
+                    for (mask, term) in terms {
+                        let weight = load::<S, T>(simd, &upstream[term.observable])
+                            * T::from_f64(2.0 * term.coefficient);
+                        sum += lanes.signed(simd, *mask, weight);
+                    }
+                    stored::<S, T>(sum)
+                },
+                #[inline(always)]
+                |low: &mut T::Lanes, high: &mut T::Lanes| {
+                    let (without, with) = (load::<S, T>(simd, low), load::<S, T>(simd, high));
+                    (*low, *high) =
+                        (stored::<S, T>(without + with), stored::<S, T>(without - with));
+                },
+            );
+            let flip = Flip::new(simd, lanes, flip);
+            for ((at, gradient), weight) in (first..).zip(&mut *gradient).zip(&*scratch) {
+                let there = flip.lanes(Planar::<S, T>::load(simd, &state[at ^ flip.vectors]));
+                let there = if is_imaginary { there.times_i() } else { there };
+                let (weight, sum) =
+                    (load::<S, T>(simd, weight), Planar::<S, T>::load(simd, gradient));
+                Planar::<S, T> {
+                    re: there.re.mul_add(weight, sum.re),
+                    im: there.im.mul_add(weight, sum.im),
+                }
+                .store(gradient);
+            }
+        }
+    }
+}

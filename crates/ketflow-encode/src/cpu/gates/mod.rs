@@ -1,0 +1,114 @@
+//! Any gates, their read-out and their adjoint pass.
+//!
+//! A state is held as vectors with the real and imaginary parts apart. Up to a few qubits each lane
+//! has a row of its own. Above, the lanes are the lowest bits of one row's index.
+
+mod blocks;
+mod diagonal;
+mod lanes;
+mod means;
+mod rotation;
+mod schedule;
+mod simulator;
+mod transfer;
+mod unitary;
+
+use fearless_simd::Simd;
+use ketflow_runtime::{Result, steps};
+use ketflow_tensor::TensorView;
+
+use self::schedule::Schedule;
+use self::simulator::Simulator;
+use super::batch::Batch;
+use super::chain::{self, Chain};
+use super::evaluator::Evaluator;
+use super::front;
+use super::level::{dispatch, in_precision};
+use super::rows::floats;
+use super::vector::{Real, with_output};
+use crate::{Gradients, Measurement};
+
+/// Writes each row's results to `out`, and its norm to `norms` unless that is empty.
+pub fn forward(
+    batch: &Batch,
+    measurement: &Measurement,
+    mut out: &mut [u8],
+    mut norms: &mut [f64],
+) -> Result<()> {
+    let (plan, count) = (batch.plan, batch.rows.shape()[0]);
+    let row_bytes = out.len() / count;
+    in_precision!(plan.working_precision(), T => {
+        let schedule = Schedule::new::<T>(plan, measurement, false);
+        let step = schedule.rows_per_task();
+        let tasks = steps(0..count, step).map(|rows| (front(&mut out, rows.len() * row_bytes), front(&mut norms, rows.len()), rows));
+        batch.for_each_task(step, tasks, |_, (out, norms, rows)| {
+            let simulator = Simulator::<T>::new(batch, &schedule, false)?;
+            with_output(out, plan.precision, |out| dispatch!(simd => forward_task(simd, simulator, rows, out, norms)))
+        })
+    })
+}
+
+fn forward_task<S: Simd, T: Real>(
+    simd: S,
+    mut simulator: Simulator<T>,
+    rows: std::ops::Range<usize>,
+    mut out: &mut [T],
+    mut norms: &mut [f64],
+) -> Result<()> {
+    let mut evaluator = Evaluator::<T>::by_group(simulator.batch, rows.clone())?;
+    let row_len = out.len() / rows.len();
+    for vector in steps(0..rows.len(), T::LANES) {
+        let units = evaluator.units(simd, vector.start);
+        for lanes in simulator.schedule.split(units, rows.start + vector.start, vector.len()) {
+            simulator.run(simd, lanes)?;
+            let norms = front(&mut norms, lanes.count);
+            norms.copy_from_slice(&simulator.norms[..norms.len()]);
+            simulator.measure(simd, lanes, front(&mut out, lanes.count * row_len))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn backward(
+    batch: &Batch,
+    measurement: &Measurement,
+    upstream: &TensorView,
+    gradients: Gradients,
+) -> Result<()> {
+    in_precision!(batch.plan.working_precision(), T => {
+        let schedule = Schedule::new::<T>(batch.plan, measurement, true);
+        chain::for_each_task(batch, schedule.rows_per_task(), gradients, |chain| {
+            let simulator = Simulator::<T>::new(batch, &schedule, true)?;
+            dispatch!(simd => backward_task(simd, simulator, upstream, chain))
+        })
+    })
+}
+
+fn backward_task<S: Simd, T: Real>(
+    simd: S,
+    mut simulator: Simulator<T>,
+    upstream: &TensorView,
+    mut chain: Chain<T>,
+) -> Result<Vec<f64>> {
+    let rows = chain.rows.clone();
+    let mut evaluator = Evaluator::<T>::by_group(simulator.batch, rows.clone())?;
+    let (width, features) = (upstream.shape()[1], chain.features.len() / rows.len());
+    for vector in steps(0..rows.len(), T::LANES) {
+        let units = evaluator.units(simd, vector.start);
+        for lanes in simulator.schedule.split(units, rows.start + vector.start, vector.len()) {
+            simulator.run(simd, lanes)?;
+            simulator.seed(
+                simd,
+                lanes,
+                &floats::<T>(upstream, lanes.first * width..(lanes.first + lanes.count) * width)?,
+            )?;
+            simulator.unwind(simd, lanes)?;
+            let out = &mut chain.features[(lanes.first - rows.start) * features..]
+                [..lanes.count * features];
+            simulator.unwind_start(simd, lanes, out)?;
+        }
+        simulator.chain(simd, units, &mut chain);
+        chain.end_vector(simd, evaluator.values(), vector);
+    }
+    Ok(chain.finish(simd, evaluator.values()))
+}

@@ -1,0 +1,393 @@
+//! One task's state: made, measured, and unwound together with its gradient.
+
+use bytemuck::Zeroable;
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+use ketflow_runtime::{Result, interrupt, threads};
+use ketflow_tensor::Buffer;
+
+use super::lanes::Lanes;
+use super::schedule::{CHUNK_BITS, Pass, Readout, Schedule, sum_count};
+use super::transfer::Indices;
+use super::unitary::Unitary;
+use super::{diagonal, rotation};
+use crate::cpu::batch::Batch;
+use crate::cpu::chain::Chain;
+use crate::cpu::normalisation::Normalised;
+use crate::cpu::product::double;
+use crate::cpu::vector::{Planar, Planes, Real, load};
+use crate::{Invalid, Plan, Stage, Start};
+
+/// Ctrl-C is looked for after about this many vectors have gone through a stage.
+const POLL_VECTORS: usize = 1 << 16;
+
+pub struct Simulator<'a, T: Real> {
+    pub batch: &'a Batch<'a>,
+    pub schedule: &'a Schedule<'a>,
+    state: Buffer,
+    /// The gradient by the state, in a backward pass.
+    gradient: Buffer,
+    /// As long as a block.
+    scratch: Buffer,
+    /// The latest rows' states before the gates, and their norms, unless they are products.
+    start: Option<Buffer>,
+    pub norms: Vec<f64>,
+    /// What each stage's gradient takes, those of the start first, with a row in each lane.
+    sums: Vec<T::Lanes>,
+}
+
+impl<'a, T: Real> Simulator<'a, T> {
+    pub fn new(
+        batch: &'a Batch<'a>,
+        schedule: &'a Schedule<'a>,
+        is_backward: bool,
+    ) -> Result<Self> {
+        let stages =
+            schedule.start_passes.iter().chain(&schedule.passes).flat_map(|pass| &*pass.stages);
+        Ok(Self {
+            batch,
+            schedule,
+            state: Buffer::of::<Planes<T>>(schedule.state_len())?,
+            gradient: Buffer::of::<Planes<T>>(if is_backward { schedule.state_len() } else { 0 })?,
+            scratch: Buffer::of::<Planes<T>>(schedule.block_len())?,
+            start: None,
+            norms: Vec::new(),
+            sums: vec![
+                Zeroable::zeroed();
+                if is_backward { stages.map(sum_count).sum() } else { 0 }
+            ],
+        })
+    }
+
+    /// Makes the state.
+    pub fn run<S: Simd>(&mut self, simd: S, lanes: Lanes<T>) -> Result<()> {
+        match self.schedule.plan.start {
+            Start::Product(_) => self.write_product(simd, lanes),
+            _ => self.write_start(lanes)?,
+        }
+        for pass in &self.schedule.passes {
+            for_each_block(
+                pass,
+                lanes,
+                [self.state.as_mut_slice()],
+                self.scratch.as_mut_slice(),
+                |lanes, [state], scratch| apply(simd, lanes, &pass.stages, state, scratch),
+            )?;
+        }
+        Ok(())
+    }
+
+    #[simd]
+    fn write_product<S: Simd>(&mut self, simd: S, lanes: Lanes<T>) {
+        let (in_lanes, above) = self.schedule.product().split_at(lanes.bits());
+        let mut first = Planar::<S, T>::real(simd, 1.0);
+        for (bit, factors) in in_lanes.iter().enumerate() {
+            let [zero, one] = lanes.column(simd, factors, 0);
+            first = first * Planar::by_lane_bit(simd, bit, zero, one);
+        }
+        let state = self.state.as_mut_slice::<Planes<T>>();
+        first.store(&mut state[0]);
+        for (bit, factors) in above.iter().enumerate() {
+            double(simd, &mut state[..2 << bit], lanes.column(simd, factors, 0));
+        }
+    }
+
+    fn write_start(&mut self, lanes: Lanes<T>) -> Result<()> {
+        let plan = Plan {
+            precision: self.schedule.plan.working_precision(),
+            ..self.schedule.plan.of_start()
+        };
+        self.start = None;
+        let start = self.start.insert(Buffer::of::<[T; 2]>(lanes.count << plan.qubits)?);
+        if let Start::Constant(amplitudes) = &plan.start {
+            for (out, amplitude) in start.as_mut_slice().iter_mut().zip(amplitudes.iter().cycle()) {
+                *out = [T::from_f64(amplitude.re), T::from_f64(amplitude.im)];
+            }
+        } else {
+            let mut rows = self.batch.rows.slice(0, lanes.first..lanes.first + lanes.count);
+            let flat;
+            if plan.width < self.batch.plan.width {
+                flat = rows.to_tensor()?.reshape(&[lanes.count, self.batch.plan.width])?;
+                rows = flat.view().slice(1, 0..plan.width);
+            }
+            self.norms.resize(if plan.normalises() { lanes.count } else { 0 }, 0.0);
+            for row in Batch::encode(&plan, &rows, Invalid::Skip, start, &mut self.norms)? {
+                self.batch.reject(lanes.first + row);
+            }
+        }
+        lowest_bits(plan.qubits).load(lanes, start.as_slice(), self.state.as_mut_slice());
+        Ok(())
+    }
+
+    /// Writes the rows' results.
+    pub fn measure<S: Simd>(&mut self, simd: S, lanes: Lanes<T>, out: &mut [T]) -> Result<()> {
+        let (state, scratch) =
+            (self.state.as_slice::<Planes<T>>(), self.scratch.as_mut_slice::<Planes<T>>());
+        let means = match &self.schedule.readout {
+            Readout::State(indices) => return indices.store(simd, lanes, state, scratch, out),
+            Readout::Probabilities(indices) => return indices.probabilities(lanes, state, out),
+            Readout::Means(means) => means,
+        };
+        let len = scratch.len();
+        let shares = if len == state.len() {
+            vec![means.of_block(simd, lanes, state, &mut scratch.as_flattened_mut()[..len])]
+        } else {
+            threads::map(0..state.len() / len, |block| {
+                Ok(means.of_block(
+                    simd,
+                    lanes.in_block(block, len),
+                    state,
+                    Buffer::of::<T::Lanes>(len)?.as_mut_slice(),
+                ))
+            })?
+        };
+        for observable in 0..means.observables {
+            let mut mean = T::Lanes::zeroed();
+            total(lanes, shares.iter().map(|share| &share[observable]), &mut mean);
+            for (row, mean) in
+                mean.as_ref()[lanes.row.unwrap_or(0)..][..lanes.count].iter().enumerate()
+            {
+                out[row * means.observables + observable] = *mean;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the gradient by the state from that by the rows' results.
+    pub fn seed<S: Simd>(&mut self, simd: S, lanes: Lanes<T>, upstream: &[T]) -> Result<()> {
+        let (state, gradient) =
+            (self.state.as_slice::<Planes<T>>(), self.gradient.as_mut_slice::<Planes<T>>());
+        match &self.schedule.readout {
+            Readout::State(indices) => indices.load(lanes, upstream, gradient),
+            Readout::Probabilities(indices) => {
+                indices.seed_probabilities(simd, lanes, state, upstream, gradient)
+            }
+            Readout::Means(means) => {
+                let mut by_lane = vec![T::Lanes::zeroed(); means.observables];
+                for (observable, by_lane) in by_lane.iter_mut().enumerate() {
+                    for (lane, value) in by_lane.as_mut().iter_mut().enumerate() {
+                        *value =
+                            upstream[lane.min(lanes.count - 1) * means.observables + observable];
+                    }
+                }
+                let len = self.schedule.block_len();
+                if len == state.len() {
+                    means.seed_block(
+                        simd,
+                        lanes,
+                        state,
+                        &by_lane,
+                        gradient,
+                        &mut self.scratch.as_mut_slice()[..len],
+                    );
+                    return Ok(());
+                }
+                threads::for_each(gradient.chunks_mut(len).enumerate(), |(block, gradient)| {
+                    let mut scratch = Buffer::of::<T::Lanes>(len)?;
+                    means.seed_block(
+                        simd,
+                        lanes.in_block(block, len),
+                        state,
+                        &by_lane,
+                        gradient,
+                        scratch.as_mut_slice(),
+                    );
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Undoes every stage on the state and its gradient, and keeps the rows' sums.
+    pub fn unwind<S: Simd>(&mut self, simd: S, lanes: Lanes<T>) -> Result<()> {
+        let mut sums = &mut self.sums[..];
+        for pass in self.schedule.start_passes.iter().chain(&self.schedule.passes).rev() {
+            let states = [self.state.as_mut_slice(), self.gradient.as_mut_slice()];
+            let shares = for_each_block(
+                pass,
+                lanes,
+                states,
+                self.scratch.as_mut_slice(),
+                |lanes, [state, gradient], scratch| {
+                    undo(simd, lanes, &pass.stages, [state, gradient, scratch])
+                },
+            )?;
+            let of_pass;
+            (sums, of_pass) = sums.split_at_mut(sums.len() - shares[0].len());
+            for (number, sum) in of_pass.iter_mut().enumerate() {
+                total(lanes, shares.iter().map(|share| &share[number]), sum);
+            }
+        }
+        Ok(())
+    }
+
+    /// For an amplitude start, writes the gradient by the values that it takes to `features`.
+    pub fn unwind_start<S: Simd>(
+        &mut self,
+        simd: S,
+        lanes: Lanes<T>,
+        features: &mut [T],
+    ) -> Result<()> {
+        let Some(start) = &self.start else { return Ok(()) };
+        if features.is_empty() || !self.schedule.plan.normalises() {
+            return Ok(());
+        }
+        let plan = self.schedule.plan.of_start();
+        let mut upstream = Buffer::new(start.len())?;
+        lowest_bits(plan.qubits).unload(lanes, self.gradient.as_slice(), upstream.as_mut_slice());
+        let is_complex = self.batch.rows.dtype().kind() == 'c';
+        let rows = Normalised {
+            states: start.as_slice(),
+            norms: &self.norms,
+            width: plan.width,
+            is_complex,
+        };
+        rows.pull_back(simd, upstream.as_slice(), features);
+        Ok(())
+    }
+
+    /// Hands on the sums of a vector of rows, once all of them are unwound.
+    #[simd]
+    pub fn chain<S: Simd>(&self, simd: S, units: &[Planes<T>], chain: &mut Chain<T>) {
+        let (of_start, mut sums) = self.sums.split_at(4 * self.schedule.product().len());
+        for (factors, sums) in self.schedule.product().iter().zip(of_start.as_chunks().0) {
+            chain.add_run(simd, factors, units, sums);
+        }
+        for stage in self.schedule.passes.iter().flat_map(|pass| &*pass.stages) {
+            let of_stage;
+            (of_stage, sums) = sums.split_at(sum_count(stage));
+            match stage {
+                Stage::Gate { factors, .. } => {
+                    chain.add_run(simd, factors, units, &of_stage.as_chunks().0[0])
+                }
+                Stage::Diagonal(terms) => {
+                    for (&(_, angle), sum) in terms.iter().zip(of_stage) {
+                        chain.add_angle(simd, angle, load::<S, T>(simd, sum));
+                    }
+                }
+                Stage::Unitary { .. } => {}
+            }
+        }
+    }
+}
+
+fn lowest_bits(qubits: usize) -> Indices {
+    Indices::new((0..qubits).map(|bit| 1 << bit))
+}
+
+/// Adds up the blocks' shares of a number, in order, into the lanes of the rows.
+#[inline(always)]
+fn total<'s, T: Real>(
+    lanes: Lanes<T>,
+    mut shares: impl Iterator<Item = &'s T::Lanes>,
+    out: &mut T::Lanes,
+) {
+    match lanes.row {
+        Some(row) => {
+            out.as_mut()[row] =
+                T::from_f64(shares.flat_map(AsRef::as_ref).map(|share| share.to_f64()).sum())
+        }
+        None => *out = *shares.next().expect("such a state is one block"),
+    }
+}
+
+/// Gives `work` each block of some states, in one piece, and a scratch as long.
+fn for_each_block<T: Real, R: Send, const N: usize>(
+    pass: &Pass,
+    lanes: Lanes<T>,
+    states: [&mut [Planes<T>]; N],
+    scratch: &mut [Planes<T>],
+    work: impl Fn(Lanes<T>, [&mut [Planes<T>]; N], &mut [Planes<T>]) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    const CHUNK: usize = 1 << CHUNK_BITS;
+    let Some(subspace) = &pass.blocks else { return Ok(vec![work(lanes, states, scratch)?]) };
+    let len = CHUNK << subspace.dimension();
+    let mut chunks = states.map(|state| state.as_chunks_mut::<CHUNK>().0.iter_mut());
+    let chunks = (0..chunks[0].len())
+        .map(|_| chunks.each_mut().map(|chunks| chunks.next().expect("the states are as long")));
+    threads::map(subspace.blocks(chunks).into_iter().enumerate(), |(number, mut block)| {
+        let mut memory = Buffer::of::<Planes<T>>((N + 1) * len)?;
+        let (scratch, copies) = memory.as_mut_slice::<Planes<T>>().split_at_mut(len);
+        let mut rest = copies.chunks_mut(len);
+        let mut copies: [_; N] = std::array::from_fn(|_| rest.next().unwrap_or_default());
+        for (at, (_, chunks)) in block.iter().enumerate() {
+            copies
+                .iter_mut()
+                .zip(chunks)
+                .for_each(|(copy, chunk)| copy.as_chunks_mut().0[at] = **chunk);
+        }
+        let result =
+            work(lanes.in_block(number, len), copies.each_mut().map(|copy| &mut **copy), scratch)?;
+        for (at, (_, chunks)) in block.iter_mut().enumerate() {
+            copies.iter().zip(chunks).for_each(|(copy, chunk)| **chunk = copy.as_chunks().0[at]);
+        }
+        Ok(result)
+    })
+}
+
+fn poll(stage: usize, len: usize) -> Result<()> {
+    if (stage * len).is_multiple_of(POLL_VECTORS) { interrupt::poll() } else { Ok(()) }
+}
+
+fn apply<S: Simd, T: Real>(
+    simd: S,
+    lanes: Lanes<T>,
+    stages: &[Stage],
+    state: &mut [Planes<T>],
+    scratch: &mut [Planes<T>],
+) -> Result<()> {
+    interrupt::poll()?;
+    for (number, stage) in stages.iter().enumerate() {
+        poll(number + 1, state.len())?;
+        match stage {
+            Stage::Gate { axis, factors } if lanes.row.is_none() => {
+                rotation::apply::<S, T, true>(simd, lanes, *axis, factors, state)
+            }
+            Stage::Gate { axis, factors } => {
+                rotation::apply::<S, T, false>(simd, lanes, *axis, factors, state)
+            }
+            Stage::Diagonal(terms) => diagonal::apply(simd, lanes, terms, state, scratch),
+            Stage::Unitary { matrix, targets, controls } => {
+                Unitary { matrix, targets, controls, is_adjoint: false }
+                    .apply(simd, lanes, state, scratch)
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Gives the block's share of the stages' sums.
+fn undo<S: Simd, T: Real>(
+    simd: S,
+    lanes: Lanes<T>,
+    stages: &[Stage],
+    [state, gradient, scratch]: [&mut [Planes<T>]; 3],
+) -> Result<Vec<T::Lanes>> {
+    let mut sums = vec![T::Lanes::zeroed(); stages.iter().map(sum_count).sum()];
+    let mut end = sums.len();
+    for (number, stage) in stages.iter().enumerate().rev() {
+        poll(number + 1, state.len())?;
+        let of_stage = &mut sums[end - sum_count(stage)..end];
+        end -= of_stage.len();
+        match stage {
+            Stage::Gate { axis, factors } => {
+                let undo = if lanes.row.is_none() {
+                    rotation::undo::<S, T, true>
+                } else {
+                    rotation::undo::<S, T, false>
+                };
+                of_stage.copy_from_slice(&undo(simd, lanes, *axis, factors, state, gradient));
+            }
+            Stage::Diagonal(terms) => {
+                diagonal::undo(simd, lanes, terms, [state, gradient, scratch], of_stage)
+            }
+            Stage::Unitary { matrix, targets, controls } => {
+                let adjoint = Unitary { matrix, targets, controls, is_adjoint: true };
+                adjoint.apply(simd, lanes, state, scratch);
+                adjoint.apply(simd, lanes, gradient, scratch);
+            }
+        }
+    }
+    Ok(sums)
+}

@@ -1,0 +1,300 @@
+//! Reading states out as they are made, and the gradients of that.
+
+use ketflow_encode::{Gradients, Purpose, Rows};
+
+use crate::data::RowShape;
+use crate::device::{Engine, Input, Place};
+use crate::source::Source;
+use crate::step::BatchStep;
+use crate::{
+    DType, Data, Encoding, Error, Invalid, Measurement, Observable, Options, Order, Out, Plan,
+    Result, Tensor, TensorView, memory,
+};
+
+/// Data and an encoding whose states are measured as they are made. Only a few are held at a time.
+///
+/// ```
+/// use ketflow::{Encoding, Measurement, Observable, Options, Readout, Rotation, TensorView};
+///
+/// let rows = TensorView::from_slice(&[0.0, 0.25], &[1, 2])?;
+/// let readout = Readout::new(rows, &Encoding::Angle, &Options::default())?;
+/// let z = Measurement::Means(vec![Observable::pauli(1, Rotation::Z)]);
+/// assert!((readout.run(&z)?.values::<f64>().unwrap()[0] - 0.5f64.cos()).abs() < 1e-15);
+///
+/// let by_row = readout.gradient(&z, &TensorView::from_slice(&[1.0], &[1, 1])?)?.features;
+/// assert!((by_row.values::<f64>().unwrap()[1] + 2.0 * 0.5f64.sin()).abs() < 1e-15);
+/// # Ok::<(), ketflow::Error>(())
+/// ```
+pub struct Readout<'a> {
+    source: Source<'a>,
+    encoding: Encoding,
+    options: Options,
+    plan: Plan,
+    gives_nan: bool,
+}
+
+/// Derivatives, in the real type of the states' precision. Those by complex values are complex.
+#[derive(Debug)]
+pub struct Derivatives {
+    /// By the data.
+    pub features: Tensor,
+    /// By a circuit's weights.
+    pub weights: Tensor,
+}
+
+impl<'a> Readout<'a> {
+    /// Checks everything that does not depend on the values or the measurement.
+    pub fn new(data: impl Into<Data<'a>>, encoding: &Encoding, options: &Options) -> Result<Self> {
+        if options.invalid == Invalid::Skip {
+            return Err(Error::Argument(
+                "a read-out skips no rows, since that would shift them against their labels; remove the invalid ones first".into(),
+            ));
+        }
+        let data = data.into();
+        let shape = RowShape::of(&data, encoding, options.layout.as_ref())?;
+        let mut plan = shape.plan(encoding, options, Purpose::Measurement)?;
+        plan.order = plan.order.or(options.order);
+        let source = Source::new(data, shape)?;
+        Ok(Self {
+            source,
+            encoding: encoding.clone(),
+            options: options.clone(),
+            plan,
+            gives_nan: false,
+        })
+    }
+
+    /// Whether an invalid row's results are all NaN, where it would otherwise be an error.
+    pub fn with_nan_for_invalid(self, gives_nan: bool) -> Self {
+        Self { gives_nan, ..self }
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.source.shape.count
+    }
+
+    /// The qubits, order and stages.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// The outcomes of some qubits, or of all. The first is the lowest bit if the order is little.
+    pub fn probabilities(&self, qubits: Option<Vec<usize>>) -> Measurement {
+        let mut qubits = qubits.unwrap_or_else(|| (0..self.plan.qubits).collect());
+        if self.plan.order == Some(Order::Big) {
+            qubits.reverse();
+        }
+        Measurement::Probabilities(qubits)
+    }
+
+    /// The type of a measurement's results, and their rows and columns. Fails if it does not suit.
+    pub fn results(&self, measurement: &Measurement) -> Result<(DType, [usize; 2])> {
+        if self.plan.order.is_none() && *measurement != Measurement::State {
+            return Err(Error::Argument(format!(
+                "{} needs `order`, since frameworks disagree on which bit is qubit 0: \"little\" as in Qiskit, or \"big\" as in PennyLane",
+                self.encoding.name()
+            )));
+        }
+        measurement.check(&self.plan)?;
+        Ok((measurement.dtype(&self.plan), [self.rows(), measurement.width(&self.plan)]))
+    }
+
+    /// The results of each row.
+    pub fn run(&self, measurement: &Measurement) -> Result<Tensor> {
+        let (dtype, shape) = self.results(measurement)?;
+        memory::require(
+            shape[0] as u128 * (shape[1] * dtype.size()) as u128,
+            "use fewer rows, or measure less",
+        )?;
+        let mut results = Tensor::for_overwrite(dtype, &shape)?;
+        self.fill(measurement, Place::of(&mut results)).map(|()| results)
+    }
+
+    /// Writes the results to `out`, which is in main memory.
+    pub fn run_into<'o>(&self, measurement: &Measurement, out: impl Into<Out<'o>>) -> Result<()> {
+        let (dtype, shape) = self.results(measurement)?;
+        self.fill(measurement, out.into().checked("the results are", dtype, shape)?)
+    }
+
+    fn step(&self) -> BatchStep<'_> {
+        BatchStep { plan: &self.plan, invalid: None, origin: self.source.origin() }
+    }
+
+    fn fill(&self, measurement: &Measurement, out: Place) -> Result<()> {
+        let engine = Engine::new(&self.options)?;
+        let invalid = if self.gives_nan { Invalid::Skip } else { Invalid::Error };
+        let of_states = match measurement {
+            Measurement::State => {
+                Some(self.source.shape.plan(&self.encoding, &self.options, Purpose::States)?)
+            }
+            _ => None,
+        };
+        let measure = |rows: &Input, [mut out]: [Place; 1]| {
+            let rejected = match &of_states {
+                Some(plan) => {
+                    let mut norms = vec![0.0; if plan.normalises() { rows.count() } else { 0 }];
+                    engine.encode(plan, rows, invalid, out.reborrow(), &mut norms)?
+                }
+                None => engine.measure(
+                    &self.plan,
+                    rows,
+                    invalid,
+                    measurement,
+                    out.reborrow().into_bytes()?,
+                )?,
+            };
+            if !self.gives_nan {
+                return Ok(((), rejected));
+            }
+            self.fill_with_nan(out.into_bytes()?, rows.count(), &rejected);
+            Ok(((), Vec::new()))
+        };
+        self.step().walk(&self.source, [out], measure).map(drop)
+    }
+
+    /// Makes some of `count` rows of results NaN.
+    fn fill_with_nan(&self, results: &mut [u8], count: usize, rows: &[usize]) {
+        for row in rows {
+            let row_bytes = results.len() / count;
+            let bytes = &mut results[row * row_bytes..][..row_bytes];
+            match self.real_type() {
+                DType::F32 => bytemuck::cast_slice_mut(bytes).fill(f32::NAN),
+                _ => bytemuck::cast_slice_mut(bytes).fill(f64::NAN),
+            }
+        }
+    }
+
+    fn real_type(&self) -> DType {
+        self.plan.precision.dtype().real()
+    }
+
+    fn feature_type(&self) -> DType {
+        if self.source.shape.dtype.kind() == 'c' {
+            self.plan.precision.dtype()
+        } else {
+            self.real_type()
+        }
+    }
+
+    /// One backward pass. It gives the sum over the rows of the gradient by each weight, unless that
+    /// goes to `weights_by_row`.
+    fn backward(
+        &self,
+        measurement: &Measurement,
+        upstream: &TensorView,
+        mut features: Option<&mut [u8]>,
+        mut weights_by_row: Option<&mut [u8]>,
+    ) -> Result<Vec<f64>> {
+        let (dtype, shape) = self.results(measurement)?;
+        if upstream.shape() != shape || (upstream.dtype().kind() == 'c') != (dtype.kind() == 'c') {
+            return Err(Error::Argument(format!(
+                "the upstream gradient is {} {:?}, and the results are {dtype} {shape:?}",
+                upstream.dtype(),
+                upstream.shape()
+            )));
+        }
+        let mut weights = vec![0.0; self.plan.weights.len()];
+        let backward = |rows: Rows| {
+            let gradients = Gradients {
+                features: features.as_deref_mut(),
+                weights_by_row: weights_by_row.as_deref_mut(),
+                weights: &mut weights,
+            };
+            let engine = Engine::new(&self.options)?;
+            let rejected = rows.with_dense(|rows| {
+                engine.backward(&self.plan, rows, measurement, upstream, gradients)
+            })?;
+            match rejected.first() {
+                Some(&row) if !self.gives_nan => {
+                    Err(self.step().error(row, &Input::Host(rows), row))
+                }
+                _ => Ok(rejected),
+            }
+        };
+        let rejected = self.source.with_all(|batch| batch.rows.with_host(backward))?;
+        for results in [features, weights_by_row].into_iter().flatten() {
+            self.fill_with_nan(results, shape[0], &rejected);
+        }
+        if !rejected.is_empty() {
+            weights.fill(f64::NAN);
+        }
+        Ok(weights)
+    }
+
+    /// The gradient of a loss, given the `upstream` one by each result.
+    ///
+    /// That by the data has its shape, and that by the weights theirs, in float64. The gradient by a
+    /// complex number z is dL/d(re z) + i dL/d(im z), as in torch.
+    pub fn gradient(
+        &self,
+        measurement: &Measurement,
+        upstream: &TensorView,
+    ) -> Result<Derivatives> {
+        let shape = &self.source.shape;
+        let mut features = Tensor::for_overwrite(
+            self.feature_type(),
+            &[&[shape.count], &shape.axes[..]].concat(),
+        )?;
+        let weights = self.backward(measurement, upstream, Some(features.bytes_mut()), None)?;
+        Ok(Derivatives {
+            features: shape.restore(features)?,
+            weights: Tensor::from_slice(&weights, self.encoding.weight_shape())?,
+        })
+    }
+
+    /// [`Self::gradient`] by the weights alone, which takes less time.
+    pub fn weight_gradient(
+        &self,
+        measurement: &Measurement,
+        upstream: &TensorView,
+    ) -> Result<Tensor> {
+        Tensor::from_slice(
+            &self.backward(measurement, upstream, None, None)?,
+            self.encoding.weight_shape(),
+        )
+    }
+
+    /// [`Self::gradient`] for each row apart: rows x the shape of a row, and rows x that of the weights.
+    pub fn gradient_by_row(
+        &self,
+        measurement: &Measurement,
+        upstream: &TensorView,
+    ) -> Result<Derivatives> {
+        let by_row =
+            |dtype, axes: &[usize]| Tensor::for_overwrite(dtype, &[&[self.rows()], axes].concat());
+        let mut features = by_row(self.feature_type(), &self.source.shape.axes)?;
+        let mut weights = by_row(self.real_type(), self.encoding.weight_shape())?;
+        self.backward(
+            measurement,
+            upstream,
+            Some(features.bytes_mut()),
+            Some(weights.bytes_mut()),
+        )?;
+        Ok(Derivatives { features, weights })
+    }
+
+    /// The derivatives of each mean: rows x observables x the shape of a row, or of the weights.
+    pub fn jacobian(&self, observables: &[Observable]) -> Result<Derivatives> {
+        self.results(&Measurement::Means(observables.into()))?;
+        let all = |dtype, axes: &[usize]| {
+            Tensor::for_overwrite(dtype, &[&[self.rows(), observables.len()], axes].concat())
+        };
+        let mut features = all(self.feature_type(), &self.source.shape.axes)?;
+        let mut weights = all(self.real_type(), self.encoding.weight_shape())?;
+        let ones = vec![1.0; self.rows()];
+        let ones = TensorView::from_slice(&ones, &[self.rows(), 1])?;
+        for (number, observable) in observables.iter().enumerate() {
+            let one = self.gradient_by_row(&Measurement::Means(vec![observable.clone()]), &ones)?;
+            for (all, one) in [(&mut features, one.features), (&mut weights, one.weights)] {
+                let len = (one.bytes().len() / self.rows().max(1)).max(1);
+                let places =
+                    all.bytes_mut().chunks_mut(len).skip(number).step_by(observables.len());
+                places
+                    .zip(one.bytes().chunks(len))
+                    .for_each(|(place, row)| place.copy_from_slice(row));
+            }
+        }
+        Ok(Derivatives { features, weights })
+    }
+}

@@ -1,0 +1,156 @@
+"""A feature map of one's own."""
+
+import math
+import operator
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from ketflow import _native
+from ketflow._arrays import NDArray, capsule_to_read
+from ketflow._encodings import native_encoding
+from ketflow._gates import Gates
+
+Shape = int | Iterable[int]
+_PICKLE_VERSION = 1
+
+
+class Circuit(Gates):
+    """Gates whose angles are expressions in a row's features, in weights and in constants.
+
+    It is an encoding, and works wherever one does. A call keeps its own copy, so later gates
+    change nothing there.
+
+    Args:
+        qubits: The number of qubits.
+        features: The number of values in a row, or a row's shape.
+        weights: The same for the weights, which calls then take as `weights=`.
+        start: An encoding of the same row, such as "amplitude", whose state the gates act on.
+        order: Whether qubit 0 is the lowest ("little") or the highest ("big") bit of the index.
+    """
+
+    __module__ = "ketflow"
+
+    def __init__(
+        self,
+        qubits: int,
+        *,
+        features: Shape = 0,
+        weights: Shape = 0,
+        start: Any = None,
+        order: Literal["little", "big"] = "little",
+    ) -> None:
+        (count,) = _shape("qubits", operator.index(qubits))
+        self._native = _native.Circuit(
+            count, _shape("features", features), _shape("weights", weights), order
+        )
+        if start is not None:
+            self._native.start_with(native_encoding(start))
+
+    @classmethod
+    def _wrap(cls, native: _native.Circuit) -> Self:
+        circuit = cls.__new__(cls)
+        circuit._native = native
+        return circuit
+
+    @property
+    def qubits(self) -> int:
+        """The number of qubits."""
+        return self._native.qubits
+
+    @property
+    def order(self) -> str:
+        """Whether qubit 0 is the lowest ("little") or the highest ("big") bit, by default."""
+        return self._native.order
+
+    @cached_property
+    def features(self) -> NDArray:
+        """An expression for each value of a row, in its shape."""
+        shape = self._native.features
+        return _array(_native.Expression.features(math.prod(shape)), shape)
+
+    @cached_property
+    def weights(self) -> NDArray:
+        """An expression for each weight, in their shape."""
+        shape = self._native.weights
+        return _array(_native.Expression.weights(math.prod(shape)), shape)
+
+    def __eq__(self, other: object) -> bool:
+        return self._native == other._native if isinstance(other, Circuit) else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"<Circuit: {str(self._native).removeprefix('a circuit of ')}>"
+
+    def __copy__(self) -> Self:
+        return self._wrap(self._native.copy())
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Its whole content, as plain data."""
+        native, start = self._native, self._native.start()
+        return {
+            name: getattr(native, name) for name in ("qubits", "features", "weights", "order")
+        } | {
+            "version": _PICKLE_VERSION,
+            "start": start and _plain(start),
+            "nodes": native.nodes(),
+            "operations": list(map(_plain, native.operations())),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != _PICKLE_VERSION:
+            raise ValueError("the circuit was pickled by a later ketflow; update this one")
+        self._native = _native.Circuit(
+            *(state[name] for name in ("qubits", "features", "weights", "order"))
+        )
+        match state["start"]:
+            case (encoding, width, qubits):
+                self._native.start_on(native_encoding(encoding), width, qubits)
+            case (amplitudes, qubits):
+                self._native.start_from(capsule_to_read(amplitudes), qubits)
+        angles = self._expressions(state["nodes"])
+        for operation in state["operations"]:
+            match operation:
+                case ("pauli_rotation", node, paulis):
+                    self.pauli_rotation(angles[node], paulis)
+                case ("unitary", matrix, targets, controls):
+                    self._native.add_unitary(capsule_to_read(matrix), targets, controls)
+                case (gate, nodes, qubits):
+                    self._add(gate, [angles[node] for node in nodes], qubits)
+
+    def _expressions(self, nodes: list[tuple[Any, ...]]) -> list[Any]:
+        values: list[Any] = []
+        for name, *operands in nodes:
+            if name == "constant":
+                values.append(operands[0])
+            elif name in ("feature", "weight"):
+                values.append(getattr(self, f"{name}s").flat[operands[0]])
+            else:
+                values.append(_native.Expression.apply(name, *(values[at] for at in operands)))
+        return values
+
+    def __dask_tokenize__(self) -> object:
+        return "ketflow.Circuit", self.__getstate__()
+
+
+def _shape(name: str, shape: Shape) -> list[int]:
+    sizes = list(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+    if not all(0 <= size < 2**62 for size in sizes):
+        raise ValueError(f"{name} is a count or a shape, not {shape!r}")
+    return sizes
+
+
+def _array(expressions: list[_native.Expression], shape: list[int]) -> NDArray:
+    array = np.fromiter(expressions, object, len(expressions)).reshape(shape)
+    array.flags.writeable = False
+    return array
+
+
+def _plain(parts: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(
+        np.from_dlpack(part) if isinstance(part, _native.Array) else part for part in parts
+    )
