@@ -40,9 +40,8 @@ def native_encoding(encoding: Any) -> _native.Encoding:
         return circuit.encoding()
     if isinstance(encoding, type):
         raise TypeError(f"encoding is text or an instance; write {encoding.__name__}()")
-    raise TypeError(
-        f"encoding is text, a class such as ZZFeatureMap() or a Circuit, not {type(encoding).__name__}"
-    )
+    kind = type(encoding).__name__
+    raise TypeError(f"encoding is text, a class such as ZZFeatureMap() or a Circuit, not {kind}")
 
 
 _parsed = functools.lru_cache(_native.Encoding)

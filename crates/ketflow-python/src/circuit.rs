@@ -50,6 +50,11 @@ impl Circuit {
     }
 
     #[getter]
+    fn operation_count(&self) -> usize {
+        self.0.operations().len()
+    }
+
+    #[getter]
     fn qubits(&self) -> usize {
         self.0.qubits()
     }

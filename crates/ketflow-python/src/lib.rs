@@ -44,7 +44,7 @@ mod _native {
     #[pymodule_export]
     use crate::loader::{Epoch, Loader};
     #[pymodule_export]
-    use crate::options::{Encoding, Options, defaults};
+    use crate::options::{Encoding, Options, PlanFacts, defaults};
     #[pymodule_export]
     use crate::readout::{Measurement, backward, measure};
     #[pymodule_export]

@@ -1,11 +1,13 @@
 //! An encoding and the keywords that go with it, checked once and used for many calls.
 
-use ketflow::{Device, Lender, LoaderOptions, Resources, Stream, Weights};
+use ketflow::{
+    DType, Device, Lender, LoaderOptions, Purpose, Request, Resources, Start, Stream, Weights,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::dlpack::{Foreign, Imported};
-use crate::errors::Raise;
+use crate::errors::{Raise, detached};
 use crate::keywords::{count, parse};
 
 #[pyclass(frozen, module = "ketflow._native")]
@@ -83,6 +85,17 @@ impl Options {
         Ok(Self { encoding, options, follows_data: matches!(device, None | Some("cuda")) })
     }
 
+    /// What is known of the states of rows of `width` values, without any rows or weights.
+    fn facts(&self, py: Python<'_>, width: usize, dtype: &str) -> PyResult<PlanFacts> {
+        let dtype = if dtype.starts_with("complex") { DType::C128 } else { DType::F64 };
+        let ketflow::Options { qubits, order, dtype: precision, .. } = self.options;
+        let request =
+            Request { width, dtype, qubits, order, precision, purpose: Purpose::Measurement };
+        let plan = detached(py, || self.encoding().plan(&request))?;
+        let is_product = matches!(plan.start, Start::Product(_)) && plan.gates.is_none();
+        Ok(PlanFacts { qubits: plan.qubits, is_product })
+    }
+
     /// The same with the weights in a capsule.
     fn with_weights(&self, weights: &Bound<'_, PyAny>) -> PyResult<Self> {
         let options =
@@ -93,6 +106,12 @@ impl Options {
             follows_data: self.follows_data,
         })
     }
+}
+
+#[pyclass(frozen, get_all, module = "ketflow._native")]
+pub struct PlanFacts {
+    qubits: usize,
+    is_product: bool,
 }
 
 fn copy_weights(capsule: &Bound<'_, PyAny>) -> PyResult<Weights> {

@@ -78,8 +78,9 @@ pub fn measure<'py>(
 }
 
 /// The gradients by the data and by the weights, for tensors in main memory. With `by_row`, the
-/// second is not summed over the rows.
+/// second is not summed over the rows. Without `features`, the first may be None.
 #[pyfunction]
+#[pyo3(signature = (data, options, measurement, upstream, check, by_row, features=true))]
 pub fn backward<'py>(
     data: &Bound<'py, PyAny>,
     options: &Options,
@@ -87,13 +88,18 @@ pub fn backward<'py>(
     upstream: &Bound<'py, PyAny>,
     check: bool,
     by_row: bool,
-) -> PyResult<(Array, Array)> {
+    features: bool,
+) -> PyResult<(Option<Array>, Array)> {
     let (rows, upstream) = (Imported::new(data)?, Imported::new(upstream)?);
     detached(data.py(), || {
         let readout = Readout::new(rows.view(), options.encoding(), &options.beside(None))?
             .with_nan_for_invalid(!check);
+        if !features && !by_row {
+            let weights = readout.weight_gradient(&measurement.of(&readout), &upstream.view())?;
+            return Ok((None, weights.into()));
+        }
         let gradient = if by_row { Readout::gradient_by_row } else { Readout::gradient };
         let gradient = gradient(&readout, &measurement.of(&readout), &upstream.view())?;
-        Ok((gradient.features.into(), gradient.weights.into()))
+        Ok((Some(gradient.features.into()), gradient.weights.into()))
     })
 }

@@ -56,8 +56,8 @@ pub use kernel::Kernel;
 pub use ketflow_encode::angles::{Function, Node, Operator};
 pub use ketflow_encode::circuit::{self, Circuit, Expression, Gate, PauliString};
 pub use ketflow_encode::{
-    Encoding, Invalid, Measurement, Observable, Order, Pairs, Plan, Precision, Rotation, Weights,
-    cpu,
+    Encoding, Invalid, Measurement, Observable, Order, Pairs, Plan, Precision, Purpose, Request,
+    Rotation, Start, Weights, cpu,
 };
 pub use ketflow_io::{
     Batch, Column, Dataset, Entry, Files, Format, Header, Label, Labels, Locations, Nulls,

@@ -77,14 +77,10 @@ impl<'a, T: Real> Chain<'a, T> {
         let angles = &batch.plan.angles;
         let mut by_angle = Buffer::of::<T::Lanes>(angles.outputs().len())?;
         let mut by_node = Buffer::of::<Column>(angles.node_count())?;
-        for bytes in [
-            &mut by_angle[..],
-            &mut by_node[..],
-            bytemuck::cast_slice_mut(features),
-            bytemuck::cast_slice_mut(weights),
-        ] {
-            bytes.fill(0);
-        }
+        by_angle.fill(0);
+        by_node.fill(0);
+        features.fill(T::default());
+        weights.fill(T::default());
         Ok(Self { batch, rows, features, weights, by_angle, by_node })
     }
 

@@ -234,6 +234,10 @@ pub fn with_output<T: Real, R>(
     precision: Precision,
     fill: impl FnOnce(&mut [T]) -> Result<R>,
 ) -> Result<R> {
+    // An empty slice need not be aligned.
+    if out.is_empty() {
+        return fill(&mut []);
+    }
     if precision.dtype().real() == T::DTYPE {
         return fill(bytemuck::cast_slice_mut(out));
     }

@@ -1,8 +1,7 @@
-use ketflow_encode::cpu::Cpu;
-use ketflow_encode::{Backend, Encoding, Order, Plan, Precision, Request, Start};
-use ketflow_tensor::{Complex64, DType, TensorView};
+use ketflow_encode::{Encoding, Measurement, Order, Plan, Precision, Purpose, Request, Start};
+use ketflow_tensor::{Complex64, DType};
 
-use crate::harness::{angles, at_every_level, encode, error, tolerance, view};
+use crate::harness::{angles, at_every_level, backward, encode, error, tolerance};
 use crate::twin;
 
 fn encodings() -> impl Iterator<Item = Encoding> {
@@ -42,7 +41,8 @@ fn sample(encoding: &Encoding, qubits: usize, count: usize) -> (Request, Vec<f64
 }
 
 fn plan(text: &str, width: usize) -> Plan {
-    text.parse::<Encoding>().unwrap().plan(&Request::new(width, DType::F64)).unwrap()
+    let request = Request { purpose: Purpose::Overlaps, ..Request::new(width, DType::F64) };
+    text.parse::<Encoding>().unwrap().plan(&request).unwrap()
 }
 
 #[test]
@@ -90,7 +90,8 @@ fn gradients_match_differences_of_the_twin() {
     {
         for qubits in [1, 4, 9] {
             let (request, row) = sample(&encoding, qubits, 1);
-            let plan = encoding.plan(&request).unwrap();
+            let plan =
+                encoding.plan(&Request { purpose: Purpose::Measurement, ..request }).unwrap();
             let upstream = angles(&mut fastrand::Rng::with_seed(1), 2 << qubits);
             let upstream: &[Complex64] = bytemuck::cast_slice(&upstream);
             let loss = |feature: usize, step: f64| {
@@ -107,10 +108,10 @@ fn gradients_match_differences_of_the_twin() {
                 features.iter().map(|&at| (loss(at, 1e-6) - loss(at, -1e-6)) / 2e-6),
             );
             at_every_level(|level| {
-                let upstream = TensorView::from_slice(upstream, &[1, 1 << qubits]).unwrap();
-                let got = Cpu.backward(&plan, &view(&plan, &row), &upstream).unwrap();
+                let (got, _) =
+                    backward(&plan, &row, &Measurement::State, bytemuck::cast_slice(upstream));
                 for (&at, want) in features.iter().zip(&want) {
-                    let got = got.values::<f64>().unwrap()[at];
+                    let got = got[at];
                     assert!((got - want).abs() < 1e-5, "{encoding} {qubits} {level}: {got} {want}");
                 }
             });

@@ -13,7 +13,17 @@ pub fn basis(qubits: usize, index: usize) -> State {
 
 /// `matrix` is by rows.
 pub fn gate(state: &mut State, qubit: usize, matrix: [[Complex64; 2]; 2]) {
-    for zero in (0..state.len()).filter(|index| index >> qubit & 1 == 0) {
+    controlled(state, &[], qubit, matrix);
+}
+
+pub fn controlled(
+    state: &mut State,
+    controls: &[usize],
+    qubit: usize,
+    matrix: [[Complex64; 2]; 2],
+) {
+    let enabled: usize = controls.iter().map(|control| 1 << control).sum();
+    for zero in (0..state.len()).filter(|index| index & (enabled | 1 << qubit) == enabled) {
         let one = zero | 1 << qubit;
         [state[zero], state[one]] = matrix.map(|row| row[0] * state[zero] + row[1] * state[one]);
     }
