@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -48,6 +48,52 @@ class Circuit(Gates):
         )
         if start is not None:
             self._native.start_with(native_encoding(start))
+
+    @classmethod
+    def from_qiskit(
+        cls, qc: Any, features: Iterable[Any] | None = None, weights: Iterable[Any] = ()
+    ) -> Self:
+        """The circuit whose states are `Statevector(qc)`, global phase included. Little-endian.
+
+        Args:
+            qc: A `QuantumCircuit`. Its barriers and final measurements are dropped.
+            features: The parameters that take a row's values, in their order. By default, those
+                of `qc.parameters` that are no weights.
+            weights: The parameters that take the values of `weights=`, in their order.
+
+        Raises:
+            ValueError: An operation is not unitary, or has no exact import.
+        """
+        from ketflow._from_qiskit import from_qiskit
+
+        return cls._wrap(from_qiskit(qc, features, weights))
+
+    @classmethod
+    def from_pennylane(
+        cls,
+        f: Callable[..., Any],
+        features: Shape,
+        weights: Shape | None = None,
+        wires: Iterable[Any] | int | None = None,
+    ) -> Self:
+        """The circuit whose states are `default.qubit`'s, global phase included. Big-endian.
+
+        Args:
+            f: A QNode or a quantum function. It is called once, as `f(x)` or `f(x, w)`, on NumPy
+                arrays of expressions. Its final measurements are dropped.
+            features: The shape of `x`, which is one row.
+            weights: The shape of `w`, if `f` takes that.
+            wires: The wires' labels, from qubit 0 on, unless a QNode's device has them. By
+                default, those that `f` uses, sorted.
+
+        Raises:
+            TypeError: `f` needs its arguments' values, as a branch or torch's functions do.
+            ValueError: An operation is not unitary, or has no exact import.
+        """
+        from ketflow._from_pennylane import from_pennylane
+
+        weight_shape = None if weights is None else _shape("weights", weights)
+        return cls._wrap(from_pennylane(f, _shape("features", features), weight_shape, wires))
 
     @classmethod
     def _wrap(cls, native: _native.Circuit) -> Self:

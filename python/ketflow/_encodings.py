@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
@@ -38,6 +39,11 @@ def native_encoding(encoding: Any) -> _native.Encoding:
         return encoding
     if isinstance(circuit := getattr(encoding, "_native", None), _native.Circuit):
         return circuit.encoding()
+    if (qiskit := sys.modules.get("qiskit")) and isinstance(encoding, qiskit.QuantumCircuit):
+        from ketflow._from_qiskit import from_qiskit
+
+        # Anew each time, since nothing tells whether it has been edited.
+        return from_qiskit(encoding).encoding()
     if isinstance(encoding, type):
         raise TypeError(f"encoding is text or an instance; write {encoding.__name__}()")
     kind = type(encoding).__name__
