@@ -1,12 +1,14 @@
 //! What is read out of a state.
 
-use ketflow_runtime::{Error, Result};
+use std::str::FromStr;
+
+use ketflow_runtime::{Error, Result, excerpt};
 use ketflow_tensor::DType;
 
 use crate::circuit::PauliString;
 use crate::{Plan, Rotation};
 
-/// A sum of Pauli strings, each times a real number.
+/// A sum of Pauli strings, each times a real number. As text: `0.5 X0 Y3 - Z1`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Observable(pub Vec<(f64, PauliString)>);
 
@@ -15,6 +17,62 @@ impl Observable {
     pub fn pauli(qubit: usize, axis: Rotation) -> Self {
         Self(vec![(1.0, PauliString(vec![(qubit, axis)]))])
     }
+}
+
+impl FromStr for Observable {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let refusal = |cause: &str| {
+            Error::Argument(format!(
+                "{} is no observable: {cause}, as in \"0.5 X0 Y3 - Z1\"",
+                excerpt(text)
+            ))
+        };
+        let mut terms = Vec::new();
+        let mut rest = text.trim();
+        while terms.is_empty() || !rest.is_empty() {
+            let unsigned = rest.trim_start_matches(|c: char| "+-".contains(c) || c.is_whitespace());
+            let minuses = rest[..rest.len() - unsigned.len()].matches('-').count();
+            let (number, after) = unsigned.split_at(number_len(unsigned));
+            let (mut paulis, next) = after.split_at(after.find(['+', '-']).unwrap_or(after.len()));
+            let mut coefficient: f64 = 1.0;
+            if !number.is_empty() {
+                coefficient = number.parse().unwrap_or(f64::NAN);
+            }
+            if !coefficient.is_finite() {
+                return Err(refusal("each coefficient is a finite number"));
+            }
+            let has_star = !number.is_empty() && paulis.trim_start().starts_with('*');
+            if has_star {
+                paulis = &paulis.trim_start()[1..];
+            }
+            if paulis.trim().is_empty() && (number.is_empty() || has_star) {
+                return Err(refusal("a term is missing; write a sum of Pauli strings"));
+            }
+            let paulis = paulis.parse().map_err(|_| {
+                refusal(
+                    "a term is a real number and letters X, Y or Z, each with its qubit's number",
+                )
+            })?;
+            terms.push((if minuses % 2 == 1 { -coefficient } else { coefficient }, paulis));
+            rest = next;
+        }
+        Ok(Self(terms))
+    }
+}
+
+/// The length of the unsigned number that `text` starts with.
+fn number_len(text: &str) -> usize {
+    let rest = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let rest = match rest.strip_prefix(['e', 'E']) {
+        Some(exponent) if rest.len() < text.len() => {
+            let digits = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
+            digits.trim_start_matches(|c: char| c.is_ascii_digit())
+        }
+        _ => rest,
+    };
+    text.len() - rest.len()
 }
 
 /// What each row's state gives. Qubits are numbered in the plan's order.

@@ -1,6 +1,6 @@
 //! Read-out and its gradients.
 
-use ketflow::{Lender, Observable, Readout};
+use ketflow::{Lender, Readout};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -17,6 +17,8 @@ pub struct Measurement(Kind);
 
 enum Kind {
     Fixed(ketflow::Measurement),
+    /// The mean of Z on each qubit.
+    EachZ,
     /// Of these qubits or of all, in an order that follows the states'.
     Probabilities(Option<Vec<usize>>),
 }
@@ -28,15 +30,11 @@ impl Measurement {
         Self(Kind::Fixed(ketflow::Measurement::State))
     }
 
-    /// Each observable is a list of coefficients and Pauli strings, such as `(0.5, "X0 Y3")`.
+    /// Each observable is text, such as `0.5 X0 Y3 - Z1`. None is Z on each qubit.
     #[staticmethod]
-    fn means(observables: Vec<Vec<(f64, String)>>) -> PyResult<Self> {
-        let observable = |terms: &Vec<(f64, String)>| {
-            let terms =
-                terms.iter().map(|(coefficient, paulis)| Ok((*coefficient, parse(paulis)?)));
-            terms.collect::<PyResult<_>>().map(Observable)
-        };
-        let observables = observables.iter().map(observable).collect::<PyResult<_>>()?;
+    fn means(observables: Option<Vec<String>>) -> PyResult<Self> {
+        let Some(texts) = observables else { return Ok(Self(Kind::EachZ)) };
+        let observables = texts.iter().map(|text| parse(text)).collect::<PyResult<_>>()?;
         Ok(Self(Kind::Fixed(ketflow::Measurement::Means(observables))))
     }
 
@@ -50,6 +48,7 @@ impl Measurement {
     pub fn of(&self, readout: &Readout) -> std::borrow::Cow<'_, ketflow::Measurement> {
         match &self.0 {
             Kind::Fixed(measurement) => std::borrow::Cow::Borrowed(measurement),
+            Kind::EachZ => std::borrow::Cow::Owned(ketflow::Measurement::Means(readout.each_z())),
             Kind::Probabilities(qubits) => {
                 std::borrow::Cow::Owned(readout.probabilities(qubits.clone()))
             }

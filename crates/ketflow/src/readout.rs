@@ -8,7 +8,7 @@ use crate::source::Source;
 use crate::step::BatchStep;
 use crate::{
     DType, Data, Encoding, Error, Invalid, Measurement, Observable, Options, Order, Out, Plan,
-    Result, Tensor, TensorView, memory,
+    Result, Rotation, Tensor, TensorView, memory,
 };
 
 /// Data and an encoding whose states are measured as they are made. Only a few are held at a time.
@@ -77,6 +77,11 @@ impl<'a> Readout<'a> {
     /// The qubits, order and stages.
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// Z on each qubit.
+    pub fn each_z(&self) -> Vec<Observable> {
+        (0..self.plan.qubits).map(|qubit| Observable::pauli(qubit, Rotation::Z)).collect()
     }
 
     /// The outcomes of some qubits, or of all. The first is the lowest bit if the order is little.

@@ -1,11 +1,13 @@
 //! The CPU's [`Method`](crate::gram::Method) for each [`Overlap`](crate::gram::Overlap).
 
+mod distances;
 mod entries;
 mod indices;
 mod qubits;
 #[allow(unsafe_code)]
 mod vectors;
 
+pub use distances::Gaussians;
 pub use entries::EntryProducts;
 pub use indices::IndexEquality;
 pub use qubits::{BlochVectors, QubitProducts};

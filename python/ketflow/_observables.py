@@ -1,0 +1,160 @@
+"""Observables of any framework, as the exact text that Rust reads."""
+
+import numbers
+from collections.abc import Iterable, Iterator, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from ketflow._arrays import NDArray, is_torch
+
+# A coefficient, and the letter on each qubit.
+Term = tuple[complex, Mapping[Any, str]]
+
+_MOST_TERMS = 4**10
+# Imaginary parts up to this share of the largest coefficient are rounding.
+_HERMITIAN_TOLERANCE = 1e-10
+# Times the flattened 2 x 2 matrix M, this gives tr(P M) / 2 for P = I, X, Y and Z.
+_TRACES = np.array([[1, 0, 0, 1], [0, 1, 1, 0], [0, 1j, -1j, 0], [1, 0, 0, -1]]) / 2
+
+
+def observable_texts(observables: Any) -> tuple[str, ...] | None:
+    """One observable or a list of them, each as text such as "0.5 X0 Y3 - Z1". None stays None."""
+    if observables is None:
+        return None
+    if _is_one(observables):
+        observables = [observables]
+    elif isinstance(observables, Set | Mapping):
+        raise TypeError("observables are a list, since the results have an order")
+    texts = []
+    for number, observable in enumerate(observables):
+        try:
+            texts.append(observable if isinstance(observable, str) else _text(_terms(observable)))
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"observable {number} ({type(observable).__name__}): {error}") from None
+    return tuple(texts)
+
+
+def _is_a(value: object, package: str, *names: str) -> bool:
+    return any(
+        kind.__name__ in names and kind.__module__.startswith(package)
+        for kind in type(value).__mro__
+    )
+
+
+def _is_one(value: object) -> bool:
+    """The frameworks' sums can be iterated over too."""
+    return (
+        isinstance(value, str)
+        or not isinstance(value, Iterable)
+        or _is_a(value, "qiskit", "SparsePauliOp", "Pauli", "SparseObservable")
+        or _is_a(value, "pennylane", "Operator", "PauliWord", "PauliSentence")
+    )
+
+
+def _terms(observable: Any) -> Iterable[Term]:
+    if _is_a(observable, "qiskit", "SparsePauliOp", "Pauli", "SparseObservable"):
+        return _qiskit_terms(observable)
+    if _is_a(observable, "pennylane", "Operator", "PauliWord", "PauliSentence"):
+        return _pennylane_terms(observable)
+    raise TypeError(
+        'an observable is text such as "0.5 X0 Y3 - Z1", a Qiskit SparsePauliOp or Pauli, or a '
+        "PennyLane operator"
+    )
+
+
+def _qiskit_terms(observable: Any) -> Iterator[Term]:
+    from qiskit.quantum_info import SparsePauliOp
+
+    if _is_a(observable, "qiskit", "SparseObservable"):
+        observable = SparsePauliOp.from_sparse_observable(observable)
+    for letters, qubits, coefficient in SparsePauliOp(observable).to_sparse_list():
+        yield complex(coefficient), dict(zip(qubits, letters, strict=True))
+
+
+def _pennylane_terms(operator: Any) -> Iterator[Term]:
+    import pennylane as qml
+
+    for value in getattr(operator, "data", ()):
+        _refuse_gradient(value)
+    if getattr(operator, "batch_size", None) is not None:
+        raise ValueError("it is a batch of operators; give them as a list")
+    if operator.pauli_rep is not None:
+        for word, coefficient in operator.pauli_rep.items():
+            _refuse_gradient(coefficient)
+            yield complex(coefficient), word
+    elif isinstance(operator, qml.ops.Sum):
+        for operand in operator.operands:
+            yield from _pennylane_terms(operand)
+    elif isinstance(operator, qml.ops.SProd):
+        for coefficient, letters in _pennylane_terms(operator.base):
+            yield complex(operator.scalar) * coefficient, letters
+    elif isinstance(operator, qml.ops.Prod) and not operator.has_overlapping_wires:
+        yield from _product(map(_pennylane_terms, operator.operands))
+    elif _is_a(operator, "pennylane", "BasisStateProjector"):
+        bits = zip(operator.wires, map(int, operator.data[0]), strict=True)
+        yield from _product([(0.5, {}), (0.5 - bit, {wire: "Z"})] for wire, bit in bits)
+    else:
+        wires = list(operator.wires)
+        _limit_terms(4 ** len(wires))
+        yield from _matrix_terms(np.asarray(qml.matrix(operator, wires), complex), wires)
+
+
+def _refuse_gradient(value: Any) -> None:
+    if is_torch(value) and value.requires_grad:
+        raise ValueError(
+            "it holds a tensor that requires gradients, which would be cut off; measure its terms "
+            "and weight the results, or detach the tensor"
+        )
+
+
+def _limit_terms(count: int) -> None:
+    if count > _MOST_TERMS:
+        raise ValueError(
+            f"it would take more than the limit of {_MOST_TERMS} Pauli strings; use "
+            "`probabilities` for basis states, or `kernel` for other states"
+        )
+
+
+def _product(factors: Iterable[Iterable[Term]]) -> list[Term]:
+    """The product of sums that share no qubit."""
+    sums = [list(factor) for factor in factors]
+    count = 1
+    for terms in sums:
+        count *= len(terms)
+        _limit_terms(count)
+    product: list[Term] = [(1, {})]
+    for terms in sums:
+        product = [(a * b, {**left, **right}) for a, left in product for b, right in terms]
+    return product
+
+
+def _matrix_terms(matrix: NDArray, wires: list[Any]) -> Iterator[Term]:
+    """The first wire is the highest bit of the matrix's index."""
+    count = len(wires)
+    paired = [axis for wire in range(count) for axis in (wire, count + wire)]
+    coefficients = matrix.reshape([2] * 2 * count).transpose(paired).reshape([4] * count)
+    for _ in wires:
+        coefficients = np.tensordot(coefficients, _TRACES, (0, 1))
+    for index in np.argwhere(coefficients):
+        letters = {wire: "IXYZ"[at] for wire, at in zip(wires, index, strict=True) if at}
+        yield complex(coefficients[tuple(index)]), letters
+
+
+def _text(terms: Iterable[Term]) -> str:
+    sums: dict[str, complex] = {}
+    for coefficient, letters in terms:
+        for wire in letters:
+            if not isinstance(wire, numbers.Integral) or int(wire) < 0:
+                raise ValueError(f"the wire {wire!r} is no qubit's number; number the wires from 0")
+        paulis = " ".join(f"{letters[wire]}{int(wire)}" for wire in sorted(letters))
+        sums[paulis] = sums.get(paulis, 0) + coefficient
+    largest = max(map(abs, sums.values()), default=0)
+    for paulis, coefficient in sums.items():
+        term = f"{paulis or 'the identity'} has the coefficient {coefficient}"
+        if not np.isfinite(coefficient):
+            raise ValueError(f"it is not finite, since {term}")
+        if abs(coefficient.imag) > _HERMITIAN_TOLERANCE * largest:
+            raise ValueError(f"it is not Hermitian, since {term}")
+    return " ".join(f"{sums[paulis].real:+} {paulis}".rstrip() for paulis in sums) or "0"
