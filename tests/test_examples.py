@@ -9,7 +9,15 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("digits_classifier", 0.8), ("hybrid_model", 0.7), ("wine_kernel", 0.9)]
+    ("name", "least"),
+    [
+        ("digits_classifier", 0.8),
+        ("hybrid_model", 0.7),
+        ("wine_kernel", 0.9),
+        ("reuploading_classifier", 0.9),
+        ("kernel_alignment", 0.9),
+        ("quanvolution", 0.85),
+    ],
 )
 def test_it_learns(name, least, capsys):
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")

@@ -22,12 +22,18 @@ def untraced(function: Callable[_P, _T]) -> Callable[_P, _T]:
                 uncompiled = torch.compiler.disable(function)
             if _is_tracing(torch) and _has_tensor(torch, [*args, *keywords.values()]):
                 raise RuntimeError(
-                    "torch cannot trace ketflow, and would keep this example's result for every "
-                    "input; encode outside the traced code, or use torch.compile without fullgraph"
+                    "torch cannot trace ketflow's NumPy calls, and would keep this example's "
+                    "result for every input; use ketflow.torch's Encoder, Layer or kernel"
                 )
         return uncompiled(*args, **keywords)
 
     return call
+
+
+def constant_in_compile(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """`torch.compiler.assume_constant_result`, without loading the compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
 
 
 def _is_tracing(torch: Any) -> bool:

@@ -316,10 +316,13 @@ def test_a_gram_matrix_names_its_bad_row(encoding):
 def test_gradients_of_a_cuda_tensor():
     import torch
 
-    from ketflow.torch import Encoder
+    from ketflow.torch import Encoder, Layer, kernel
 
     x = torch.tensor(random_rows("qiskit-zz", 2, 3), device="cuda", requires_grad=True)
     assert torch.autograd.gradcheck(Encoder("qiskit-zz"), x)
+    for call in (Layer("qiskit-zz"), kernel):
+        with pytest.raises(kf.DeviceError, match="only on the CPU"):
+            call(x)
 
 
 def test_several_threads():

@@ -1,6 +1,6 @@
-"""The encoder in torch's traces, and its wires in PennyLane."""
+"""The NumPy calls in torch's traces, the encoder's wires in PennyLane, and saved encoders."""
 
-import pickle
+from pathlib import Path
 
 import numpy as np
 import pennylane as qml
@@ -27,7 +27,6 @@ class Calling(torch.nn.Module):
 
 
 CALLS = {
-    "Encoder": Encoder(),
     "encode": lambda x: kf.encode(x.detach()).torch(),
     "encode of a list": lambda x: kf.encode(list(x.detach())).torch(),
     "out": lambda x: kf.encode([[1, 0], [0, 1]], out=x.detach().to(torch.complex128)).torch(),
@@ -50,13 +49,6 @@ def test_a_trace_is_refused(tracer, call):
     torch.compiler.reset()
     with pytest.raises(RuntimeError, match="ketflow"):
         TRACERS[tracer](Calling(CALLS[call]))(OTHER)
-
-
-def test_a_traced_backward_pass_is_refused():
-    x = OTHER.clone().requires_grad_()
-    states = Encoder()(x).real
-    with pytest.raises(RuntimeError, match="cannot trace ketflow"):
-        make_fx(lambda upstream: torch.autograd.grad(states, x, upstream))(EXAMPLE)
 
 
 @pytest.mark.parametrize("call", CALLS)
@@ -88,8 +80,18 @@ def test_big_order_puts_each_qubit_on_its_own_wire(encoding):
     np.testing.assert_allclose(reversed_wires, alone.flip(0), atol=1e-12)
 
 
-def test_a_saved_model_with_the_default_iqp_pattern():
-    saved = Encoder(kf.IQPEmbedding())
-    saved.encoding = "pennylane-iqp:n_repeats=1,pattern=None"
-    x = torch.rand(2, 3)
-    assert torch.equal(pickle.loads(pickle.dumps(saved))(x), kf.encode(x, "pennylane-iqp").torch())
+def test_a_model_that_an_earlier_release_saved():
+    # Sequential(Encoder(...)) as below, with IQPEmbedding's default spelt "pattern=None".
+    model = torch.load(Path(__file__).with_name("encoder_1.pt"), weights_only=False)
+    keywords = {"dtype": torch.complex64, "order": "little", "layout": "FN->NF"}
+    x = torch.rand(3, 2)
+    assert torch.equal(model(x), kf.encode(x, "pennylane-iqp", **keywords).torch())
+    assert repr(model[0]) == repr(Encoder(kf.IQPEmbedding(), **keywords))
+    assert not model.state_dict()
+
+
+@pytest.mark.parametrize("shape", [(), (4,), (0, 4), (3, 2, 2)])
+@pytest.mark.parametrize("encoding", ["amplitude", "basis"])
+def test_its_axes_are_those_of_encode(encoding, shape):
+    x = torch.randint(1, 4, shape[:1] if encoding == "basis" else shape)
+    assert torch.equal(Encoder(encoding, qubits=2)(x), kf.encode(x, encoding, qubits=2).torch())

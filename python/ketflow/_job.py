@@ -1,0 +1,143 @@
+"""An encoding and what is read out of it, as one value that a compiled program can hold."""
+
+import functools
+import json
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from ketflow import _native
+from ketflow._arrays import NDArray, capsule_to_read
+from ketflow._circuit import Circuit
+from ketflow._encodings import Encoding, native_encoding
+from ketflow._options import native_options
+
+# "fidelity" is what a kernel needs: Bloch vectors for product states, and else the states.
+Kind = Literal["state", "means", "probabilities", "fidelity"]
+_VERSION = 1
+
+
+def job_text(
+    encoding: Any,
+    kind: Kind,
+    of: Iterable[str] | Iterable[int] | None = None,
+    *,
+    qubits: int | None = None,
+    order: str | None = None,
+    device: Any = None,
+) -> str:
+    """A job's whole content as JSON, which means the same in any process.
+
+    `of` lists the observables' texts for "means", and the qubits for "probabilities".
+    """
+    native_options(encoding, qubits, device=device, order=order)
+    content = {
+        "version": _VERSION,
+        "kind": kind,
+        "of": None if of is None else list(of),
+        "qubits": qubits,
+        "order": order,
+        "device": None if device is None else str(device),
+        "encoding": _content(encoding),
+    }
+    return json.dumps(content, separators=(",", ":"), default=_plain)
+
+
+def _content(encoding: Any) -> str | dict[str, Any]:
+    if isinstance(encoding, str | Encoding):
+        return str(encoding)
+    circuit = encoding if isinstance(encoding, Circuit) else Circuit.from_qiskit(encoding)
+    return circuit.__getstate__()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return {"complex": value.view(np.float64).tolist()}
+    return value.__index__()
+
+
+def _with_arrays(value: dict[str, Any]) -> dict[str, Any] | NDArray:
+    return np.array(value["complex"]).view(np.complex128) if "complex" in value else value
+
+
+class Job:
+    """What `job_text` describes, ready to run. Jobs are equal if their texts are.
+
+    The data, the weights and the precision are no part of it. Data has two axes: rows and features.
+    """
+
+    def __init__(self, text: str) -> None:
+        content = json.loads(text, object_hook=_with_arrays)
+        if content["version"] != _VERSION:
+            raise ValueError("the model was saved by a later ketflow; update this one")
+        self.text = text
+        self.kind: Kind = content["kind"]
+        self.of: list[Any] | None = content["of"]
+        self.qubits: int | None = content["qubits"]
+        self.order: str | None = content["order"]
+        self.device: str | None = content["device"]
+        self.encoding: str | Circuit = content["encoding"]
+        # Both are None for a named encoding, and the second for a circuit without weights.
+        self.feature_shape: tuple[int, ...] | None = None
+        self.weight_shape: tuple[int, ...] | None = None
+        if isinstance(state := content["encoding"], dict):
+            self.encoding = Circuit.__new__(Circuit)
+            self.encoding.__setstate__(state)
+            self.feature_shape = tuple(state["features"])
+            if 0 not in state["weights"]:
+                self.weight_shape = tuple(state["weights"])
+        self.is_basis = native_encoding(self.encoding).name in ("basis", "pennylane-basis")
+        self._options: dict[tuple[str, str | None], _native.Options] = {}
+        self._measurements: dict[tuple[int, str], _native.Measurement] = {}
+
+    @classmethod
+    @functools.lru_cache(256)
+    def parse(cls, text: str) -> Self:
+        return cls(text)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def options(self, precision: str, device: str | None = None) -> _native.Options:
+        """Without weights. `precision` is "complex64" or "complex128"."""
+        key = precision, device
+        if key not in self._options:
+            self._options[key] = native_options(
+                self.encoding, self.qubits, precision, device, self.order
+            )
+        return self._options[key]
+
+    def measurement(self, width: int, dtype: str) -> _native.Measurement:
+        """For rows of `width` values of the type `dtype`."""
+        key = width, dtype
+        if key not in self._measurements:
+            self._measurements[key] = self._measurement(width, dtype)
+        return self._measurements[key]
+
+    def _measurement(self, width: int, dtype: str) -> _native.Measurement:
+        if self.kind == "means":
+            return _native.Measurement.means(self.of)
+        if self.kind == "probabilities":
+            return _native.Measurement.probabilities(self.of)
+        if self.kind == "fidelity":
+            facts = self.options("complex128").facts(width, dtype)
+            if facts.is_product:
+                paulis = [f"{axis}{qubit}" for qubit in range(facts.qubits) for axis in "XYZ"]
+                return _native.Measurement.means(paulis)
+        return _native.Measurement.state()
+
+    def results(self, width: int, dtype: str, precision: str) -> tuple[int, str]:
+        """The number and type of a row's results. Raises if the job does not suit such rows."""
+        rows = np.empty((0, width), "float32" if dtype == "bfloat16" else dtype)
+        options, measurement = self._trial_options(precision), self.measurement(width, dtype)
+        results = _native.measure(capsule_to_read(rows), options, measurement, True, {})
+        return results.shape[1], results.dtype
+
+    def _trial_options(self, precision: str) -> _native.Options:
+        if self.weight_shape is None:
+            return self.options(precision)
+        return self.options(precision).with_weights(capsule_to_read(np.ones(self.weight_shape)))

@@ -1,0 +1,96 @@
+"""Differentiable Gram matrices."""
+
+import operator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ketflow._circuit import Circuit
+from ketflow._encodings import Encoding
+from ketflow._errors import RowError
+from ketflow._job import Job, job_text
+from ketflow._options import DEFAULTS, dtype_name
+from ketflow._tracing import constant_in_compile, untraced
+from ketflow.torch._gram import gram
+from ketflow.torch._measure import measure
+from ketflow.torch._rows import as_rows, dense_tensor, narrowed, precision_of
+
+
+def kernel(
+    x: Tensor,
+    y: Tensor | None = None,
+    encoding: Any = DEFAULTS["encoding"],
+    *,
+    weights: Tensor | None = None,
+    qubits: int | None = None,
+    dtype: Any = None,
+    order: str | None = None,
+    check: bool = True,
+) -> Tensor:
+    """K[i, j] = |<ψ(x_i)|ψ(y_j)>|², differentiable in `x`, `y` and `weights`.
+
+    Product states take a closed form, at any number of qubits. Other states are all held at once.
+
+    Args:
+        x: The last axis is the features. The result has the other axes of `x`, then those of `y`.
+        y: By default `x`. The matrix is then exactly symmetric, with ones on its diagonal.
+        encoding: As for `ketflow.encode`, like `qubits` and `order`, which changes no fidelity.
+        weights: A circuit's weights, in the shape that it declares.
+        dtype: "complex128" or "complex64". By default, the precision of `x` and `y`.
+        check: If false, an invalid row's fidelities are NaN, and no `RowError` is raised.
+    """
+    if isinstance(y, str | Encoding | Circuit):
+        raise TypeError(f"the second argument is y; write encoding={y!r}")
+    # `index` keeps torch.compile from making a number symbolic.
+    qubits = None if qubits is None else operator.index(qubits)
+    if isinstance(encoding, Circuit):
+        # A circuit only grows, so the count makes torch.compile see every change.
+        job = _fixed_job(encoding, qubits, order, operator.index(encoding._native.operation_count))
+    elif isinstance(encoding, str | Encoding):
+        job = _fixed_job(encoding, qubits, order, 0)
+    else:
+        job = _current_job(encoding, qubits, order)
+    text, feature_shape = job
+    if weights is not None:
+        weights = dense_tensor("weights", weights)
+
+    x, x_axes = as_rows(dense_tensor("x", x), feature_shape)
+    y_axes, given = x_axes, x.dtype
+    if y is not None:
+        y, y_axes = as_rows(dense_tensor("y", y), feature_shape)
+        if x.shape[1] != y.shape[1]:
+            raise ValueError(f"x has {x.shape[1]} features, and y has {y.shape[1]}")
+        given = torch.promote_types(x.dtype, y.dtype)
+    settings = weights, text, precision_of(given) if dtype is None else _name(dtype), check
+
+    of_x = _measure("x", x, *settings)
+    of_y = None if y is None else _measure("y", y, *settings)
+    matrix: Tensor = gram(of_x, of_y).reshape((*x_axes, *y_axes))
+    return narrowed(matrix, given) if dtype is None else matrix
+
+
+def _measure(side: str, *args: Any) -> Any:
+    try:
+        return measure(*args)
+    except RowError as error:
+        raise RowError(f"{side}: {error}", error.row, error.cause, side) from None
+
+
+def _job(encoding: Any, qubits: Any, order: Any) -> tuple[str, tuple[int, ...] | None]:
+    text = job_text(encoding, "fidelity", qubits=qubits, order=order or "little")
+    return text, Job.parse(text).feature_shape
+
+
+@constant_in_compile
+def _fixed_job(encoding: Any, qubits: Any, order: Any, revision: int) -> Any:
+    return _job(encoding, qubits, order)
+
+
+# torch.compile would miss a change to another library's circuit.
+_current_job = untraced(_job)
+
+
+@constant_in_compile
+def _name(dtype: Any) -> str:
+    return dtype_name(dtype)

@@ -1,0 +1,206 @@
+"""Encodings as layers of a torch model."""
+
+import copy
+import math
+import operator
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from ketflow import _native
+from ketflow._circuit import Circuit
+from ketflow._job import Job, job_text
+from ketflow._observables import observable_texts
+from ketflow._options import DEFAULTS, dtype_name, native_options
+from ketflow.torch._measure import measure
+from ketflow.torch._rows import as_rows, dense_tensor, narrowed, precision_of
+
+
+class _JobModule(torch.nn.Module):
+    """Holds its job as text, which pickles, and which torch.compile compares by content."""
+
+    weights: torch.nn.Parameter | None
+
+    def _set_job(self, text: str, keywords: dict[str, Any], check: bool) -> None:
+        job = Job.parse(text)
+        self._job = text
+        self._keywords = keywords
+        self._feature_shape = job.feature_shape
+        self.check = check
+        shape = job.weight_shape
+        weights = None if shape is None else torch.nn.Parameter(torch.empty(shape))
+        self.register_parameter("weights", weights)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the weights anew, uniformly from [0, 2π)."""
+        if self.weights is not None:
+            torch.nn.init.uniform_(self.weights, 0, 2 * math.pi)
+
+    @property
+    def encoding(self) -> str | Circuit:
+        """The encoding's text, or a copy of the circuit."""
+        return copy.copy(Job.parse(self._job).encoding)
+
+    @property
+    def keywords(self) -> Mapping[str, Any]:
+        """The keywords that it was made with."""
+        return MappingProxyType(self._keywords)
+
+    def extra_repr(self) -> str:
+        given = (f"{name}={value!r}" for name, value in self.keywords.items() if value is not None)
+        return ", ".join([repr(self.encoding), *given, *([] if self.check else ["check=False"])])
+
+
+class Layer(_JobModule):
+    """Turns rows into expectation values or probabilities, and is differentiable.
+
+    The last axis of the input is the features, and those before it are kept. A circuit's weights
+    are the parameter `weights`, uniform in [0, 2π) at first.
+
+    Args:
+        encoding: As for `ketflow.encode`, like `qubits` and `order`. The layer keeps its own copy.
+        observables: As for `ketflow.expect`. By default Z on each qubit.
+        probabilities: Give the probabilities of these qubits' outcomes instead; True means all.
+        dtype: "complex128" or "complex64". By default, the precision of the input.
+        check: If false, an invalid row's results are NaN, and no `RowError` is raised.
+    """
+
+    __module__ = "ketflow.torch"
+
+    def __init__(
+        self,
+        encoding: Any,
+        observables: Any = None,
+        *,
+        probabilities: Iterable[int] | Literal[True] | None = None,
+        qubits: int | None = None,
+        dtype: Any = None,
+        order: str | None = None,
+        check: bool = True,
+    ) -> None:
+        super().__init__()
+        observables = observable_texts(observables)
+        if probabilities is None:
+            text = job_text(encoding, "means", observables, qubits=qubits, order=order)
+        elif observables is None:
+            on = None if probabilities is True else _qubit_list(probabilities)
+            text = job_text(encoding, "probabilities", on, qubits=qubits, order=order)
+            probabilities = True if on is None else on
+        else:
+            raise ValueError("give observables or probabilities, not both")
+        self._precision = None if dtype is None else dtype_name(dtype)
+        keywords = {
+            "observables": observables,
+            "probabilities": probabilities,
+            "qubits": qubits,
+            "dtype": dtype,
+            "order": order,
+        }
+        self._set_job(text, keywords, check)
+
+        # A mistake shows now, unless it depends on the width of the rows.
+        job, precision = Job.parse(text), self._precision or DEFAULTS["dtype"]
+        job.options(precision)
+        job.measurement(1, "float64")
+        if job.feature_shape is not None:
+            job.results(math.prod(job.feature_shape), "float64", precision)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The results, of shape `(..., observables)` or `(..., 2**len(probabilities))`."""
+        rows, axes = as_rows(dense_tensor("the input", x), self._feature_shape)
+        precision = self._precision or precision_of(x.dtype)
+        results: Tensor = measure(rows, self.weights, self._job, precision, self.check)
+        if len(axes) != 1:
+            results = results.reshape(*axes, results.shape[1])
+        return results if self._precision else narrowed(results, x.dtype)
+
+
+def _qubit_list(qubits: Any) -> list[int]:
+    if isinstance(qubits, Iterable) and not isinstance(qubits, str | set | frozenset):
+        numbers = list(map(operator.index, qubits))
+        if all(number >= 0 for number in numbers):
+            return numbers
+    raise ValueError(f"probabilities is a list of qubits, or True for all, not {qubits!r}")
+
+
+class Encoder(_JobModule):
+    """Turns each row of a tensor into a state vector, and is differentiable.
+
+    The keywords and the input's axes are those of `ketflow.encode`; `check` and the parameter
+    `weights` are as in `Layer`. The backward pass runs on the CPU, also for CUDA tensors.
+    PennyLane's `StatePrep` takes its first wire as the highest bit, so it needs `order="big"` with
+    every encoding that is little-endian by default.
+    """
+
+    __module__ = "ketflow.torch"
+
+    def __init__(
+        self,
+        encoding: Any = DEFAULTS["encoding"],
+        *,
+        qubits: int | None = None,
+        dtype: Any = DEFAULTS["dtype"],
+        device: Any = None,
+        order: str | None = None,
+        layout: str | None = None,
+        check: bool = True,
+    ) -> None:
+        super().__init__()
+        keywords = {
+            "qubits": qubits,
+            "dtype": dtype,
+            "device": device,
+            "order": order,
+            "layout": layout,
+        }
+        self._set_encoding(encoding, keywords, check)
+
+    def _set_encoding(self, encoding: Any, keywords: dict[str, Any], check: bool) -> None:
+        options = native_options(encoding, **keywords)
+        settings = {name: keywords[name] for name in ("qubits", "order", "device")}
+        self._set_job(job_text(encoding, "state", **settings), keywords, check)
+        self._precision = dtype_name(keywords["dtype"])
+        self._takes_indices = options.encoding.name == "basis"
+        self._permutation = None
+        if (layout := keywords["layout"]) is not None:
+            axes = sum(map(str.isalpha, layout)) // 2
+            self._permutation = tuple(_native.layout_axes(layout, (1,) * axes))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The states, of shape `(rows, 2**qubits)`."""
+        rows = self._rows(dense_tensor("the input", x))
+        states: Tensor = measure(rows, self.weights, self._job, self._precision, self.check)
+        return states
+
+    def _rows(self, x: Tensor) -> Tensor:
+        if self._permutation is not None:
+            if x.ndim != len(self._permutation):
+                _native.layout_axes(self._keywords["layout"], x.shape)  # raises
+            x = x.permute(self._permutation)
+        if x.ndim == 2:
+            return x
+        if x.ndim < 2:
+            return x.reshape(-1, 1) if self._takes_indices else x.reshape(1, -1)
+        if self._feature_shape is not None:
+            _refuse_other_axes(self._feature_shape, x.shape[1:])
+        return x.flatten(1)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Earlier releases stored these two, and had a spelling that text no longer may.
+        encoding, keywords = state.pop("encoding", None), state.pop("keywords", None)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if encoding is not None:
+            self._set_encoding(encoding.replace("pattern=None", "pattern=full"), keywords, True)
+
+
+def _refuse_other_axes(wanted: tuple[int, ...], given: tuple[int, ...]) -> None:
+    """Flattening would hide that the axes of an image are swapped."""
+    a, b = ([size for size in shape if size != 1] for shape in (wanted, given))
+    if a != b and len(a) > 1 and len(b) > 1:
+        raise ValueError(
+            f"the circuit takes rows of the shape {list(wanted)}, not {list(given)}; see `layout`"
+        )

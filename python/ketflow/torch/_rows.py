@@ -1,0 +1,42 @@
+"""The axes and the types of what `Layer` and `kernel` take and give."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_HALVES = (torch.float16, torch.bfloat16)
+
+
+def dense_tensor(name: str, data: Any) -> Tensor:
+    if not isinstance(data, Tensor):
+        raise TypeError(f"{name} is a torch tensor, not {type(data).__name__}")
+    return data if data.layout == torch.strided else data.to_dense()
+
+
+def as_rows(x: Tensor, feature_shape: tuple[int, ...] | None) -> tuple[Tensor, tuple[int, ...]]:
+    """Rows x features, and the leading axes. A row may also have its circuit's shape."""
+    if x.ndim == 0:
+        raise ValueError("the tensor has no axis, and its last one should be the features")
+    if (
+        feature_shape is not None
+        and len(feature_shape) > 1
+        and x.shape[-1] != math.prod(feature_shape)
+        and x.shape[-len(feature_shape) :] == feature_shape
+    ):
+        x = x.flatten(-len(feature_shape))
+    return x.unsqueeze(0) if x.ndim == 1 else x.flatten(0, -2), x.shape[:-1]
+
+
+def precision_of(dtype: torch.dtype) -> str:
+    if not (dtype.is_floating_point or dtype.is_complex):
+        dtype = torch.get_default_dtype()
+    return "complex128" if dtype in (torch.float64, torch.complex128) else "complex64"
+
+
+def narrowed(results: Tensor, dtype: torch.dtype) -> Tensor:
+    """Results in the input's half type. Under autocast they stay float32, as a softmax's do."""
+    if dtype in _HALVES and not torch.is_autocast_enabled("cpu"):
+        return results.to(dtype)
+    return results

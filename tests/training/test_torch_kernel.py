@@ -1,0 +1,124 @@
+"""The differentiable Gram matrix."""
+
+import math
+
+import numpy as np
+import pennylane as qml
+import pytest
+import torch
+from paired_circuits import Pair, assert_same_with_gradients, rand
+
+import ketflow as kf
+from ketflow.torch import _gram, kernel
+
+BOTH_FORMS = pytest.mark.parametrize("encoding", ["angle", "qiskit-zz"])
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("block", [1, 20, 2**20])
+@pytest.mark.parametrize("product", [False, True])
+def test_against_pennylane_and_finite_differences(product, block, monkeypatch):
+    monkeypatch.setattr(_gram, "_BLOCK", block)
+    pair = Pair(block, product=product)
+    x, y, w = rand(3, 3), rand(2, 3), rand(2, 2)
+
+    def want(x, y):
+        return (pair.pennylane(x, w, qml.state) @ pair.pennylane(y, w, qml.state).mH).abs() ** 2
+
+    def got(x, y, w):
+        return kernel(x, y, pair.circuit, weights=w)
+
+    assert_same_with_gradients(got(x, y, w), want(x, y), (x, y, w))
+    assert_same_with_gradients(got(x, None, w), want(x, x), (x, w))
+    assert torch.autograd.gradcheck(got, (x, y, w))
+
+
+@pytest.mark.parametrize(
+    "encoding", ["amplitude", "angle", "phase", "iqp", "qiskit-z", kf.ZZFeatureMap(reps=1)]
+)
+def test_it_equals_the_numpy_call(encoding):
+    x = torch.rand(40, 6, dtype=torch.float64)
+    gram = kernel(x, encoding=encoding)
+    np.testing.assert_allclose(gram, kf.kernel(x, encoding=encoding), atol=1e-13)
+    assert torch.equal(gram, gram.T)
+    assert (gram.diagonal() == 1).all()
+    assert kernel(x, x, encoding).max() <= 1
+
+
+def test_bits_need_no_order():
+    bits = torch.tensor([[0, 1], [1, 1], [0, 1]])
+    want = torch.tensor([[1.0, 0, 1], [0, 1, 0], [1, 0, 1]])
+    torch.testing.assert_close(kernel(bits, encoding="pennylane-basis"), want)
+
+
+def test_a_product_circuit_of_hundreds_of_qubits():
+    circuit = kf.Circuit(400, features=400, weights=400)
+    for qubit in range(400):
+        circuit.ry(circuit.weights[qubit] * circuit.features[qubit], qubit)
+    x, y, w = rand(5, 400), rand(4, 400), (0.3 * torch.rand(400).double()).requires_grad_()
+    want = ((x[:, None] - y) * w / 2).cos().square().prod(2)
+    assert want.min() > 0.1
+    assert_same_with_gradients(kernel(x, y, circuit, weights=w), want, (x, y, w))
+
+
+@pytest.mark.parametrize(("kind", "tolerance"), [(torch.float32, 1e-6), (torch.float64, 1e-14)])
+def test_the_gradient_at_orthogonal_and_equal_states(kind, tolerance):
+    x = torch.tensor([[0, 0.3], [math.pi, 0.5], [0, 0.3], [math.pi, math.pi + 0.3]], dtype=kind)
+    x.requires_grad_()
+    want = ((x[:, None] - x) / 2).cos().square().prod(2)
+    assert_same_with_gradients(kernel(x, encoding="pennylane-angle"), want, x, tolerance)
+
+
+@BOTH_FORMS
+def test_leading_axes_are_kept(encoding):
+    x, y = rand(2, 4, 3), rand(5, 3)
+    whole = kernel(x.flatten(0, 1), y, encoding)
+    assert torch.equal(kernel(x, y, encoding), whole.reshape(2, 4, 5))
+    torch.testing.assert_close(kernel(x[0, 1], y[2], encoding), whole[1, 2])
+    assert kernel(x, encoding=encoding).shape == (2, 4, 2, 4)
+    empty = kernel(x, y[:0], encoding)
+    assert empty.shape == (2, 4, 0)
+    assert not torch.autograd.grad(empty.sum(), x)[0].any()
+
+
+@BOTH_FORMS
+def test_types_and_autocast(encoding):
+    x = rand(4, 3, dtype=torch.float32)
+    assert kernel(x, x.double(), encoding).dtype == torch.float64
+    assert kernel(x, encoding=encoding, dtype=torch.complex128).dtype == torch.float64
+    assert kernel(x.bfloat16(), encoding=encoding).dtype == torch.bfloat16
+    want = kernel(x, encoding=encoding)
+    (by_x,) = torch.autograd.grad(want.sum(), x)
+    with torch.autocast("cpu", torch.bfloat16):
+        got = kernel(x, encoding=encoding)
+        assert torch.equal(got, want)
+        assert torch.equal(torch.autograd.grad(got.sum(), x)[0], by_x)
+
+
+@BOTH_FORMS
+def test_an_invalid_row(encoding):
+    x = torch.rand(3, 2)
+    x[1, 0] = math.inf
+    with pytest.raises(kf.RowError, match="y: row 1") as caught:
+        kernel(x[:1], x, encoding)
+    assert (caught.value.row, caught.value.place) == (1, "y")
+    is_bad = torch.arange(3) == 1
+    assert torch.equal(kernel(x, encoding=encoding, check=False).isnan(), is_bad | is_bad[:, None])
+
+
+def test_errors():
+    x, circuit = torch.rand(2, 3), Pair(0).circuit
+    with pytest.raises(TypeError, match="write encoding='angle'"):
+        kernel(x, "angle")
+    with pytest.raises(ValueError, match="x has 3 features, and y has 4"):
+        kernel(x, torch.rand(2, 4))
+    with pytest.raises(ValueError, match="weights"):
+        kernel(x, encoding=circuit)
+    with pytest.raises(ValueError, match="weights"):
+        kernel(x, encoding="angle", weights=x)
+    with pytest.raises(TypeError, match="weights is a torch tensor, not list"):
+        kernel(x, encoding=circuit, weights=[[1, 2], [3, 4]])
