@@ -12,7 +12,7 @@ from ketflow import _native
 from ketflow._arrays import NDArray
 from ketflow._assemble import assemble
 from ketflow._encodings import Amplitude
-from ketflow._rewrites import evolution, matrix_evolution
+from ketflow._rewrites import evolution, matrix_evolution, multiplexed_rotation
 from ketflow._steps import (
     MAX_COMPUTED_STATE_QUBITS,
     MAX_MATRIX_QUBITS,
@@ -170,10 +170,15 @@ class _Importer:
             return "measure", [], qubits
         if isinstance(operation, qml.operation.Channel):
             raise refusal(operation.name, "it is noise")
-        if isinstance(operation, qml.StatePrep):
+        is_mottonen = kind is qml.MottonenStatePreparation and has_expressions(operation.data)
+        if isinstance(operation, qml.StatePrep) or is_mottonen:
             return "prepare", [self._amplitudes(operation)], qubits[::-1]
         if isinstance(operation, qml.BasisState) and has_expressions(operation.data):
-            return "prepare", [self._bits(operation)], qubits
+            return self._basis_state(operation.name, operation.data[0], qubits)
+        if kind is qml.SelectPauliRot:
+            angles = np.array([real(angle) for angle in operation.data[0]], object)
+            axis = operation.hyperparameters["rot_axis"]
+            return Block(multiplexed_rotation(axis, angles, qubits[-2::-1], qubits[-1]))
         if isinstance(operation, qml.ops.Controlled):
             controls = self._qubits(operation.name, operation.control_wires)
             values = dict(zip(controls, operation.control_values, strict=True))
@@ -243,9 +248,9 @@ class _Importer:
 
     def _amplitudes(self, operation: Any) -> Preparation:
         name, state = operation.name, operation.data[0]
-        values = state.toarray().ravel() if operation.is_sparse else as_array(state)
+        values = state.toarray().ravel() if hasattr(state, "toarray") else as_array(state)
         size = 2 ** len(operation.wires)
-        pad = operation.hyperparameters["pad_with"]
+        pad = operation.hyperparameters.get("pad_with")
         if values.ndim != 1 or len(values) > size or (len(values) < size and pad is None):
             raise refusal(
                 name,
@@ -263,12 +268,16 @@ class _Importer:
         padded = [*map(real, values), *[real(pad)] * (size - len(values))]
         return Preparation(name, np.array(padded, object), start)
 
-    def _bits(self, operation: Any) -> Preparation:
-        bits, count = operation.data[0], len(operation.wires)
-        if bits.shape != (count,):
-            raise refusal(operation.name, f"it takes {count} bits, not the shape {bits.shape}")
-        start = ("pennylane-basis", count) if self._is_row(bits) else None
-        return Preparation(operation.name, None, start)
+    def _basis_state(self, name: str, values: NDArray, qubits: list[int]) -> Gate:
+        """From a bit for each wire, or from one index."""
+        if values.shape == ():
+            start, qubits = ("basis", 1), qubits[::-1]
+        elif values.shape == (len(qubits),):
+            start = "pennylane-basis", len(qubits)
+        else:
+            raise refusal(name, f"it takes {len(qubits)} bits, not the shape {values.shape}")
+        is_row = self._is_row(values.ravel())
+        return "prepare", [Preparation(name, None, start if is_row else None)], qubits
 
 
 def _rate(name: str, value: Any) -> Any:

@@ -169,7 +169,7 @@ def constant_state(name: str, amplitudes: NDArray, qubits: Sequence[int]) -> Gat
     return "unitary", [matrix, name], qubits
 
 
-def real_state(amplitudes: NDArray, qubits: Sequence[int]) -> Iterator[Gate]:
+def real_state(amplitudes: NDArray, qubits: Sequence[int]) -> list[Gate]:
     """Gates that take |0...0> to these real expressions, normalised.
 
     Each qubit, from the highest, turns by an angle that depends on the bits above it.
@@ -180,17 +180,28 @@ def real_state(amplitudes: NDArray, qubits: Sequence[int]) -> Iterator[Gate]:
     while len(total) > 1:
         total = total[0::2] + total[1::2]
     values = values / np.sqrt(total)
-    levels = []
-    for _ in qubits:
+    gates: list[Gate] = []
+    for bit, qubit in enumerate(qubits):
         cos, sin = values[0::2], values[1::2]
         values = np.sqrt(cos * cos + sin * sin)
-        levels.append(_walsh(2 * _arctan2(sin, cos, values)))
-    for bit, angles in reversed(list(enumerate(levels))):
-        gray = [at ^ at >> 1 for at in range(len(angles))]
-        for code, following in zip(gray, [*gray[1:], 0], strict=True):
-            yield "ry", [angles[code]], [qubits[bit]]
-            if code != following:
-                yield "cx", [], [qubits[bit + (code ^ following).bit_length()], qubits[bit]]
+        angles = 2 * _arctan2(sin, cos, values)
+        gates = multiplexed_rotation("Y", angles, qubits[bit + 1 :], qubit) + gates
+    return gates
+
+
+def multiplexed_rotation(
+    axis: str, angles: NDArray, controls: Sequence[int], target: int
+) -> list[Gate]:
+    """A turn by `angles[k]` where the controls, from the lowest bit on, spell k."""
+    flip = "cz" if axis == "X" else "cx"
+    parts = _walsh(angles)
+    gray = [at ^ at >> 1 for at in range(len(angles))]
+    gates = []
+    for code, following in zip(gray, [*gray[1:], 0], strict=True):
+        gates.append(pauli_rotation(parts[code], axis, [target]))
+        if code != following:
+            gates.append((flip, [], [controls[(code ^ following).bit_length() - 1], target]))
+    return gates
 
 
 def _arctan2(sin: NDArray, cos: NDArray, radius: NDArray) -> Any:

@@ -1,9 +1,12 @@
 """The values that a PennyLane function is called on, in place of numbers."""
 
+import functools
+import inspect
 import math
+import operator
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn
 
 import autoray
@@ -174,8 +177,16 @@ def has_expressions(value: Any) -> bool:
     return isinstance(value, Traced)
 
 
+class _TracedArray(np.ndarray[Any, Any]):
+    """NumPy takes an array of objects to be real, whatever they are."""
+
+    real = property(np.frompyfunc(operator.attrgetter("real"), 1, 1))
+    imag = property(np.frompyfunc(operator.attrgetter("imag"), 1, 1))
+
+
 def traced_array(expressions: list[Expression], shape: list[int]) -> NDArray:
-    return np.fromiter(map(Traced, expressions), object, len(expressions)).reshape(shape)
+    flat = np.fromiter(map(Traced, expressions), object, len(expressions))
+    return flat.reshape(shape).view(_TracedArray)
 
 
 _PATCHING = threading.RLock()
@@ -188,24 +199,35 @@ def unchecked_states() -> Iterator[None]:
     PennyLane has no hook for that. Numbers, from any thread, are treated as ever.
     """
 
+    with _PATCHING, ExitStack() as restore:
+        for kind, name, unchecked in [
+            (qml.StatePrep, "_preprocess", _unchecked_preprocess),
+            (qml.BasisState, "__init__", _unchecked_init),
+            (qml.MottonenStatePreparation, "__init__", _unchecked_init),
+        ]:
+            restore.callback(setattr, kind, name, vars(kind)[name])
+            setattr(kind, name, unchecked(getattr(kind, name)))
+        yield
+
+
+def _unchecked_preprocess(checked: Callable[..., Any]) -> Any:
     def preprocess(state: Any, *arguments: Any, **keywords: Any) -> Any:
         if has_expressions(state):
             return np.array(state, object)
-        return checked_preprocess(state, *arguments, **keywords)
+        return checked(state, *arguments, **keywords)
 
-    def initialize(self: Any, state: Any, wires: Any, **keywords: Any) -> None:
+    return staticmethod(preprocess)
+
+
+def _unchecked_init(checked: Callable[..., Any]) -> Any:
+    signature = inspect.signature(checked)
+
+    @functools.wraps(checked)
+    def initialize(*arguments: Any, **keywords: Any) -> None:
+        self, state, wires, *_ = signature.bind(*arguments, **keywords).args
         if has_expressions(state):
-            super(qml.BasisState, self).__init__(np.array(state, object), wires=wires, **keywords)
+            qml.operation.Operation.__init__(self, np.array(state, object), wires=wires)
         else:
-            checked_initialize(self, state, wires, **keywords)
+            checked(*arguments, **keywords)
 
-    with _PATCHING:
-        checked_preprocess = qml.StatePrep._preprocess
-        checked_initialize = qml.BasisState.__init__
-        qml.StatePrep._preprocess = staticmethod(preprocess)
-        qml.BasisState.__init__ = initialize
-        try:
-            yield
-        finally:
-            qml.StatePrep._preprocess = staticmethod(checked_preprocess)
-            qml.BasisState.__init__ = checked_initialize
+    return initialize

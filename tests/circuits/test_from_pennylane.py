@@ -100,6 +100,7 @@ OPERATIONS = {
     "grover": lambda x: qml.GroverOperator(W),
     "permute": lambda x: qml.Permute([3, 2, 0, 1], W),
     "select": lambda x: qml.Select([qml.RX(x[0], 0), qml.H(1), qml.RZ(x[1], 0)], [3, 2]),
+    "multiplexed": lambda x: [qml.SelectPauliRot(x[:4], [3, 0], 1, axis) for axis in "XYZ"],
     "adjoint": lambda x: qml.adjoint(qml.IQPEmbedding)(x[:4], W),
     "ctrl": lambda x: qml.ctrl(block, [3, 0], control_values=[0, 1])(x, [1, 2]),
     "ctrl phase": lambda x: qml.ctrl(qml.GlobalPhase(x[0]), W[:3]),
@@ -123,6 +124,7 @@ OPERATIONS = {
     "nothing": lambda x: [qml.Barrier(W), qml.Identity(0), qml.WireCut(1), qml.Snapshot()],
     "numpy": lambda x: qml.AngleEmbedding(np.arccos(x[:4]) * np.linalg.norm(x) - np.mean(x), W),
     "matrix product": lambda x: qml.AngleEmbedding(np.tanh(U.real @ x[:4]), W),
+    "complex parts": lambda x: qml.AngleEmbedding(np.imag(1j * x[:4]) + ((2 + 1j) * x[:4]).real, W),
     "scalars": lambda x: qml.U3(2 ** x[0] / x[1] ** 3, abs(1 - x[..., 2]), np.deg2rad(x[3]), 0),
     "qml.math": lambda x: qml.Rot(qml.math.sin(x[0]), qml.math.sum(x), qml.math.sqrt(x)[1], 0),
     "qml.math arrays": lambda x: qml.AngleEmbedding(
@@ -144,6 +146,7 @@ STARTS = {
     "second": lambda x: [qml.H(2), qml.AmplitudeEmbedding(x, [3, 0, 1], normalize=True)],
     "computed": lambda x: qml.StatePrep(x[::-1] / np.linalg.norm(x), [3, 0, 1]),
     "computed and padded": lambda x: qml.AmplitudeEmbedding(x[2:] * 3, W, pad_with=0),
+    "computed by Mottonen": lambda x: qml.MottonenStatePreparation(x / np.sqrt(x @ x), W[:3]),
     "two": lambda x: [qml.StatePrep(x[at : at + 4], W[at // 2 :][:2], 0) for at in (0, 4)],
     "constants": lambda x: [qml.StatePrep(U[0], [3, 1]), qml.StatePrep(U[1], [0, 2])],
     "sparse": lambda x: qml.StatePrep(scipy.sparse.csr_matrix(U[:1]), [3, 1]),
@@ -171,6 +174,10 @@ def test_leading_bits():
     circuit = check_pennylane(function, 4, 4, rows=np.array([[1, 0, 0, 2], [1, 1, 0, 3]]))
     with pytest.raises(kf.RowError):
         kf.encode([0.5, 0, 0, 0], circuit)
+
+
+def test_a_leading_index():
+    check_pennylane(lambda x: qml.BasisEmbedding(x[0], [3, 0, 1]), 4, 1, rows=np.array([[1], [6]]))
 
 
 def test_pennylane_checks_numbers_during_and_after_an_import():

@@ -232,6 +232,17 @@ def test_a_bare_circuit_is_an_encoding_as_it_is_at_each_call():
         qc.cry(qc.parameters[0], 0, 1)
 
 
+def test_a_torch_module_keeps_a_bare_circuit_as_it_was():
+    import torch
+
+    from ketflow.torch import Encoder
+
+    qc, rows = library.zz_feature_map(2), random_values((3, 2))
+    encoder, want = Encoder(qc), qiskit_states(qc, rows)
+    qc.x(0)
+    assert_close(encoder(torch.from_numpy(rows)), want)
+
+
 def test_leading_states():
     qc = QuantumCircuit(QuantumRegister(5), QuantumRegister(7))
     qc.h(0)
