@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from decimal import Decimal
 from typing import Any
@@ -113,6 +113,21 @@ def is_lazy(data: object) -> bool:
 
 def refuse_stored_form(data: Any) -> None:
     """h5py gives netCDF's and MATLAB's arrays as they are stored, and so can xarray."""
+    _refuse_attributes(data, "np.asarray(array)")
+    if is_lazy(data) and hasattr(data, "numblocks"):
+        for source in _dask_sources(data):
+            _refuse_attributes(source, "da.from_array(dataset.astype(float))")
+
+
+def _dask_sources(array: Any) -> Iterator[Any]:
+    """What `da.from_array` was given: a layer of its own, or an argument if it was inlined."""
+    for name, layer in array.dask.layers.items():
+        if str(name).startswith("original-"):
+            yield from layer.values()
+        yield from (argument for argument, _ in getattr(layer, "indices", ()))
+
+
+def _refuse_attributes(data: Any, way_out: str) -> None:
     attributes = getattr(data, "attrs", None)
     if not isinstance(attributes, Mapping) or hasattr(data, "iloc"):
         return
@@ -132,7 +147,7 @@ def refuse_stored_form(data: Any) -> None:
         if name in attributes and np.any(attributes[name] == attributes[name]):  # NaN shows itself
             raise ValueError(
                 f"the array has the attribute {name}, so its numbers may not be its values; "
-                "give the file's path and `key`, or np.asarray(array) for the stored numbers"
+                f"give the file's path and `key`, or {way_out} for the stored numbers"
             )
 
 

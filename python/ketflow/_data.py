@@ -19,6 +19,7 @@ from ketflow._arrays import (
     is_torch,
     refuse_gradients,
     refuse_rounding,
+    refuse_stored_form,
 )
 from ketflow._errors import RowError
 from ketflow._sparse import SparseTensor
@@ -39,6 +40,7 @@ def native_data(data: Any, options: Mapping[str, Any]) -> object:
     if isinstance(data, list | tuple) and data and all(map(_is_path, data)):
         return list(data)
     if is_lazy(data):
+        refuse_stored_form(data)
         data = data.compute()
     if (sparse := _as_sparse(data)) is not None:
         return sparse
@@ -59,6 +61,7 @@ def native_reading(label: Any, options: Mapping[str, object]) -> Mapping[str, ob
     if _is_path(label) or isinstance(label, numbers.Integral):
         return {**options, "label": label}
     if is_lazy(label):
+        refuse_stored_form(label)
         label = label.compute()
     labelled = _Options(options, label=_label_values(label))
     labelled.label_index = _pandas_index(label)

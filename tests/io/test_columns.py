@@ -170,6 +170,30 @@ def test_labels_in_text_stay_distinct(csv, cells, kind):
     assert kf.encode(path, "angle", label="y").labels.tolist() == list(map(kind, cells.split()))
 
 
+def label_shards(folder, columns):
+    for number, cells in enumerate(columns):
+        mark = ";" if "," in cells else ","
+        lines = [f"a{mark}y", *(f"1{mark}{cell}" for cell in cells.split())]
+        (folder / f"{number}.csv").write_text("\n".join(lines))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "columns", [["1.10", "1.1"], ["1.1 1.2", "3", "1.10"], ["20", "2E1"], ["1,10", "1.1"]], ids=str
+)
+def test_labels_in_several_files_do_not_merge(tmp_path, columns):
+    with pytest.raises(kf.FormatError, match=rf"{len(columns) - 1}\.csv: its label .* would merge"):
+        kf.encode(label_shards(tmp_path, columns), "angle", label="y")
+
+
+@pytest.mark.parametrize(
+    "columns", [["1.10", "1.10"], ["1.10 1.0", "1.5", "1"], ["1,10 2,5", "1.10"]], ids=str
+)
+def test_labels_that_several_files_spell_alike_are_numbers(tmp_path, columns):
+    labels = kf.encode(label_shards(tmp_path, columns), "angle", label="y").labels
+    assert labels.tolist() == [float(cell) for cell in " ".join(columns).replace(",", ".").split()]
+
+
 @pytest.mark.parametrize("text", ["a,y\n1,cat\n1,nan\n", '"a","y"\n1,"cat"\n1,NA\n'])
 def test_a_missing_label_among_texts(csv, text):
     with pytest.raises(kf.FormatError, match=r"line 3: .*has no label"):

@@ -5,6 +5,7 @@ import pickle
 import zipfile
 from pathlib import Path
 
+import dask.array as da
 import h5py
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import safetensors.torch
 import torch
 
 import ketflow as kf
+import ketflow.dask
 
 
 def hdf5(**options):
@@ -264,6 +266,21 @@ def test_an_h5py_dataset_is_not_taken_for_its_values(tmp_path):
         kf.read(file["x"])
     with h5py.File(netcdf(tmp_path / "a.nc", [[1.0, 2]], _FillValue=np.nan)) as file:
         assert kf.read(file["x"]).tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("inline", [False, True])
+@pytest.mark.parametrize(
+    "encode", [kf.encode, ketflow.dask.encode, lambda rows: kf.encode([[1]], label=rows[:, 0])]
+)
+def test_dask_does_not_hide_a_datasets_attributes(tmp_path, encode, inline):
+    with h5py.File(netcdf(tmp_path / "a.nc", [[3, 4]], add_offset=0.5)) as file:
+        lazy = da.from_array(file["x"], chunks=1, inline_array=inline)
+        for rows in (lazy, lazy[:, ::-1].rechunk(2)):
+            with pytest.raises(ValueError, match=r"add_offset.*dataset\.astype"):
+                encode(rows)
+        assert kf.read(da.from_array(file["x"].astype(float)) + 0.5).tolist() == [[3.5, 4.5]]
+    with h5py.File(netcdf(tmp_path / "a.nc", [[3, 4]], units="m")) as file:
+        assert kf.read(da.from_array(file["x"], inline_array=inline)).tolist() == [[3, 4]]
 
 
 @pytest.mark.parametrize("options", [{}, {"compression": "gzip"}], ids=str)

@@ -1,5 +1,6 @@
 //! What every format implements.
 
+use std::any::Any;
 use std::ops::Range;
 
 use ketflow_runtime::Result;
@@ -114,7 +115,7 @@ pub(crate) type Opened = Result<Box<dyn Reader>>;
 pub(crate) type Batches<'a> = Box<dyn Iterator<Item = Result<Batch>> + Send + 'a>;
 
 /// Rows in parts that decode independently, so that threads can take one each.
-pub(crate) trait Reader: Send + Sync {
+pub(crate) trait Reader: Any + Send + Sync {
     fn header(&self) -> &Header;
 
     /// The reader whose rows it passes on one for one. By default, parts and places are its.

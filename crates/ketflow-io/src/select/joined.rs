@@ -1,11 +1,13 @@
 //! Many files as one data set.
 
+use std::any::Any;
 use std::collections::HashSet;
 use std::ops::Range;
 
 use ketflow_runtime::{Error, Result, listing, threads};
 use ketflow_tensor::{DType, SparseTensor, Tensor, element_count};
 
+use crate::formats::csv::{self, Csv};
 use crate::model::{
     Batch, Batches, Header, Labels, Opened, ReadOptions, Reader, Sparse, SparseBatch, rounding,
 };
@@ -21,6 +23,13 @@ struct Member {
     name: String,
     rows: Range<usize>,
     reader: Box<dyn Reader>,
+}
+
+impl Member {
+    fn as_csv(&self) -> Option<(&str, &Csv)> {
+        let reader: &dyn Any = &*self.reader;
+        Some((&self.name, reader.downcast_ref()?))
+    }
 }
 
 impl Joined {
@@ -55,6 +64,7 @@ impl Joined {
             end = rows.end;
             members.push(Member { name: names[file].into(), rows, reader });
         }
+        csv::refuse_merging(&Vec::from_iter(members.iter().filter_map(Member::as_csv)))?;
         if !members.is_empty() {
             let headers = || members.iter().map(|member| member.reader.header());
             header.dtype = DType::common(&headers().map(|header| header.dtype).collect::<Vec<_>>());

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use ketflow_runtime::{Result, interrupt};
+use ketflow_runtime::{Error, Result, interrupt};
 use ketflow_tensor::DType;
 
 use super::cell::{Cell, Number};
 use super::records::Record;
-use super::shown;
 use super::survey::Chunk;
 use super::table::Table;
+use super::{Csv, shown};
 use crate::model::Labels;
 use crate::source::Source;
 
@@ -69,6 +69,12 @@ impl Seen {
         self.tail_lengths |= other.tail_lengths;
     }
 
+    /// A program writes either the shortest spelling or a fixed number of decimals, so its floats
+    /// need no further pass.
+    fn may_merge(&self) -> bool {
+        self.padded_floats && self.tail_lengths.count_ones() > 1
+    }
+
     /// An empty list of the first type that holds them all. `cell` is the column's place in a row.
     pub fn no_labels(
         &self,
@@ -77,13 +83,11 @@ impl Seen {
         cell: usize,
         chunks: &[Chunk],
     ) -> Result<Labels> {
-        // A program writes either the shortest spelling or a fixed number of decimals, so its
-        // floats need no further pass.
-        let may_merge = self.padded_floats && self.tail_lengths.count_ones() > 1;
+        let respelled = || find_respelled(source, table, cell, chunks, &mut HashMap::new());
         let is_text = self.texts
             || (self.bools && (self.integers || self.floats))
             || (self.floats && self.long_integers)
-            || (may_merge && spells_a_number_twice(source, table, cell, chunks)?);
+            || (self.may_merge() && respelled()?.is_some());
         Ok(match self {
             _ if is_text => Labels::Text(Vec::new()),
             Self { bools: true, .. } => Labels::no_numbers(DType::Bool),
@@ -93,26 +97,53 @@ impl Seen {
     }
 }
 
-/// Whether two labels, such as `1.1` and `1.10`, are one number. `1` and `1.0` count as one label.
-fn spells_a_number_twice(
+/// The first label that is a number in `spellings` under another spelling, and that spelling.
+///
+/// `1.1` and `1.10` are such a pair, but `1` and `1.0` count as one label.
+fn find_respelled(
     source: &Source,
     table: &Table,
     cell: usize,
     chunks: &[Chunk],
-) -> Result<bool> {
-    let mut spellings = HashMap::new();
+    spellings: &mut HashMap<u64, String>,
+) -> Result<Option<[String; 2]>> {
     for chunk in chunks {
         interrupt::poll()?;
         let text = source.read(chunk.start, chunk.len)?;
         for label in table.rows(&text, chunk.line).filter_map(|record| record.cells().nth(cell)) {
             let Some(number) = f64::from_cell(Cell::parse(&label, table.decimal)) else { continue };
-            let spelling = label.strip_suffix(&[table.decimal, b'0']).unwrap_or(&label);
-            if *spellings.entry(number.to_bits()).or_insert_with(|| spelling.to_vec()) != spelling {
-                return Ok(true);
+            let label = String::from_utf8_lossy(&label).replace(',', ".");
+            let spelling = label.strip_suffix(".0").unwrap_or(&label);
+            let known = spellings.entry(number.to_bits()).or_insert_with(|| spelling.into());
+            if known != spelling {
+                return Ok(Some([label, known.clone()]));
             }
         }
     }
-    Ok(false)
+    Ok(None)
+}
+
+/// Fails if two labels that one file would keep apart as text are one number in these files.
+pub fn refuse_merging(files: &[(&str, &Csv)]) -> Result<()> {
+    let Some((_, first)) = files.first() else { return Ok(()) };
+    for place in (0..first.labels.len()).filter(|&place| first.labels[place].dtype().is_some()) {
+        let mut seen = Seen::default();
+        files.iter().for_each(|(_, csv)| seen.merge(csv.seen[place]));
+        if !seen.may_merge() {
+            continue;
+        }
+        let mut spellings = HashMap::new();
+        for (name, Csv { source, table, selection, chunks, .. }) in files {
+            let cell = table.heading.columns[selection.labels[place]];
+            let found = find_respelled(source, table, cell, chunks, &mut spellings);
+            if let Some([label, other]) = found.map_err(|error| error.in_file(name))? {
+                return Err(Error::format(format!(
+                    "its label {label} would merge with {other}, which comes before it; write them alike if they are one label, or else join the files into one"
+                )).in_file(name));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Adds the label in a cell of `record`, or says what is wrong with it.

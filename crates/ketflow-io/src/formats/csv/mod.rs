@@ -17,6 +17,8 @@ use ketflow_tensor::{DType, Tensor};
 
 use self::cell::{Cell, Number};
 use self::heading::Heading;
+use self::labels::Seen;
+pub(crate) use self::labels::refuse_merging;
 use self::records::Record;
 use self::survey::{Chunk, Types};
 use self::table::Table;
@@ -42,7 +44,7 @@ enum Role {
     Blank,
 }
 
-struct Csv {
+pub(crate) struct Csv {
     source: Source,
     table: Table,
     roles: Vec<Role>,
@@ -51,6 +53,8 @@ struct Csv {
     chunks: Vec<Chunk>,
     /// An empty list of the right type for each column of labels.
     labels: Vec<Labels>,
+    /// The kinds of cell in each of those columns.
+    seen: Vec<Seen>,
     selection: Selection,
     header: Header,
 }
@@ -110,7 +114,9 @@ impl Csv {
         let has_text = features.iter().any(|&column| table.starts_with_text(column));
         let source = source.clone();
         let ReadOptions { nulls, exact, .. } = *options;
-        let csv = Self { source, table, roles, nulls, exact, chunks, labels, selection, header };
+        let seen = types.labels;
+        let csv =
+            Self { source, table, roles, nulls, exact, chunks, labels, seen, selection, header };
         // A column of text should be reported before anything is planned on the wrong width.
         if has_text {
             csv.decode::<f64>(&csv.chunks[0])?;
