@@ -16,7 +16,7 @@ pub use self::npz_file::NpzFile;
 pub use self::pick::{Gathered, RowCursor};
 use crate::formats::common::{InMemory, SparseReader};
 use crate::model::{
-    Batch, Header, Label, Opened, ReadOptions, Reader, RecordBatches, Sparse, SparseBatch, damaged,
+    Batch, Header, Label, Opened, ReadOptions, Reader, Records, Sparse, SparseBatch, damaged,
     shielded,
 };
 use crate::select::MatrixColumns;
@@ -63,7 +63,7 @@ impl Dataset {
         };
         Self::in_memory("the table", &options.with_label_file(is_column)?, |options| {
             let batches = batches.collect::<Result<_, _>>().map_err(damaged)?;
-            Table::open(RecordBatches::new(schema, batches)?, options)
+            Table::open(Records::in_memory(schema, batches)?, options)
         })
     }
 

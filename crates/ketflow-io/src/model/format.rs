@@ -15,7 +15,7 @@ pub(crate) enum Kind {
     /// Rows whose meaning depends on all the files of a set.
     Svmlight,
     /// Arrow record batches.
-    Records(fn(&Source) -> Result<Box<dyn Records>>),
+    Records(fn(&Source) -> Result<Records>),
     /// A text table, among whose columns the reader chooses.
     Csv,
 }

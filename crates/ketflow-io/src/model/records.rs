@@ -3,90 +3,67 @@
 use std::ops::Range;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::SchemaRef;
 use ketflow_runtime::{Error, Result, steps};
 
 /// The chosen columns of some rows, in the order of the schema.
 pub(crate) type Arrays<'a> = Box<dyn Iterator<Item = Result<Vec<ArrayRef>>> + Send + 'a>;
 
-/// Where record batches come from.
-pub(crate) trait Records: Send + Sync + 'static {
-    fn schema(&self) -> &Schema;
+/// A table whose rows are stored in groups.
+pub(crate) struct Records {
+    pub schema: SchemaRef,
+    pub groups: Vec<Group>,
+    pub decoder: Box<dyn Decoder>,
+}
 
-    /// Where each group of rows ends, the last being the number of rows.
-    fn group_ends(&self) -> &[usize];
+pub(crate) struct Group {
+    pub rows: Range<usize>,
+    /// Whether it can be read from its middle as cheaply as from its start.
+    pub can_split: bool,
+}
 
-    /// The rows of a group.
-    fn group(&self, group: usize) -> Range<usize> {
-        let ends = self.group_ends();
-        if group == 0 { 0..ends[0] } else { ends[group - 1]..ends[group] }
+/// Some rows of a group, counted from its start, at most `step` at a time. `columns` rises.
+pub(crate) struct Scan<'a> {
+    pub group: usize,
+    pub rows: Range<usize>,
+    pub columns: &'a [usize],
+    pub step: usize,
+}
+
+pub(crate) trait Decoder: Send + Sync {
+    fn arrays<'a>(&'a self, scan: Scan<'a>) -> Result<Arrays<'a>>;
+}
+
+impl Group {
+    /// One after another, given each one's number of rows and whether it can be split.
+    pub fn in_order(groups: impl Iterator<Item = (i64, bool)>) -> Result<Vec<Self>> {
+        let mut end = 0usize;
+        let groups = groups.map(|(rows, can_split)| {
+            let start = end;
+            end = start.checked_add(rows.try_into().ok()?)?;
+            Some(Self { rows: start..end, can_split })
+        });
+        let groups: Option<_> = groups.collect();
+        groups.ok_or_else(|| Error::format("it declares an impossible number of rows"))
     }
-
-    /// Whether a group can be read from its middle as cheaply as from its start.
-    fn can_split(&self, group: usize) -> bool;
-
-    /// Some rows of a group, counted from its start, at most `step` at a time. `columns` rises.
-    fn arrays<'a>(
-        &'a self,
-        group: usize,
-        rows: Range<usize>,
-        columns: &'a [usize],
-        step: usize,
-    ) -> Result<Arrays<'a>>;
 }
 
-/// Where each group ends, given its length.
-pub(crate) fn running_totals(lengths: impl Iterator<Item = i64>) -> Result<Vec<usize>> {
-    let mut end = 0usize;
-    let totals = lengths.map(|rows| {
-        end = usize::try_from(rows).ok().and_then(|rows| end.checked_add(rows))?;
-        Some(end)
-    });
-    let totals: Option<_> = totals.collect();
-    totals.ok_or_else(|| Error::format("it declares an impossible number of rows"))
-}
-
-/// A table that is in memory already.
-pub(crate) struct RecordBatches {
-    schema: SchemaRef,
-    batches: Vec<RecordBatch>,
-    ends: Vec<usize>,
-}
-
-impl RecordBatches {
-    pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self> {
+impl Records {
+    pub fn in_memory(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self> {
         if batches.iter().any(|batch| batch.schema_ref().fields() != schema.fields()) {
             return Err(Error::format("its record batches do not have its schema"));
         }
-        let ends = running_totals(batches.iter().map(|batch| batch.num_rows() as i64))?;
-        Ok(Self { schema, batches, ends })
+        let groups = Group::in_order(batches.iter().map(|batch| (batch.num_rows() as i64, true)))?;
+        Ok(Self { schema, groups, decoder: Box::new(batches) })
     }
 }
 
-impl Records for RecordBatches {
-    fn schema(&self) -> &Schema {
-        &self.schema
-    }
-
-    fn group_ends(&self) -> &[usize] {
-        &self.ends
-    }
-
-    fn can_split(&self, _: usize) -> bool {
-        true
-    }
-
-    fn arrays<'a>(
-        &'a self,
-        group: usize,
-        rows: Range<usize>,
-        columns: &'a [usize],
-        step: usize,
-    ) -> Result<Arrays<'a>> {
-        let batch = &self.batches[group];
-        Ok(Box::new(steps(rows, step).map(move |rows| {
+impl Decoder for Vec<RecordBatch> {
+    fn arrays<'a>(&'a self, scan: Scan<'a>) -> Result<Arrays<'a>> {
+        let batch = &self[scan.group];
+        Ok(Box::new(steps(scan.rows, scan.step).map(move |rows| {
             let slice = |&column: &usize| batch.column(column).slice(rows.start, rows.len());
-            Ok(columns.iter().map(slice).collect())
+            Ok(scan.columns.iter().map(slice).collect())
         })))
     }
 }

@@ -12,10 +12,10 @@ use ketflow_runtime::{Error, Result, excerpt};
 use self::joined::Joined;
 pub(crate) use self::labelled::Labelled;
 pub(crate) use self::matrix::MatrixColumns;
-use self::partitions::{Partition, Partitioned};
+use self::partitions::Partition;
 use self::table::Table;
 use crate::formats::{csv, svmlight};
-use crate::model::{Column, Entry, Format, Kind, Opened, ReadOptions, Records, shielded};
+use crate::model::{Column, Entry, Format, Kind, Opened, ReadOptions, shielded};
 use crate::source::Source;
 
 impl Format {
@@ -33,7 +33,7 @@ impl Format {
                 Kind::Array(open) => MatrixColumns::select(open(source)?, options),
                 Kind::Container(open) => container::open(&*open(source, options.nulls)?, options),
                 Kind::Records(open) => {
-                    Table::open(Partitioned::new(open(source)?, partitions, file), options)
+                    Table::open(partitions::append(open(source)?, partitions, file), options)
                 }
                 Kind::Csv => open_csv(source, partitions, options),
                 Kind::Svmlight => svmlight::open(files, options, |matrix, labels| {
@@ -62,7 +62,7 @@ impl Format {
             Kind::Array(_) | Kind::Svmlight => Ok(Vec::new()),
             Kind::Container(open) => container::list(&*open(source, options.nulls)?),
             Kind::Records(open) => {
-                Ok(table::list(Partitioned::new(open(source)?, partitions, 0).schema()))
+                Ok(table::list(&partitions::append(open(source)?, partitions, 0).schema))
             }
             Kind::Csv => csv::list(source, options),
         }

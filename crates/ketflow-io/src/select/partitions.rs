@@ -1,7 +1,6 @@
 //! Partition columns, which a table keeps in the names of its `key=value` folders.
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,7 +9,7 @@ use arrow_schema::{Field, Schema};
 use ketflow_runtime::{Error, Result, steps};
 use percent_encoding::percent_decode_str;
 
-use crate::model::{Arrays, Records};
+use crate::model::{Arrays, Decoder, Records, Scan};
 
 /// What Hive, Spark and pyarrow write for a null.
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -74,55 +73,37 @@ fn typed(values: &[Option<&str>]) -> ArrayRef {
 }
 
 /// A file's columns, and after them the partition columns that it does not hold itself.
-pub struct Partitioned {
-    records: Box<dyn Records>,
-    schema: Schema,
+///
+/// `file` is the position of the file's name among those given to [`find`].
+pub fn append(records: Records, partitions: &[Partition], file: usize) -> Records {
+    let Records { schema, groups, decoder } = records;
+    let mut fields = schema.fields().to_vec();
+    let first_added = fields.len();
+    let mut constants = Vec::new();
+    for Partition { key, values } in partitions {
+        if schema.column_with_name(key).is_none() {
+            fields.push(Field::new(key, values.data_type().clone(), true).into());
+            constants.push(values.slice(file, 1));
+        }
+    }
+    let schema = Schema::new_with_metadata(fields, schema.metadata().clone()).into();
+    Records { schema, groups, decoder: Box::new(Partitioned { decoder, first_added, constants }) }
+}
+
+struct Partitioned {
+    decoder: Box<dyn Decoder>,
+    first_added: usize,
     /// The one value of each added column.
     constants: Vec<ArrayRef>,
 }
 
-impl Partitioned {
-    /// `file` is the position of the file's name among those given to [`find`].
-    pub fn new(records: Box<dyn Records>, partitions: &[Partition], file: usize) -> Self {
-        let stored = records.schema();
-        let mut fields = stored.fields().to_vec();
-        let mut constants = Vec::new();
-        for Partition { key, values } in partitions {
-            if stored.column_with_name(key).is_none() {
-                fields.push(Field::new(key, values.data_type().clone(), true).into());
-                constants.push(values.slice(file, 1));
-            }
-        }
-        let schema = Schema::new_with_metadata(fields, stored.metadata().clone());
-        Self { records, schema, constants }
-    }
-}
-
-impl Records for Partitioned {
-    fn schema(&self) -> &Schema {
-        &self.schema
-    }
-
-    fn group_ends(&self) -> &[usize] {
-        self.records.group_ends()
-    }
-
-    fn can_split(&self, group: usize) -> bool {
-        self.records.can_split(group)
-    }
-
-    fn arrays<'a>(
-        &'a self,
-        group: usize,
-        rows: Range<usize>,
-        columns: &'a [usize],
-        step: usize,
-    ) -> Result<Arrays<'a>> {
-        let first_added = self.records.schema().fields().len();
-        let (stored, added) = columns.split_at(columns.partition_point(|&at| at < first_added));
+impl Decoder for Partitioned {
+    fn arrays<'a>(&'a self, scan: Scan<'a>) -> Result<Arrays<'a>> {
+        let count = scan.columns.partition_point(|&column| column < self.first_added);
+        let (stored, added) = scan.columns.split_at(count);
         let complete = move |mut arrays: Vec<ArrayRef>, rows: usize| {
             for column in added {
-                let constant = &self.constants[column - first_added];
+                let constant = &self.constants[column - self.first_added];
                 let repeated =
                     arrow_select::take::take(constant, &UInt32Array::from_value(0, rows), None);
                 arrays.push(repeated.map_err(Error::format)?);
@@ -130,11 +111,10 @@ impl Records for Partitioned {
             Ok(arrays)
         };
         if stored.is_empty() {
-            return Ok(Box::new(
-                steps(rows, step).map(move |rows| complete(Vec::new(), rows.len())),
-            ));
+            let steps = steps(scan.rows, scan.step);
+            return Ok(Box::new(steps.map(move |rows| complete(Vec::new(), rows.len()))));
         }
-        Ok(Box::new(self.records.arrays(group, rows, stored, step)?.map(move |arrays| {
+        Ok(Box::new(self.decoder.arrays(Scan { columns: stored, ..scan })?.map(move |arrays| {
             let arrays = arrays?;
             let rows = arrays.first().map_or(0, |array| array.len());
             complete(arrays, rows)

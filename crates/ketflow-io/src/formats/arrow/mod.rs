@@ -6,16 +6,15 @@
 mod stored;
 
 use std::collections::HashMap;
-use std::ops::Range;
 
 use arrow_array::{ArrayRef, make_array};
 use arrow_ipc::{DictionaryBatch, Message, MetadataVersion, root_as_message};
-use arrow_schema::Schema;
+use arrow_schema::SchemaRef;
 use ketflow_runtime::{Error, Result, interrupt, memory, steps};
 use ketflow_tensor::Buffer;
 
 use self::stored::Body;
-use crate::model::{Arrays, Records, damaged, running_totals};
+use crate::model::{Arrays, Decoder, Group, Records, Scan, damaged};
 use crate::source::Source;
 
 const FILE_MAGIC: &[u8] = b"ARROW1";
@@ -26,11 +25,10 @@ type Dictionaries = HashMap<i64, ArrayRef>;
 
 struct Ipc {
     source: Source,
-    schema: Schema,
+    schema: SchemaRef,
     batches: Vec<StoredBatch>,
     /// Replacing a dictionary starts a new set. A delta only appends, so earlier batches share it.
     dictionaries: Vec<Dictionaries>,
-    ends: Vec<usize>,
 }
 
 struct StoredBatch {
@@ -51,16 +49,16 @@ pub(super) fn recognise(start: &[u8]) -> bool {
     start.starts_with(FILE_MAGIC) || start.starts_with(&CONTINUATION)
 }
 
-pub(super) fn open(source: &Source) -> Result<Box<dyn Records>> {
+pub(super) fn open(source: &Source) -> Result<Records> {
     let start = source.read_at_most(0, FILE_MAGIC.len())?;
     if start.starts_with(b"FEA1") {
         return Err(Error::format(
             "it is in Feather version 1; save it again with a current pyarrow",
         ));
     }
-    let mut ipc = if *start == *FILE_MAGIC { Ipc::file(source)? } else { Ipc::stream(source)? };
-    ipc.ends = running_totals(ipc.batches.iter().map(|batch| batch.rows))?;
-    Ok(Box::new(ipc))
+    let ipc = if *start == *FILE_MAGIC { Ipc::file(source)? } else { Ipc::stream(source)? };
+    let groups = Group::in_order(ipc.batches.iter().map(|batch| (batch.rows, !batch.compressed)))?;
+    Ok(Records { schema: ipc.schema.clone(), groups, decoder: Box::new(ipc) })
 }
 
 impl Frame {
@@ -103,10 +101,9 @@ impl Ipc {
             .ok_or_else(|| Error::format("it has no Arrow schema, or a big-endian one"))?;
         Ok(Self {
             source: source.clone(),
-            schema: arrow_ipc::convert::try_fb_to_schema(schema).map_err(damaged)?,
+            schema: arrow_ipc::convert::try_fb_to_schema(schema).map_err(damaged)?.into(),
             batches: Vec::new(),
             dictionaries: vec![Dictionaries::new()],
-            ends: Vec::new(),
         })
     }
 
@@ -196,26 +193,8 @@ impl Ipc {
     }
 }
 
-impl Records for Ipc {
-    fn schema(&self) -> &Schema {
-        &self.schema
-    }
-
-    fn group_ends(&self) -> &[usize] {
-        &self.ends
-    }
-
-    fn can_split(&self, group: usize) -> bool {
-        !self.batches[group].compressed
-    }
-
-    fn arrays<'a>(
-        &'a self,
-        group: usize,
-        rows: Range<usize>,
-        columns: &'a [usize],
-        step: usize,
-    ) -> Result<Arrays<'a>> {
+impl Decoder for Ipc {
+    fn arrays<'a>(&'a self, Scan { group, rows, columns, step }: Scan<'a>) -> Result<Arrays<'a>> {
         let StoredBatch { offset, dictionary_set, .. } = &self.batches[group];
         let frame = Frame::read(&self.source, *offset)?.ok_or_else(crate::source::changed)?;
         let message = message(&frame.metadata)?;

@@ -8,13 +8,11 @@ mod thrift;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatchReader;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
-use arrow_schema::Schema;
 use bytes::Bytes;
 use ketflow_runtime::{Error, Result, interrupt};
 use parquet::arrow::arrow_reader::{
@@ -26,7 +24,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::model::{Arrays, Records, damaged, running_totals};
+use crate::model::{Arrays, Decoder, Group, Records, Scan, damaged};
 use crate::source::{Cursor, Source};
 
 pub(super) const MAGIC: &[u8] = b"PAR1";
@@ -43,10 +41,9 @@ const DEEPEST_SCHEMA: usize = 128;
 struct Parquet {
     source: Source,
     metadata: ArrowReaderMetadata,
-    ends: Vec<usize>,
 }
 
-pub(super) fn open(source: &Source) -> Result<Box<dyn Records>> {
+pub(super) fn open(source: &Source) -> Result<Records> {
     let start = source.read_at_most(0, MAGIC.len())?;
     if start.starts_with(b"PARE") {
         return Err(Error::format("it is encrypted; decrypt it with the tool that wrote it"));
@@ -61,8 +58,9 @@ pub(super) fn open(source: &Source) -> Result<Box<dyn Records>> {
             check_column(source, column, group.num_rows())?;
         }
     }
-    let ends = running_totals(groups.iter().map(|group| group.num_rows()))?;
-    Ok(Box::new(Parquet { source: source.clone(), metadata, ends }))
+    let groups = Group::in_order(groups.iter().map(|group| (group.num_rows(), false)))?;
+    let schema = metadata.schema().clone();
+    Ok(Records { schema, groups, decoder: Box::new(Parquet { source: source.clone(), metadata }) })
 }
 
 fn metadata(source: &Source) -> Result<ArrowReaderMetadata> {
@@ -116,26 +114,8 @@ fn check_column(source: &Source, column: &ColumnChunkMetaData, rows: i64) -> Res
     Ok(())
 }
 
-impl Records for Parquet {
-    fn schema(&self) -> &Schema {
-        self.metadata.schema()
-    }
-
-    fn group_ends(&self) -> &[usize] {
-        &self.ends
-    }
-
-    fn can_split(&self, _: usize) -> bool {
-        false
-    }
-
-    fn arrays<'a>(
-        &'a self,
-        group: usize,
-        _: Range<usize>,
-        columns: &'a [usize],
-        step: usize,
-    ) -> Result<Arrays<'a>> {
+impl Decoder for Parquet {
+    fn arrays<'a>(&'a self, Scan { group, columns, step, .. }: Scan<'a>) -> Result<Arrays<'a>> {
         let bands = self.bands(group, columns);
         if bands.len() <= 1 {
             let mut reader = self.record_batches(group, columns, step)?;
@@ -181,7 +161,7 @@ impl Parquet {
     /// `columns` whole if they can be decoded together, or else in runs of about [`BAND_BYTES`].
     fn bands<'a>(&self, group: usize, columns: &'a [usize]) -> Vec<&'a [usize]> {
         let chunks = self.metadata.metadata().row_group(group).columns();
-        let mut resident = vec![0; self.schema().fields().len()];
+        let mut resident = vec![0; self.metadata.schema().fields().len()];
         for (leaf, chunk) in chunks.iter().enumerate() {
             let root = self.metadata.parquet_schema().get_column_root_idx(leaf);
             resident[root] += (chunk.uncompressed_size() as u64).min(COLUMN_BYTES);

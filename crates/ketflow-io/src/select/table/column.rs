@@ -8,8 +8,7 @@ use ketflow_runtime::{Error, Result, excerpt, memory};
 use ketflow_tensor::{DType, TensorView, element_count};
 use serde_json::Value;
 
-use super::lists::{self, Lists};
-use super::{leaves, spark};
+use super::{leaves, lists, spark};
 use crate::model::{Labels, Nulls, rounding};
 
 const BOOL8: &str = "arrow.bool8";
@@ -94,11 +93,11 @@ impl Column {
         }
         for length in &mut self.lengths {
             let plain = lists::plain(&array)?;
-            let lists = Lists::new(&plain);
+            let lists = lists::as_lists(&plain);
             let Some(first) = (0..plain.len()).find(|&row| plain.is_valid(row)) else { break };
-            let items = lists.items(first);
+            let items = lists.element_range(first);
             length.get_or_insert(items.len());
-            array = lists.values.slice(items.start, items.len());
+            array = lists.values().slice(items.start, items.len());
         }
         // An empty list leaves nothing to measure below it.
         if let Some(empty) = self.lengths.iter().position(|length| *length == Some(0)) {
@@ -227,7 +226,7 @@ impl Column {
             array = if spark::is_vector(array.data_type()) {
                 spark::densify(&array, length, &fault)?
             } else {
-                lists::plain(&Lists::new(&array).flatten(length, &fault)?)?
+                lists::plain(&lists::flatten(&array, length, &fault)?)?
             };
             per_row *= length.max(1);
         }

@@ -1,9 +1,7 @@
 //! Arrow's five kinds of list and two ways of compressing an array, behind one interface.
 
-use std::ops::Range;
-
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, UInt64Array, downcast_run_array};
+use arrow_array::{Array, ArrayRef, ListLikeArray, UInt64Array, downcast_run_array};
 use arrow_schema::{DataType, Field};
 use arrow_select::take::take;
 use ketflow_runtime::{Error, Result, memory};
@@ -57,8 +55,8 @@ fn expand(
         let bytes = positions().into_iter().map(|at| leaves::text(values, at).len() as u128).sum();
         memory::require(bytes, "use numbers as labels")?;
     } else if !values.is_empty() && item_type(values.data_type()).is_some() {
-        let lists = Lists::new(values);
-        require_room(1, positions().into_iter().map(|at| lists.items(at).len()).sum())?;
+        let lists = as_lists(values);
+        require_room(1, positions().into_iter().map(|at| lists.element_range(at).len()).sum())?;
     }
     plain(&take(values, indices, None).map_err(Error::format)?)
 }
@@ -73,72 +71,44 @@ pub fn item_type(data_type: &DataType) -> Option<(&Field, Option<usize>)> {
     }
 }
 
-pub struct Lists<'a> {
-    array: &'a ArrayRef,
-    pub values: &'a ArrayRef,
-    items: Box<dyn Fn(usize) -> Range<usize> + 'a>,
+/// # Panics
+/// Unless the array's type has an [`item_type`].
+pub fn as_lists(array: &ArrayRef) -> &dyn ListLikeArray {
+    match array.data_type() {
+        DataType::List(_) => array.as_list::<i32>(),
+        DataType::LargeList(_) => array.as_list::<i64>(),
+        DataType::ListView(_) => array.as_list_view::<i32>(),
+        DataType::LargeListView(_) => array.as_list_view::<i64>(),
+        _ => array.as_fixed_size_list(),
+    }
 }
 
-impl<'a> Lists<'a> {
-    /// # Panics
-    /// Unless the array's type has an [`item_type`].
-    pub fn new(array: &'a ArrayRef) -> Self {
-        macro_rules! lists {
-            ($lists:expr, $start:ident, $length:ident) => {{
-                let lists = $lists;
-                let items = |row| {
-                    let start = lists.$start()[row] as usize;
-                    start..start + lists.$length(row) as usize
-                };
-                Self { array, values: lists.values(), items: Box::new(items) }
-            }};
-        }
-        match array.data_type() {
-            DataType::List(_) => lists!(array.as_list::<i32>(), value_offsets, value_length),
-            DataType::LargeList(_) => lists!(array.as_list::<i64>(), value_offsets, value_length),
-            DataType::ListView(_) => lists!(array.as_list_view::<i32>(), value_offsets, value_size),
-            DataType::LargeListView(_) => {
-                lists!(array.as_list_view::<i64>(), value_offsets, value_size)
+/// `length` items for each list, in order. A null list gives null items, whatever lies under it.
+pub fn flatten(array: &ArrayRef, length: usize, fault: Fault) -> Result<ArrayRef> {
+    let lists = as_lists(array);
+    let rows = array.len();
+    let nulls = array.nulls();
+    let start = if rows == 0 { 0 } else { lists.element_range(0).start };
+    let items =
+        |row| nulls.is_none_or(|nulls| nulls.is_valid(row)).then(|| lists.element_range(row));
+    let mut in_place = true;
+    for row in 0..rows {
+        match items(row) {
+            Some(items) if items.len() != length => {
+                return Err(fault(row, &ragged(items.len(), length)));
             }
-            _ => {
-                let lists = array.as_fixed_size_list();
-                let length = lists.value_length() as usize;
-                let items = Box::new(move |row| row * length..(row + 1) * length);
-                Self { array, values: lists.values(), items }
-            }
+            items => in_place &= items.is_some_and(|items| items.start == start + row * length),
         }
     }
-
-    /// Where a list's items are in `values`.
-    pub fn items(&self, row: usize) -> Range<usize> {
-        (self.items)(row)
+    if in_place {
+        return Ok(lists.values().slice(start, rows * length));
     }
-
-    /// `length` items for each list, in order. A null list gives null items, whatever lies under it.
-    pub fn flatten(&self, length: usize, fault: Fault) -> Result<ArrayRef> {
-        let rows = self.array.len();
-        let nulls = self.array.nulls();
-        let start = if rows == 0 { 0 } else { self.items(0).start };
-        let items = |row| nulls.is_none_or(|nulls| nulls.is_valid(row)).then(|| self.items(row));
-        let mut in_place = true;
-        for row in 0..rows {
-            match items(row) {
-                Some(items) if items.len() != length => {
-                    return Err(fault(row, &ragged(items.len(), length)));
-                }
-                items => in_place &= items.is_some_and(|items| items.start == start + row * length),
-            }
-        }
-        if in_place {
-            return Ok(self.values.slice(start, rows * length));
-        }
-        require_room(rows, length)?;
-        let indices = (0..rows).map(items).flat_map(|items| {
-            (0..length).map(move |item| items.as_ref().map(|items| (items.start + item) as u64))
-        });
-        take(self.values, &UInt64Array::from_iter(indices), None)
-            .map_err(|error| fault(0, &error.to_string()))
-    }
+    require_room(rows, length)?;
+    let indices = (0..rows).map(items).flat_map(|items| {
+        (0..length).map(move |item| items.as_ref().map(|items| (items.start + item) as u64))
+    });
+    take(lists.values(), &UInt64Array::from_iter(indices), None)
+        .map_err(|error| fault(0, &error.to_string()))
 }
 
 pub fn ragged(found: usize, length: usize) -> String {

@@ -16,7 +16,8 @@ use self::column::Column;
 pub(crate) use self::leaves::SHARED_TYPES;
 use crate::model::columns::{Selection, is_stored_index};
 use crate::model::{
-    BATCH_BYTES, Batch, Batches, Entry, Header, Labels, Nulls, Opened, ReadOptions, Reader, Records,
+    BATCH_BYTES, Batch, Batches, Entry, Header, Labels, Nulls, Opened, ReadOptions, Reader,
+    Records, Scan,
 };
 
 /// Each column costs some time in every batch, so wide tables get larger ones.
@@ -49,16 +50,26 @@ fn data_columns(schema: &Schema) -> Vec<usize> {
     (0..schema.fields().len()).filter(is_data).collect()
 }
 
+/// The whole of each group that has rows.
+fn scans<'a>(
+    records: &Records,
+    columns: &'a [usize],
+    step: usize,
+) -> impl Iterator<Item = Scan<'a>> {
+    let lengths = records.groups.iter().map(|group| group.rows.len()).enumerate();
+    let filled = lengths.filter(|&(_, len)| len > 0);
+    filled.map(move |(group, len)| Scan { group, rows: 0..len, columns, step })
+}
+
 /// Whether a column's first rows each hold a whole number.
-fn starts_with_whole_numbers(records: &impl Records, position: usize) -> Result<bool> {
-    let column = Column::new(records.schema().field(position), 0, false)?;
-    let ends = records.group_ends();
-    let Some(group) = ends.iter().position(|&end| end > 0) else { return Ok(false) };
+fn starts_with_whole_numbers(records: &Records, position: usize) -> Result<bool> {
+    let column = Column::new(records.schema.field(position), 0, false)?;
+    let read = [position];
+    let Some(scan) = scans(records, &read, SAMPLE_ROWS).next() else { return Ok(false) };
     if !column.shape().is_empty() || column.dtype == Some(DType::Bool) {
         return Ok(false);
     }
-    let read = [position];
-    let arrays = records.arrays(group, 0..ends[group], &read, SAMPLE_ROWS)?.next().transpose()?;
+    let arrays = records.decoder.arrays(scan)?.next().transpose()?;
     let array = arrays.and_then(|mut arrays| arrays.pop()).ok_or_else(miscounted)?;
     column.with_numbers(0, &array, Nulls::Zero, |dtype, bytes| {
         let mut numbers = vec![0f64; array.len()];
@@ -68,15 +79,15 @@ fn starts_with_whole_numbers(records: &impl Records, position: usize) -> Result<
 }
 
 /// A list's type does not give its length, so the first row that is not null does.
-fn measure_lists(records: &impl Records, read: &[usize], columns: &mut [Column]) -> Result<()> {
+fn measure_lists(records: &Records, read: &[usize], columns: &mut [Column]) -> Result<()> {
     let mut open: Vec<_> = columns.iter_mut().filter(|column| !column.is_measured()).collect();
     if open.is_empty() {
         return Ok(());
     }
     open.sort_by_key(|column| column.slot);
     let read: Vec<_> = open.iter().map(|column| read[column.slot]).collect();
-    for group in (0..records.group_ends().len()).filter(|&group| !records.group(group).is_empty()) {
-        for arrays in records.arrays(group, 0..records.group(group).len(), &read, 1)? {
+    for scan in scans(records, &read, 1) {
+        for arrays in records.decoder.arrays(scan)? {
             interrupt::poll()?;
             open.iter_mut().zip(arrays?).try_for_each(|(column, array)| column.measure(array))?;
             if open.iter().all(|column| column.is_measured()) {
@@ -102,8 +113,8 @@ fn check_size(rows: usize, columns: &[Column]) -> Result<()> {
     element_count(&[rows, width]).map(drop).map_err(Error::format)
 }
 
-pub(crate) struct Table<R> {
-    records: R,
+pub(crate) struct Table {
+    records: Records,
     /// The positions in the schema of the columns that are read, rising.
     read: Vec<usize>,
     features: Vec<Column>,
@@ -114,15 +125,15 @@ pub(crate) struct Table<R> {
     header: Header,
 }
 
-impl<R: Records> Table<R> {
-    pub fn open(records: R, options: &ReadOptions) -> Opened {
-        let schema = records.schema();
+impl Table {
+    pub fn open(records: Records, options: &ReadOptions) -> Opened {
+        let schema = &records.schema;
         let visible = data_columns(schema);
         let name = |column: usize| schema.field(column).name().clone();
         let names: Vec<_> = visible.iter().copied().map(name).collect();
         let hidden = (0..schema.fields().len()).filter(|at| visible.binary_search(at).is_err());
         let index: Vec<_> = hidden.map(name).collect();
-        let rows = records.group_ends().last().copied().unwrap_or(0);
+        let rows = records.groups.last().map_or(0, |group| group.rows.end);
         let is_whole = |column: usize| starts_with_whole_numbers(&records, visible[column]);
         let selection =
             Selection::of_table([rows, names.len()], &names, &index, options, is_whole)?;
@@ -154,7 +165,7 @@ impl<R: Records> Table<R> {
     }
 
     fn group_of(&self, row: usize) -> usize {
-        self.records.group_ends().partition_point(|&end| end <= row)
+        self.records.groups.partition_point(|group| group.rows.end <= row)
     }
 
     fn batch_bytes(&self) -> usize {
@@ -205,26 +216,25 @@ fn complete_labels(column: &Column, first: usize, array: &ArrayRef) -> Result<La
     Err(Error::format(format!("row {}: column {} {cause}", first + row, excerpt(&column.name))))
 }
 
-impl<R: Records> Reader for Table<R> {
+impl Reader for Table {
     fn header(&self) -> &Header {
         &self.header
     }
 
     fn part_end(&self, start: usize) -> usize {
-        let group = self.group_of(start);
-        let end = self.records.group(group).end;
-        if self.records.can_split(group) {
-            end.min(self.header.run_end(start, self.batch_bytes()))
-        } else {
-            end
+        let group = &self.records.groups[self.group_of(start)];
+        if !group.can_split {
+            return group.rows.end;
         }
+        group.rows.end.min(self.header.run_end(start, self.batch_bytes()))
     }
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
         let group = self.group_of(part.start);
-        let offset = self.records.group(group).start;
+        let offset = self.records.groups[group].rows.start;
+        let rows = part.start - offset..part.end - offset;
         let step = self.header.run_end(0, self.batch_bytes());
-        match self.records.arrays(group, part.start - offset..part.end - offset, &self.read, step) {
+        match self.records.decoder.arrays(Scan { group, rows, columns: &self.read, step }) {
             Ok(mut arrays) => Box::new(steps(part.clone(), step).map(move |rows| {
                 let found = arrays.next().transpose()?.unwrap_or_default();
                 // Rows beyond the declared number would be lost without a word.

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int8Type, Int32Type};
-use arrow_array::{Array, ArrayRef, Float64Array};
+use arrow_array::{Array, ArrayRef, Float64Array, ListLikeArray};
 use arrow_schema::DataType;
 use ketflow_runtime::Result;
 
-use super::lists::{Fault, Lists, item_type, ragged, require_room};
+use super::lists::{Fault, as_lists, item_type, ragged, require_room};
 
 const SPARSE: i8 = 0;
 const DENSE: i8 = 1;
@@ -25,8 +25,8 @@ pub fn is_vector(data_type: &DataType) -> bool {
 struct Vectors<'a> {
     kinds: &'a [i8],
     sizes: &'a [i32],
-    indices: Lists<'a>,
-    values: Lists<'a>,
+    indices: &'a dyn ListLikeArray,
+    values: &'a dyn ListLikeArray,
 }
 
 impl<'a> Vectors<'a> {
@@ -35,8 +35,8 @@ impl<'a> Vectors<'a> {
         Self {
             kinds: fields[0].as_primitive::<Int8Type>().values(),
             sizes: fields[1].as_primitive::<Int32Type>().values(),
-            indices: Lists::new(&fields[2]),
-            values: Lists::new(&fields[3]),
+            indices: as_lists(&fields[2]),
+            values: as_lists(&fields[3]),
         }
     }
 
@@ -44,7 +44,7 @@ impl<'a> Vectors<'a> {
         if self.kinds[row] == SPARSE {
             self.sizes[row].max(0) as usize
         } else {
-            self.values.items(row).len()
+            self.values.element_range(row).len()
         }
     }
 }
@@ -57,15 +57,15 @@ pub fn first_length(array: &ArrayRef) -> Option<usize> {
 pub fn densify(array: &ArrayRef, length: usize, fault: Fault) -> Result<ArrayRef> {
     require_room(array.len(), length)?;
     let vectors = Vectors::new(array);
-    let indices = vectors.indices.values.as_primitive::<Int32Type>();
-    let values = vectors.values.values.as_primitive::<Float64Type>();
+    let indices = vectors.indices.values().as_primitive::<Int32Type>();
+    let values = vectors.values.values().as_primitive::<Float64Type>();
     let mut dense = vec![0.0; array.len() * length];
     for row in (0..array.len()).filter(|&row| array.is_valid(row)) {
         if vectors.length(row) != length {
             return Err(fault(row, &ragged(vectors.length(row), length)));
         }
         let out = &mut dense[row * length..][..length];
-        let items = vectors.values.items(row);
+        let items = vectors.values.element_range(row);
         let damaged = || fault(row, "has a damaged Spark vector");
         if values.null_count() > 0 && items.clone().any(|item| values.is_null(item)) {
             return Err(damaged());
@@ -74,7 +74,7 @@ pub fn densify(array: &ArrayRef, length: usize, fault: Fault) -> Result<ArrayRef
             out.copy_from_slice(&values.values()[items]);
             continue;
         }
-        let places = &indices.values()[vectors.indices.items(row)];
+        let places = &indices.values()[vectors.indices.element_range(row)];
         if vectors.kinds[row] != SPARSE || places.len() != items.len() {
             return Err(damaged());
         }
