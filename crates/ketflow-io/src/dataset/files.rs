@@ -10,8 +10,8 @@ use super::Dataset;
 use crate::model::{
     Entry, Format, Label, Labels, Opened, ReadOptions, Reader, SparseHeader, shielded,
 };
-use crate::select::Labelled;
 use crate::select::partitions::{self, Partition};
+use crate::select::with_labels;
 use crate::source::{Location, Locations, Order, Source, Spool};
 
 /// Files of one format, before anything is chosen from them.
@@ -132,11 +132,11 @@ pub(super) fn attach_labels(features: Box<dyn Reader>, label: Option<&Label>) ->
         // It took a list of integers as the positions of columns.
         Some(Label::Values(_)) if features.header().labels.is_some() => Ok(features),
         Some(Label::Values(labels)) => {
-            Labelled::wrap(features, labels.clone(), "`label`, which is no list of columns,")
+            with_labels(features, labels.clone(), "`label`, which is no list of columns,")
         }
         Some(Label::Files(locations)) => {
             let (labels, name) = read_labels(locations, features.header().rows())?;
-            Labelled::wrap(features, labels, &name)
+            with_labels(features, labels, &name)
         }
         _ => Ok(features),
     }

@@ -14,12 +14,12 @@ use ketflow_tensor::Lender;
 pub use self::files::Files;
 pub use self::npz_file::NpzFile;
 pub use self::pick::{Gathered, RowCursor};
-use crate::formats::common::{InMemory, SparseReader};
+use crate::formats::common::{SparseReader, in_memory};
 use crate::model::{
     Batch, Header, Label, Opened, ReadOptions, Reader, Records, Sparse, SparseBatch, damaged,
     shielded,
 };
-use crate::select::MatrixColumns;
+use crate::select::select_columns;
 use crate::select::table::Table;
 use crate::source::{Locations, Order};
 
@@ -44,14 +44,14 @@ impl Dataset {
     /// A tensor in memory. `columns` and a `label` that is a position apply if it is a matrix.
     pub fn from_tensor(tensor: impl Lender, options: &ReadOptions) -> Result<Self> {
         Self::in_memory("the array", &options.with_label_file(|_| Ok(false))?, |options| {
-            MatrixColumns::select(Box::new(InMemory::new(tensor)), options)
+            select_columns(in_memory(tensor), options)
         })
     }
 
     /// A sparse tensor in memory, to which the options apply as to a dense one.
     pub fn from_sparse(tensor: Sparse, options: &ReadOptions) -> Result<Self> {
         Self::in_memory("the tensor", &options.with_label_file(|_| Ok(false))?, |options| {
-            MatrixColumns::select(SparseReader::open(tensor), options)
+            select_columns(SparseReader::open(tensor), options)
         })
     }
 

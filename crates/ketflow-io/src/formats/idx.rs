@@ -3,8 +3,8 @@
 use ketflow_runtime::Error;
 use ketflow_tensor::DType;
 
-use super::common::{Packing, RawArray};
-use crate::model::{Header, Opened, Reader};
+use super::common::{Packing, raw_array};
+use crate::model::{Header, Opened};
 use crate::source::Source;
 
 fn element_type(code: u8) -> Option<DType> {
@@ -33,11 +33,11 @@ pub(super) fn open(source: &Source) -> Opened {
     let shape = sizes.as_chunks().0.iter().map(|size| u32::from_be_bytes(*size) as usize).collect();
     let start = 4 + sizes.len() as u64;
     let packing = Packing { big_endian: true, column_major: false };
-    let array = RawArray::new(source, start, Header::new(dtype, shape), packing)?;
+    let array = raw_array(source, start, Header::new(dtype, shape), packing)?;
     let end = start + array.header().bytes();
     if end < source.len() {
         let cause = format!("its sizes end at byte {end}, but it has {} bytes", source.len());
         return Err(Error::format(cause));
     }
-    Ok(Box::new(array))
+    Ok(array)
 }

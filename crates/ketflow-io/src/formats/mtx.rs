@@ -7,7 +7,7 @@ use ketflow_tensor::{Complex64, DType, Element, SparseTensor, Tensor};
 use super::common::text::{
     CHUNK_BYTES, Fault, Fields, Head, Position, Syntax, Text, Value, at_line, entries,
 };
-use super::common::{InMemory, SparseReader};
+use super::common::{SparseReader, in_memory};
 use crate::model::{Opened, SparseHeader, Symmetry, ValueKind};
 use crate::source::Source;
 
@@ -95,7 +95,7 @@ impl Preamble {
             Ok(value)
         })?;
         if self.dense {
-            Ok(Box::new(InMemory::new(self.dense::<V>(values)?)))
+            Ok(in_memory(self.dense::<V>(values)?))
         } else if self.symmetry == Symmetry::General {
             SparseReader::of_file(SparseTensor::new(coords, values, &self.shape))
         } else {

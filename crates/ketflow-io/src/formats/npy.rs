@@ -3,7 +3,7 @@
 use ketflow_runtime::{Error, Result, excerpt};
 use ketflow_tensor::DType;
 
-use super::common::{Packing, RawArray, swap_bytes};
+use super::common::{Packing, raw_array, swap_bytes};
 use crate::model::{Header, Labels, Opened};
 use crate::source::Source;
 
@@ -22,14 +22,14 @@ pub(crate) struct Preamble {
 pub(crate) fn open(source: &Source) -> Opened {
     let preamble = Preamble::read(source)?;
     let (header, packing) = preamble.numbers()?;
-    let array = RawArray::new(source, preamble.len, header.clone(), packing)?;
+    let array = raw_array(source, preamble.len, header.clone(), packing)?;
     let end = preamble.len + header.bytes();
     if source.read_at_most(end, MAGIC.len())?.starts_with(MAGIC) {
         return Err(Error::format(format!(
             "a second array starts at byte {end}; save one array to a file, so that none is lost"
         )));
     }
-    Ok(Box::new(array))
+    Ok(array)
 }
 
 /// The strings of a one-axis array. None if it holds something else.

@@ -6,8 +6,8 @@ use ketflow_runtime::{Error, Result, excerpt, memory};
 use ketflow_tensor::DType;
 use serde_json::{Map, Value};
 
-use super::common::{Packing, RawArray};
-use crate::model::{Container, Header, Opened, Reader};
+use super::common::{Packing, raw_array};
+use crate::model::{Container, Header, Opened};
 use crate::source::Source;
 
 /// The format's own limit.
@@ -68,12 +68,11 @@ impl Container for Safetensors {
         let dtype = element_type(name).ok_or_else(|| {
             Error::format(format!("its type {} is unsupported; save it as float32", excerpt(name)))
         })?;
-        let array =
-            RawArray::new(&self.values, start, Header::new(dtype, shape), Packing::default())?;
+        let array = raw_array(&self.values, start, Header::new(dtype, shape), Packing::default())?;
         if end.checked_sub(start) != Some(array.header().bytes()) {
             let holds = array.header().describe();
             return Err(Error::format(format!("the bytes {start} to {end} do not make {holds}")));
         }
-        Ok(Box::new(array))
+        Ok(array)
     }
 }

@@ -8,7 +8,7 @@ use ketflow_tensor::{DType, Element, SparseTensor, Tensor};
 
 use super::common::SparseReader;
 use super::common::text::{CHUNK_BYTES, Chunk, Fault, Fields, Head, Syntax, Text, Value, at_line};
-use crate::model::{Batches, Header, Labels, Opened, ReadOptions, Reader, SparseBatch, shielded};
+use crate::model::{Batches, Header, Labels, Opened, ReadOptions, Reader, shielded};
 use crate::source::Source;
 
 const SYNTAX: Syntax = Syntax { comments: b"#", count_items: Some(count_features) };
@@ -224,10 +224,6 @@ impl Reader for Located {
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
         self.rows.batches(part)
-    }
-
-    fn sparse(&self) -> Result<Option<SparseBatch>> {
-        self.rows.sparse()
     }
 
     fn file_of(&self, row: usize) -> Option<&str> {

@@ -8,7 +8,8 @@ use ketflow_tensor::{DType, Tensor, element_count};
 use prost::Message;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 
-use crate::model::{Batches, Header, Opened, Reader, single};
+use super::common::Array;
+use crate::model::{BATCH_BYTES, Header, Opened};
 use crate::source::Source;
 
 /// The limit of the protobuf format.
@@ -59,12 +60,6 @@ struct Axis {
     size: i64,
 }
 
-struct TensorProto {
-    header: Header,
-    /// The first values. The last of them fills the rest, and with none the tensor is zero.
-    values: Bytes,
-}
-
 pub(super) fn open(source: &Source) -> Opened {
     if source.len() > MAX_BYTES {
         return Err(Error::format("it is over 2 GiB, which no TensorProto can be"));
@@ -80,14 +75,15 @@ pub(super) fn open(source: &Source) -> Opened {
     let Header { dtype, shape, .. } = &header;
     let needed = element_count(shape).map_err(Error::format)? * dtype.size();
     let repeats = proto.content.is_empty();
-    let values = if repeats { proto.typed_values(*dtype)?.into() } else { proto.content };
+    let values: Bytes = if repeats { proto.typed_values(*dtype)?.into() } else { proto.content };
     let given = values.len();
     if given > needed || (given < needed && !repeats) || !given.is_multiple_of(dtype.size()) {
         return Err(Error::format(format!(
             "it has {given} bytes of values, and {dtype} {shape:?} takes {needed}"
         )));
     }
-    Ok(Box::new(TensorProto { header, values }))
+    let decode = move |header: &Header, rows| expand(&values, header, rows);
+    Ok(Box::new(Array { header, part_bytes: BATCH_BYTES, has_random_access: false, decode }))
 }
 
 /// The most that decoding takes: vectors grow by doubling, and the values are copied once more.
@@ -172,26 +168,17 @@ impl Proto {
     }
 }
 
-impl Reader for TensorProto {
-    fn header(&self) -> &Header {
-        &self.header
+/// Some rows, given the first `values`. The last of them fills the rest, and with none it is zero.
+fn expand(values: &[u8], header: &Header, rows: Range<usize>) -> Result<Tensor> {
+    let size = header.dtype.size();
+    let mut batch = Tensor::for_overwrite(header.dtype, &header.batch_shape(rows.len()))?;
+    let stored = values.get(rows.start * header.row_bytes()..).unwrap_or_default();
+    let count = stored.len().min(batch.bytes().len());
+    let (given, rest) = batch.bytes_mut().split_at_mut(count);
+    given.copy_from_slice(&stored[..count]);
+    match values.rchunks(size).next() {
+        Some(last) => rest.chunks_exact_mut(size).for_each(|value| value.copy_from_slice(last)),
+        None => rest.fill(0),
     }
-
-    fn batches(&self, part: Range<usize>) -> Batches<'_> {
-        single(move || {
-            let header = &self.header;
-            let size = header.dtype.size();
-            let mut batch = Tensor::for_overwrite(header.dtype, &header.batch_shape(part.len()))?;
-            let stored = self.values.get(part.start * header.row_bytes()..).unwrap_or_default();
-            let count = stored.len().min(batch.bytes().len());
-            let (given, rest) = batch.bytes_mut().split_at_mut(count);
-            given.copy_from_slice(&stored[..count]);
-            if let Some(last) = self.values.rchunks(size).next() {
-                rest.chunks_exact_mut(size).for_each(|value| value.copy_from_slice(last));
-            } else {
-                rest.fill(0);
-            }
-            Ok(batch)
-        })
-    }
+    Ok(batch)
 }

@@ -16,7 +16,7 @@ pub use format::Format;
 pub(crate) use format::Kind;
 pub use labels::Labels;
 pub use options::{Column, Label, ReadOptions, Separator};
-pub(crate) use reader::{BATCH_BYTES, Batches, Container, Opened, Reader, single};
+pub(crate) use reader::{BATCH_BYTES, Batches, Container, Mapped, Opened, Reader, single};
 pub use reader::{Batch, Entry, Header, Nulls};
 pub(crate) use records::{Arrays, Decoder, Group, Records, Scan};
 pub use sparse::{Sparse, SparseBatch, SparseHeader, Symmetry, ValueKind};

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::Arc;
 
 use ketflow_runtime::Result;
 use ketflow_tensor::{DType, Tensor};
@@ -118,7 +119,7 @@ pub(crate) type Batches<'a> = Box<dyn Iterator<Item = Result<Batch>> + Send + 'a
 pub(crate) trait Reader: Any + Send + Sync {
     fn header(&self) -> &Header;
 
-    /// The reader whose rows it passes on one for one. By default, parts and places are its.
+    /// The reader whose rows it passes on one for one. By default, parts, entries and places are its.
     fn inner(&self) -> Option<&dyn Reader> {
         None
     }
@@ -139,7 +140,7 @@ pub(crate) trait Reader: Any + Send + Sync {
 
     /// All its entries, if it is sparse.
     fn sparse(&self) -> Result<Option<SparseBatch>> {
-        Ok(None)
+        self.inner().map_or(Ok(None), Reader::sparse)
     }
 
     /// The file that a row is in, if there are several.
@@ -150,6 +151,40 @@ pub(crate) trait Reader: Any + Send + Sync {
     /// Where in its file a row is, if the row's number does not say it best.
     fn locate(&self, row: usize) -> Option<String> {
         self.inner()?.locate(row)
+    }
+}
+
+/// Another reader's rows. `map` makes each batch from its first row's number and its values.
+pub(crate) struct Mapped<F> {
+    pub inner: Box<dyn Reader>,
+    pub header: Header,
+    pub map: F,
+    /// Those of all rows, to go with the entries. A sparse reader's values must pass as they are.
+    pub labels: Option<Arc<Labels>>,
+}
+
+impl<F: Fn(usize, Tensor) -> Result<Batch> + Send + Sync + 'static> Reader for Mapped<F> {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn inner(&self) -> Option<&dyn Reader> {
+        Some(&*self.inner)
+    }
+
+    fn batches(&self, part: Range<usize>) -> Batches<'_> {
+        let mut next = part.start;
+        Box::new(self.inner.batches(part).map(move |batch| {
+            let values = batch?.values;
+            let first = next;
+            next += values.shape()[0];
+            (self.map)(first, values)
+        }))
+    }
+
+    fn sparse(&self) -> Result<Option<SparseBatch>> {
+        let sparse = self.inner.sparse()?;
+        Ok(sparse.map(|all| SparseBatch { labels: self.labels.as_deref().cloned(), ..all }))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use ketflow_runtime::{Error, Result, excerpt, interrupt, listing};
 
-use super::{Labelled, MatrixColumns};
+use super::{select_columns, with_labels};
 use crate::model::{Container, Entry, Labels, Opened, ReadOptions, under_key};
 
 pub(crate) fn list(container: &dyn Container) -> Result<Vec<Entry>> {
@@ -59,8 +59,8 @@ pub(crate) fn open(container: &dyn Container, options: &ReadOptions) -> Opened {
         label_keys.iter().map(|key| read_labels(key).map_err(|error| under_key(key, error)));
     let Some(labels) = Labels::of_columns(arrays.collect::<Result<_>>()?, options.stacks_labels())?
     else {
-        return MatrixColumns::select(array, options);
+        return select_columns(array, options);
     };
-    let features = MatrixColumns::select(array, &ReadOptions { label: None, ..options.clone() })?;
-    Labelled::wrap(features, labels, &format!("array {}", listing(&label_keys)))
+    let features = select_columns(array, &ReadOptions { label: None, ..options.clone() })?;
+    with_labels(features, labels, &format!("array {}", listing(&label_keys)))
 }

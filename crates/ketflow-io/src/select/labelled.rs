@@ -1,51 +1,24 @@
 //! Labels that are kept apart from their rows: under another key, in another file or in memory.
 
-use std::ops::Range;
+use std::sync::Arc;
 
-use ketflow_runtime::{Error, Result};
+use ketflow_runtime::Error;
+use ketflow_tensor::Tensor;
 
-use crate::model::{Batch, Batches, Header, Labels, Opened, Reader, SparseBatch};
+use crate::model::{Batch, Header, Labels, Mapped, Opened, Reader};
 
-pub(crate) struct Labelled {
-    features: Box<dyn Reader>,
-    labels: Labels,
-    header: Header,
-}
-
-impl Labelled {
-    pub fn wrap(features: Box<dyn Reader>, labels: Labels, origin: &str) -> Opened {
-        let rows = features.header().rows();
-        if rows != labels.len() {
-            let cause = format!("it has {rows} rows, but {origin} has {} labels", labels.len());
-            return Err(Error::format(cause));
-        }
-        labels.refuse_nan(0)?;
-        let header = Header { labels: Some(labels.slice(0..0)), ..features.header().clone() };
-        Ok(Box::new(Self { features, labels, header }))
+pub(crate) fn with_labels(features: Box<dyn Reader>, labels: Labels, origin: &str) -> Opened {
+    let rows = features.header().rows();
+    if rows != labels.len() {
+        let cause = format!("it has {rows} rows, but {origin} has {} labels", labels.len());
+        return Err(Error::format(cause));
     }
-}
-
-impl Reader for Labelled {
-    fn header(&self) -> &Header {
-        &self.header
-    }
-
-    fn inner(&self) -> Option<&dyn Reader> {
-        Some(&*self.features)
-    }
-
-    fn batches(&self, part: Range<usize>) -> Batches<'_> {
-        let mut next = part.start;
-        Box::new(self.features.batches(part).map(move |batch| {
-            let Batch { values, .. } = batch?;
-            let rows = next..next + values.shape()[0];
-            next = rows.end;
-            Ok(Batch { values, labels: Some(self.labels.slice(rows)) })
-        }))
-    }
-
-    fn sparse(&self) -> Result<Option<SparseBatch>> {
-        let sparse = self.features.sparse()?;
-        Ok(sparse.map(|all| SparseBatch { labels: Some(self.labels.clone()), ..all }))
-    }
+    labels.refuse_nan(0)?;
+    let header = Header { labels: Some(labels.slice(0..0)), ..features.header().clone() };
+    let labels = Arc::new(labels);
+    let all = labels.clone();
+    let map = move |first, values: Tensor| {
+        Ok(Batch { labels: Some(all.slice(first..first + values.shape()[0])), values })
+    };
+    Ok(Box::new(Mapped { inner: features, header, map, labels: Some(labels) }))
 }

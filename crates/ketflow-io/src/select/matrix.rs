@@ -1,94 +1,64 @@
 //! Choosing the features and the labels among the columns of a matrix.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use ketflow_runtime::{Error, Result, memory};
 use ketflow_tensor::{SparseTensor, Tensor};
 
-use super::Labelled;
+use super::with_labels;
 use crate::formats::common::SparseReader;
 use crate::model::columns::{Finder, Selection, with_label_positions};
-use crate::model::{Batch, Batches, Header, Labels, Opened, ReadOptions, Reader, Sparse};
+use crate::model::{Batch, Header, Labels, Mapped, Opened, ReadOptions, Reader, Sparse};
 
-/// Some columns of a matrix.
-pub(crate) struct MatrixColumns {
-    matrix: Box<dyn Reader>,
-    selection: Selection,
-    header: Header,
+/// `matrix` itself, unless the options name columns.
+pub(crate) fn select_columns(matrix: Box<dyn Reader>, options: &ReadOptions) -> Opened {
+    let options = &*match matrix.header().shape[..] {
+        [rows, count] => with_label_positions(options, [rows, count], &[]),
+        _ => Cow::Borrowed(options),
+    };
+    let drops_columns = !options.exclude.is_empty() || !options.label_columns().is_empty();
+    if options.columns.is_none() && !drops_columns {
+        return Ok(matrix);
+    }
+    let Header { dtype, shape, .. } = matrix.header();
+    let &[rows, count] = &shape[..] else {
+        let cause = format!("only a matrix has columns, and the shape is {shape:?}");
+        return Err(Error::format(cause));
+    };
+    if let Some(sparse) = matrix.sparse()? {
+        return select_sparse(sparse.values.to_tensor()?, options);
+    }
+    memory::require(count as u128 * 8, "the matrix is too wide to select from")?;
+    let selection = Selection::new(&Finder::new(count, &[]), options)?;
+    let mut header = Header::new(*dtype, vec![rows, selection.features.len()]);
+    let no_labels = vec![Labels::no_numbers(*dtype); selection.labels.len()];
+    header.labels = selection.join_labels(no_labels)?;
+    let map = move |first, values| narrow(&selection, first, &values);
+    Ok(Box::new(Mapped { inner: matrix, header, map, labels: None }))
 }
 
-impl MatrixColumns {
-    /// `matrix` itself, unless the options name columns.
-    pub fn select(matrix: Box<dyn Reader>, options: &ReadOptions) -> Opened {
-        let options = &*match matrix.header().shape[..] {
-            [rows, count] => with_label_positions(options, [rows, count], &[]),
-            _ => Cow::Borrowed(options),
-        };
-        let drops_columns = !options.exclude.is_empty() || !options.label_columns().is_empty();
-        if options.columns.is_none() && !drops_columns {
-            return Ok(matrix);
+/// `first` is the number of the first row, for messages.
+fn narrow(selection: &Selection, first: usize, matrix: &Tensor) -> Result<Batch> {
+    let rows = matrix.shape()[0];
+    let size = matrix.dtype().size();
+    let mut values = Tensor::for_overwrite(matrix.dtype(), &[rows, selection.features.len()])?;
+    let runs: Vec<_> = selection.features.chunk_by(|left, right| left + 1 == *right).collect();
+    let mut out = values.bytes_mut();
+    for row in matrix.bytes().chunks_exact((matrix.shape()[1] * size).max(1)) {
+        for run in &runs {
+            let cells;
+            (cells, out) = out.split_at_mut(run.len() * size);
+            cells.copy_from_slice(&row[run[0] * size..][..cells.len()]);
         }
-        let Header { dtype, shape, .. } = matrix.header();
-        let &[rows, count] = &shape[..] else {
-            let cause = format!("only a matrix has columns, and the shape is {shape:?}");
-            return Err(Error::format(cause));
-        };
-        if let Some(sparse) = matrix.sparse()? {
-            return select_sparse(sparse.values.to_tensor()?, options);
-        }
-        memory::require(count as u128 * 8, "the matrix is too wide to select from")?;
-        let selection = Selection::new(&Finder::new(count, &[]), options)?;
-        let mut header = Header::new(*dtype, vec![rows, selection.features.len()]);
-        let no_labels = vec![Labels::no_numbers(*dtype); selection.labels.len()];
-        header.labels = selection.join_labels(no_labels)?;
-        Ok(Box::new(Self { matrix, selection, header }))
     }
-
-    /// `first` is the number of the first row, for messages.
-    fn narrow(&self, first: usize, matrix: &Tensor) -> Result<Batch> {
-        let rows = matrix.shape()[0];
-        let size = self.header.dtype.size();
-        let mut values = Tensor::for_overwrite(self.header.dtype, &self.header.batch_shape(rows))?;
-        let runs: Vec<_> =
-            self.selection.features.chunk_by(|left, right| left + 1 == *right).collect();
-        let mut out = values.bytes_mut();
-        for row in matrix.bytes().chunks_exact((matrix.shape()[1] * size).max(1)) {
-            for run in &runs {
-                let cells;
-                (cells, out) = out.split_at_mut(run.len() * size);
-                cells.copy_from_slice(&row[run[0] * size..][..cells.len()]);
-            }
-        }
-        let mut labels = Vec::new();
-        for &column in &self.selection.labels {
-            let column = matrix.view().slice(1, column..column + 1).to_tensor()?;
-            let column = Labels::from_view(&column.reshape(&[rows])?.view());
-            column.refuse_nan(first)?;
-            labels.push(column);
-        }
-        Ok(Batch { values, labels: self.selection.join_labels(labels)? })
+    let mut labels = Vec::new();
+    for &column in &selection.labels {
+        let column = matrix.view().slice(1, column..column + 1).to_tensor()?;
+        let column = Labels::from_view(&column.reshape(&[rows])?.view());
+        column.refuse_nan(first)?;
+        labels.push(column);
     }
-}
-
-impl Reader for MatrixColumns {
-    fn header(&self) -> &Header {
-        &self.header
-    }
-
-    fn inner(&self) -> Option<&dyn Reader> {
-        Some(&*self.matrix)
-    }
-
-    fn batches(&self, part: Range<usize>) -> Batches<'_> {
-        let mut next = part.start;
-        Box::new(self.matrix.batches(part).map(move |batch| {
-            let matrix = batch?.values;
-            let first = next;
-            next += matrix.shape()[0];
-            self.narrow(first, &matrix)
-        }))
-    }
+    Ok(Batch { values, labels: selection.join_labels(labels)? })
 }
 
 /// Takes no time or memory for a column that the options do not name.
@@ -111,7 +81,7 @@ fn select_sparse(matrix: SparseTensor, options: &ReadOptions) -> Opened {
     if !options.stacks_labels() {
         labels = labels.reshape(&[rows])?;
     }
-    Labelled::wrap(features, Labels::from_view(&labels.to_dense()?.view()), "its column")
+    with_labels(features, Labels::from_view(&labels.to_dense()?.view()), "its column")
 }
 
 /// `columns` rises.

@@ -10,8 +10,8 @@ pub mod table;
 use ketflow_runtime::{Error, Result, excerpt};
 
 use self::joined::Joined;
-pub(crate) use self::labelled::Labelled;
-pub(crate) use self::matrix::MatrixColumns;
+pub(crate) use self::labelled::with_labels;
+pub(crate) use self::matrix::select_columns;
 use self::partitions::Partition;
 use self::table::Table;
 use crate::formats::{csv, svmlight};
@@ -30,18 +30,18 @@ impl Format {
         let open = |file: usize, options: &ReadOptions| {
             let (name, source) = files[file];
             shielded(name, || match self.kind {
-                Kind::Array(open) => MatrixColumns::select(open(source)?, options),
+                Kind::Array(open) => select_columns(open(source)?, options),
                 Kind::Container(open) => container::open(&*open(source, options.nulls)?, options),
                 Kind::Records(open) => {
                     Table::open(partitions::append(open(source)?, partitions, file), options)
                 }
                 Kind::Csv => open_csv(source, partitions, options),
                 Kind::Svmlight => svmlight::open(files, options, |matrix, labels| {
-                    let rows = MatrixColumns::select(matrix, options)?;
+                    let rows = select_columns(matrix, options)?;
                     if options.label.is_some() {
                         return Ok(rows);
                     }
-                    Labelled::wrap(rows, labels, "it")
+                    with_labels(rows, labels, "it")
                 }),
             })
         };

@@ -1,11 +1,9 @@
 //! What several formats are built from.
 
 pub mod archive;
-mod in_memory;
-mod raw_array;
+mod array;
 mod sparse;
 pub mod text;
 
-pub(crate) use in_memory::InMemory;
-pub(crate) use raw_array::{Packing, RawArray, swap_bytes};
+pub(crate) use array::{Array, Packing, in_memory, raw_array, swap_bytes};
 pub(crate) use sparse::SparseReader;

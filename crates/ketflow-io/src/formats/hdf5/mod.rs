@@ -14,7 +14,7 @@ use hdf5_pure::{
 use ketflow_runtime::{Error, Result, excerpt, interrupt, memory};
 use ketflow_tensor::{DType, Tensor, element_count};
 
-use super::common::{Packing, RawArray, swap_bytes};
+use super::common::{Packing, raw_array, swap_bytes};
 use crate::model::{Batches, Container, Header, Labels, Nulls, Opened, Reader, single};
 use crate::source::Source;
 
@@ -104,7 +104,7 @@ impl Hdf5 {
         let (chunk_rows, chunk_bytes) = match bytes.checked(dataset.layout())? {
             Layout::Contiguous { address: Some(start), size } => {
                 let values = bytes.source.slice(start, size)?;
-                return Ok(Box::new(RawArray::new(&values, 0, header, packing)?));
+                return raw_array(&values, 0, header, packing);
             }
             Layout::Chunked { chunk_shape, .. } => {
                 // The library allocates a chunk's stated size before it finds the file too short.

@@ -1,19 +1,17 @@
 //! The attributes by which netCDF says that stored numbers are packed, missing or dates.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
 use hdf5_pure::{AttrValue, Dataset};
 use ketflow_runtime::{Error, Result};
 use ketflow_tensor::{DType, Element, Tensor, with_element};
 
-use crate::model::{Batches, Header, Nulls, Opened, Reader};
+use crate::model::{Header, Mapped, Nulls, Opened, Reader};
 
 type Attributes = HashMap<String, AttrValue>;
 
-/// The values that stored numbers stand for.
-struct Unpacked {
-    stored: Box<dyn Reader>,
+/// How to get the values that stored numbers stand for.
+struct Unpacking {
     header: Header,
     /// The type of the stored bits. The classic format has no unsigned one, and marks a signed one.
     packed: DType,
@@ -84,7 +82,10 @@ pub fn unpack(
     let header = Header::new(dtype, stored.header().shape.clone());
     let lowest = lowest.unwrap_or(f64::NEG_INFINITY);
     let highest = highest.unwrap_or(f64::INFINITY);
-    Ok(Box::new(Unpacked { stored, header, packed, scaling, missing, lowest, highest, nulls }))
+    let rules =
+        Unpacking { header: header.clone(), packed, scaling, missing, lowest, highest, nulls };
+    let map = move |first, values| Ok(rules.unpack(first, values)?.into());
+    Ok(Box::new(Mapped { inner: stored, header, map, labels: None }))
 }
 
 /// What netCDF leaves where nothing was written, in a variable without `_FillValue`.
@@ -123,7 +124,7 @@ fn not_a_number(name: &str) -> Error {
     Error::format(format!("its `{name}` is not one number; apply it yourself, and pass the array"))
 }
 
-impl Unpacked {
+impl Unpacking {
     fn is_missing(&self, value: f64) -> bool {
         let is_fill = |fill: &f64| *fill == value || (fill.is_nan() && value.is_nan());
         value < self.lowest || value > self.highest || self.missing.iter().any(is_fill)
@@ -151,22 +152,5 @@ impl Unpacked {
             values.bytes_mut()[at * size..][..size].fill(0);
         }
         Ok(values)
-    }
-}
-
-impl Reader for Unpacked {
-    fn header(&self) -> &Header {
-        &self.header
-    }
-
-    fn inner(&self) -> Option<&dyn Reader> {
-        Some(&*self.stored)
-    }
-
-    fn batches(&self, part: Range<usize>) -> Batches<'_> {
-        // HDF5's readers give a part as one batch.
-        let first = part.start;
-        let batches = self.stored.batches(part);
-        Box::new(batches.map(move |batch| Ok(self.unpack(first, batch?.values)?.into())))
     }
 }

@@ -11,7 +11,7 @@ use ketflow_tensor::{Buffer, DType, Lender, SparseTensor, Tensor, TensorView, el
 use self::pickle::{Id, Object, Pickle};
 use self::tensor::{SparseParts, Strided};
 use super::common::archive::Archive;
-use super::common::{InMemory, Packing, RawArray, SparseReader, swap_bytes};
+use super::common::{Packing, SparseReader, in_memory, raw_array, swap_bytes};
 use crate::model::{Container, Header, Labels, Opened};
 use crate::source::Source;
 
@@ -133,14 +133,14 @@ impl Torch {
         let row_major = is_contiguous(size, axes.clone().rev());
         if !conjugate && !negative && (row_major || is_contiguous(size, axes)) {
             let packing = Packing { big_endian: self.big_endian, column_major: !row_major };
-            return Ok(Box::new(RawArray::new(&values, 0, Header::new(dtype, shape), packing)?));
+            return raw_array(&values, 0, Header::new(dtype, shape), packing);
         }
         let mut bytes = values.read(0, values.len())?;
         if self.big_endian {
             swap_bytes(dtype, &mut bytes);
         }
         flip_signs(dtype, &mut bytes, negative, negative != conjugate)?;
-        Ok(Box::new(InMemory::new(Loaded { dtype, shape, strides, bytes })))
+        Ok(in_memory(Loaded { dtype, shape, strides, bytes }))
     }
 
     fn sparse(&self, SparseParts { layout, arrays, shape }: &SparseParts) -> Result<SparseTensor> {

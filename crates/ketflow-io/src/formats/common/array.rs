@@ -1,0 +1,108 @@
+//! Dense arrays, in a file or in memory.
+
+use std::ops::Range;
+
+use ketflow_runtime::{Error, Result};
+use ketflow_tensor::{DType, Lender, Tensor, element_count};
+
+use crate::model::{BATCH_BYTES, Batches, Header, Opened, Reader, single};
+use crate::source::Source;
+
+/// A column-major batch costs a read for each column, so it should be large.
+const COLUMN_MAJOR_BATCH_BYTES: usize = 16 << 20;
+
+/// How the values are stored.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Packing {
+    pub big_endian: bool,
+    pub column_major: bool,
+}
+
+/// Rows in parts of about `part_bytes`, which `decode` gives in one batch each.
+pub(crate) struct Array<F> {
+    pub header: Header,
+    pub part_bytes: usize,
+    pub has_random_access: bool,
+    pub decode: F,
+}
+
+impl<F: Fn(&Header, Range<usize>) -> Result<Tensor> + Send + Sync + 'static> Reader for Array<F> {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn part_end(&self, start: usize) -> usize {
+        self.header.run_end(start, self.part_bytes)
+    }
+
+    fn has_random_access(&self) -> bool {
+        self.has_random_access
+    }
+
+    fn batches(&self, part: Range<usize>) -> Batches<'_> {
+        single(move || (self.decode)(&self.header, part))
+    }
+}
+
+pub(crate) fn in_memory(tensor: impl Lender) -> Box<dyn Reader> {
+    let view = tensor.view();
+    let header = Header::new(view.dtype(), view.shape().to_vec());
+    let decode = move |_: &Header, rows| {
+        let view = tensor.view();
+        let view = if view.shape().is_empty() { view.as_one_row() } else { view };
+        view.slice(0, rows).to_tensor()
+    };
+    Box::new(Array { header, part_bytes: BATCH_BYTES, has_random_access: true, decode })
+}
+
+/// An array that lies at byte `start` as it would in memory, and must be all there.
+pub(crate) fn raw_array(
+    source: &Source,
+    start: u64,
+    header: Header,
+    mut packing: Packing,
+) -> Opened {
+    let count = element_count(&header.shape).map_err(Error::format)?;
+    let values = source.slice(start, (count * header.dtype.size()) as u64)?;
+    packing.column_major &= header.width() > 1;
+    Ok(Box::new(Array {
+        header,
+        part_bytes: if packing.column_major { COLUMN_MAJOR_BATCH_BYTES } else { BATCH_BYTES },
+        has_random_access: !packing.column_major && !values.is_remote(),
+        decode: move |header: &Header, rows| read(&values, header, packing, rows),
+    }))
+}
+
+fn read(values: &Source, header: &Header, packing: Packing, rows: Range<usize>) -> Result<Tensor> {
+    let dtype = header.dtype;
+    let mut shape = header.batch_shape(rows.len());
+    let mut batch = if packing.column_major {
+        shape.reverse();
+        let mut stored = Tensor::for_overwrite(dtype, &shape)?;
+        let columns = if rows.len() == header.rows() { header.width() } else { 1 };
+        let runs = stored.bytes_mut().chunks_mut(columns * rows.len() * dtype.size());
+        let start = |column| ((column * header.rows() + rows.start) * dtype.size()) as u64;
+        values.read_runs(runs.enumerate().map(|(column, run)| (start(column), run)))?;
+        stored.permute(&(0..shape.len()).rev().collect::<Vec<_>>())?
+    } else {
+        let bytes = |rows: usize| (rows * header.row_bytes()) as u64;
+        Tensor::new(dtype, &shape, values.read(bytes(rows.start), bytes(rows.len()))?)?
+    };
+    if packing.big_endian {
+        swap_bytes(dtype, batch.bytes_mut());
+    }
+    Ok(batch)
+}
+
+/// Reverses the bytes of each value, or of each part of a complex one.
+pub(crate) fn swap_bytes(dtype: DType, bytes: &mut [u8]) {
+    fn reverse_each<const N: usize>(bytes: &mut [u8]) {
+        bytes.as_chunks_mut::<N>().0.iter_mut().for_each(|value| value.reverse());
+    }
+    match dtype.real().size() {
+        2 => reverse_each::<2>(bytes),
+        4 => reverse_each::<4>(bytes),
+        8 => reverse_each::<8>(bytes),
+        _ => {}
+    }
+}
