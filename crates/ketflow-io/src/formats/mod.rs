@@ -155,7 +155,7 @@ impl Format {
     pub(crate) fn sparse_header(self, source: &Source) -> Result<SparseHeader> {
         match self.name {
             "mtx" => mtx::header(source),
-            "tns" => tns::header(source),
+            "tns" => Ok(tns::preamble(source)?.0),
             _ => Err(Error::format(format!(
                 "only mtx and tns files have such a header, and this is {self}"
             ))),

@@ -45,7 +45,7 @@ impl Container for Npz {
         if self.is_sparse() {
             return Ok(vec![MATRIX.into()]);
         }
-        let keys = self.0.names.iter().filter_map(|name| name.strip_suffix(".npy"));
+        let keys = self.0.members.keys().filter_map(|name| name.strip_suffix(".npy"));
         Ok(keys.map(String::from).collect())
     }
 

@@ -12,12 +12,8 @@ use crate::source::Source;
 
 const SYNTAX: Syntax = Syntax { comments: b"#;", count_items: None };
 
-pub(super) fn header(source: &Source) -> Result<SparseHeader> {
-    Ok(preamble(source)?.0)
-}
-
 /// The header, and where the entries start.
-fn preamble(source: &Source) -> Result<(SparseHeader, Position)> {
+pub(super) fn preamble(source: &Source) -> Result<(SparseHeader, Position)> {
     let mut head = Head::new(source)?;
     let mut body = head.next;
     let (line, first) =

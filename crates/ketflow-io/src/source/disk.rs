@@ -9,27 +9,43 @@ use ketflow_runtime::{Error, Result};
 
 use super::walk::{self, Id, Node, PEEKED_NAMES, Tree, is_glob};
 
-pub struct Disk;
+#[derive(Default)]
+pub struct Disk {
+    /// The real path of a file that is about to be written, and is seen as if it were there.
+    pub new_file: Option<PathBuf>,
+}
 
-/// The file at `path`, or the data files in that folder or under that glob.
-pub fn find(disk: &impl Tree, path: &Path) -> Result<Vec<PathBuf>> {
-    if path.exists() || !is_glob(path.as_os_str()) {
-        if path.metadata()?.is_dir() {
-            return walk::find(disk, path, &[]);
+impl Disk {
+    /// The file at `path`, or the data files in that folder or under that glob.
+    pub fn find(&self, path: &Path) -> Result<Vec<PathBuf>> {
+        if path.exists() || !is_glob(path.as_os_str()) {
+            if path.metadata()?.is_dir() {
+                return walk::find(self, path, &[]);
+            }
+            return Ok(vec![path.to_owned()]);
         }
-        return Ok(vec![path.to_owned()]);
+        let start: PathBuf = path.iter().take_while(|part| !is_glob(part)).collect();
+        let mut glob: Vec<_> = path.iter().skip_while(|part| !is_glob(part)).collect();
+        if path.to_string_lossy().ends_with(std::path::is_separator) {
+            glob.push(OsStr::new(""));
+        }
+        walk::find(self, &start, &glob)
     }
-    let start: PathBuf = path.iter().take_while(|part| !is_glob(part)).collect();
-    let mut glob: Vec<_> = path.iter().skip_while(|part| !is_glob(part)).collect();
-    if path.to_string_lossy().ends_with(std::path::is_separator) {
-        glob.push(OsStr::new(""));
+
+    pub fn is_new(&self, path: &Path) -> bool {
+        self.new_file.as_ref().is_some_and(|new| {
+            path.file_name() == new.file_name() && follow_links(path).is_ok_and(|real| real == *new)
+        })
     }
-    walk::find(disk, &start, &glob)
 }
 
 impl Tree for Disk {
     fn node(&self, path: &Path) -> Result<Option<Node>> {
         use ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+        if self.is_new(path) {
+            let id = Id::Path(follow_links(path)?);
+            return Ok(Some(Node { id, is_file: true, is_folder: false, is_link: false }));
+        }
         let path = or_current(path);
         let entry = match path.symlink_metadata() {
             Ok(entry) => entry,
@@ -47,7 +63,9 @@ impl Tree for Disk {
 
     fn names(&self, folder: &Path) -> Result<Vec<OsString>> {
         let entries = or_current(folder).read_dir().map_err(|error| at(folder, error))?;
-        entries.map(|entry| Ok(entry?.file_name())).collect()
+        // The new name is offered in every folder, and `node` finds it in one.
+        let new = self.new_file.as_ref().and_then(|new| new.file_name()).map(OsString::from);
+        entries.map(|entry| Ok(entry?.file_name())).chain(new.map(Ok)).collect()
     }
 
     fn peek(&self, folder: &Path) -> Result<Option<Vec<OsString>>> {
@@ -57,6 +75,23 @@ impl Tree for Disk {
 
     fn resolve(&self, folder: &Path) -> Result<PathBuf> {
         Ok(or_current(folder).canonicalize()?)
+    }
+}
+
+/// The real path of the file that writing to `path` reaches, which need not exist yet.
+pub fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    match path.canonicalize() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            let path = std::path::absolute(path)?;
+            let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+                return Err(error);
+            };
+            match path.read_link() {
+                Ok(target) => follow_links(&folder.join(target)),
+                Err(_) => Ok(folder.canonicalize()?.join(name)),
+            }
+        }
+        outcome => outcome,
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use ketflow_runtime::Result;
+use positioned_io::ReadAt;
 
 use super::{Request, Source, Spool, Storage, changed};
 
@@ -38,10 +39,11 @@ impl Storage for LocalFile {
     }
 }
 
-impl Storage for File {
+/// An open file, or bytes in memory.
+impl<T: ReadAt + Send + Sync> Storage for T {
     fn read(&self, requests: &mut dyn Iterator<Item = Request<'_>>) -> Result<()> {
         for (start, run) in requests {
-            positioned_io::ReadAt::read_exact_at(self, start, run)?;
+            self.read_exact_at(start, run)?;
         }
         Ok(())
     }

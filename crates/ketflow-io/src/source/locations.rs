@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use ketflow_runtime::{Error, Result};
+use natural_sort_rs::Natural;
 
-use super::disk::{self, Disk};
-use super::order::{Order, sort_naturally};
+use super::disk::Disk;
+use super::order::Order;
 use super::walk::{Id, Tree};
 use super::{Source, Spool, local};
 
@@ -46,7 +47,7 @@ impl Location {
     /// None for a web server's file, whose name lacks the query that may set it apart.
     fn id(&self) -> Option<Id> {
         match self {
-            Self::Local(path) => Some(Disk.node(path).ok()??.id),
+            Self::Local(path) => Some(Disk::default().node(path).ok()??.id),
             #[cfg(feature = "cloud")]
             Self::Cloud(address) => address.is_in_bucket().then(|| Id::Path(self.name().into())),
         }
@@ -116,12 +117,13 @@ fn expand(path: &Path) -> Result<Vec<Location>> {
         #[cfg(not(feature = "cloud"))]
         Some(_) => return Err(Error::Argument("this build of ketflow reads no URLs".into())),
         None => {
-            let files = disk::find(&Disk, path);
+            let files = Disk::default().find(path);
             let files = files.map_err(|error| error.in_file(&path.display().to_string()))?;
             Vec::from_iter(files.into_iter().map(Location::Local))
         }
     };
-    sort_naturally(&mut files);
+    // The name itself decides between `01` and `1`.
+    files.sort_by_cached_key(|file| (Natural::str(file.name()), file.name()));
     Ok(files)
 }
 
@@ -135,6 +137,6 @@ fn url(path: &Path) -> Option<&str> {
 pub(crate) fn names_a_source(text: &str) -> bool {
     let path = Path::new(text);
     // Files that are refused are there all the same, and opening them tells why.
-    let has_files = || matches!(disk::find(&Disk, path), Ok(_) | Err(Error::Argument(_)));
+    let has_files = || matches!(Disk::default().find(path), Ok(_) | Err(Error::Argument(_)));
     url(path).is_some() || (!path.is_dir() && has_files())
 }

@@ -19,10 +19,11 @@ use std::sync::Arc;
 use ketflow_runtime::{Error, Result, memory};
 use ketflow_tensor::Buffer;
 
+pub(crate) use self::disk::follow_links;
 pub use self::locations::Locations;
 pub(crate) use self::locations::{Location, names_a_source};
 pub(crate) use self::order::Order;
-pub(crate) use self::output::{follow_links, refuse_as_output};
+pub(crate) use self::output::refuse_as_output;
 pub(crate) use self::spool::Spool;
 
 const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];

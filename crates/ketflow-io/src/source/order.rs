@@ -1,7 +1,6 @@
 //! The order of files, and whether labels from elsewhere can be trusted to share it.
 
 use ketflow_runtime::{Error, Result};
-use natural_sort_rs::Natural;
 
 use super::Location;
 
@@ -40,9 +39,4 @@ impl Order {
             _ => Ok(()),
         }
     }
-}
-
-pub(super) fn sort_naturally(files: &mut [Location]) {
-    // The name itself decides between `01` and `1`.
-    files.sort_by_cached_key(|file| (Natural::str(file.name()), file.name()));
 }

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ketflow_runtime::{Error, Result, interrupt};
 use positioned_io::WriteAt;
 
+use super::Source;
 use super::per_process::PerProcess;
-use super::{Request, Source, Storage};
 
 const MEMORY_BYTES: u64 = 32 << 20;
 const STEP_BYTES: u64 = 1 << 20;
@@ -69,11 +69,4 @@ impl Spool {
 fn read_step(stream: &mut impl Read, bytes: &mut Vec<u8>) -> Result<u64> {
     interrupt::poll()?;
     Ok(stream.take(STEP_BYTES).read_to_end(bytes)? as u64)
-}
-
-impl Storage for Vec<u8> {
-    fn read(&self, requests: &mut dyn Iterator<Item = Request<'_>>) -> Result<()> {
-        requests.for_each(|(start, run)| run.copy_from_slice(&self[start as usize..][..run.len()]));
-        Ok(())
-    }
 }

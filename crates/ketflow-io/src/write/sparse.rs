@@ -111,8 +111,21 @@ fn lines<'a>(
 }
 
 pub fn npz(file: &AtomicFile, tensor: &SparseTensor, labels: Option<&Labels>) -> Result<()> {
+    // SciPy has no 16-bit floats.
+    let is_half = matches!(tensor.dtype(), DType::F16 | DType::BF16);
+    let tensor = if is_half { &tensor.widen(DType::F32)? } else { tensor };
     let mut npz = NpzWriter::new(file.file(), "")?;
-    npz.add_sparse(tensor)?;
+    npz.describe_sparse(b"coo", tensor.shape())?;
+    npz.add_tensor("data", tensor.values())?;
+    let coords = tensor.coords_tensor().view();
+    if tensor.shape().len() == 2 {
+        for (axis, key) in ["row", "col"].into_iter().enumerate() {
+            let indices = coords.slice(1, axis..axis + 1).to_tensor()?;
+            npz.add_tensor(key, &indices.reshape(&[tensor.nnz()])?)?;
+        }
+    } else {
+        npz.add_tensor("coords", &coords.permute(&[1, 0])?.to_tensor()?)?;
+    }
     if let Some(labels) = labels {
         npz.add_labels(file, labels)?;
     }
@@ -128,22 +141,5 @@ impl NpzWriter<'_> {
         self.push(&[1])?;
         let sizes: &[i64] = bytemuck::cast_slice(shape);
         self.add_tensor("shape", &Tensor::from_slice(sizes, &[sizes.len()])?)
-    }
-
-    fn add_sparse(&mut self, tensor: &SparseTensor) -> Result<()> {
-        // SciPy has no 16-bit floats.
-        let is_half = matches!(tensor.dtype(), DType::F16 | DType::BF16);
-        let tensor = if is_half { &tensor.widen(DType::F32)? } else { tensor };
-        self.describe_sparse(b"coo", tensor.shape())?;
-        self.add_tensor("data", tensor.values())?;
-        let coords = tensor.coords_tensor().view();
-        if tensor.shape().len() != 2 {
-            return self.add_tensor("coords", &coords.permute(&[1, 0])?.to_tensor()?);
-        }
-        for (axis, key) in ["row", "col"].into_iter().enumerate() {
-            let indices = coords.slice(1, axis..axis + 1).to_tensor()?;
-            self.add_tensor(key, &indices.reshape(&[tensor.nnz()])?)?;
-        }
-        Ok(())
     }
 }

@@ -1,8 +1,8 @@
 //! The zip files that npz and torch are.
 
-use std::collections::HashMap;
 use std::io::Read;
 
+use indexmap::IndexMap;
 use ketflow_runtime::{Error, Result, excerpt, threads};
 use zip::{CompressionMethod, ZipArchive};
 
@@ -12,9 +12,8 @@ use crate::source::Source;
 const CHECKSUM_STEP: usize = 1 << 20;
 
 pub struct Archive {
-    members: HashMap<String, Member>,
     /// In the order of the file.
-    pub names: Vec<String>,
+    pub members: IndexMap<String, Member>,
     pub comment: String,
 }
 
@@ -42,7 +41,7 @@ impl Archive {
         }
         let mut zip = ZipArchive::new(source.stream(0, 4096)).map_err(damaged)?;
         let comment = String::from_utf8_lossy(zip.comment()).into_owned();
-        let mut archive = Self { members: HashMap::new(), names: Vec::new(), comment };
+        let mut members = IndexMap::new();
         for number in 0..zip.len() {
             let file = zip.by_index_raw(number).map_err(damaged)?;
             let name = String::from_utf8_lossy(file.name_raw()).into_owned();
@@ -56,11 +55,9 @@ impl Archive {
                 method: file.compression(),
                 checksum: file.crc32(),
             };
-            if archive.members.insert(name.clone(), member).is_none() {
-                archive.names.push(name);
-            }
+            members.insert(name, member);
         }
-        Ok(archive)
+        Ok(Self { members, comment })
     }
 
     pub fn member(&self, name: &str) -> Result<&Member> {

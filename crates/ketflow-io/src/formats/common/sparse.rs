@@ -1,17 +1,17 @@
 //! Sparse data behind the interface of a file.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
 
 use ketflow_runtime::{Error, Result};
 use ketflow_tensor::{Csr, SparseTensor};
+use once_cell::sync::OnceCell;
 
 use crate::model::{Batches, Header, Opened, Reader, Sparse, SparseBatch, single};
 
 /// Gives dense batches to whoever does not ask for the entries.
 pub(crate) struct SparseReader {
     values: Sparse,
-    rows: Mutex<Option<Csr>>,
+    rows: OnceCell<Csr>,
     header: Header,
 }
 
@@ -23,20 +23,12 @@ impl SparseReader {
         };
         let header =
             Header { entries: Some(entries), ..Header::new(values.dtype(), values.shape()) };
-        Box::new(Self { values, rows: Mutex::default(), header })
+        Box::new(Self { values, rows: OnceCell::new(), header })
     }
 
     /// A file's tensor, where a fault in making it is a fault of the file.
     pub fn of_file(tensor: Result<SparseTensor>) -> Opened {
         Ok(Self::open(Sparse::Tensor(tensor.map_err(as_fault_of_file)?)))
-    }
-
-    fn rows(&self) -> Result<Csr> {
-        let mut cached = self.rows.lock().unwrap_or_else(PoisonError::into_inner);
-        match &*cached {
-            Some(rows) => Ok(rows.clone()),
-            None => Ok(cached.insert(self.compress().map_err(as_fault_of_file)?).clone()),
-        }
     }
 
     /// Compressing widens the sums of duplicates, and batches must have the header's type.
@@ -67,7 +59,8 @@ impl Reader for SparseReader {
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
         single(move || {
-            self.rows()?.densify(part.clone())?.reshape(&self.header.batch_shape(part.len()))
+            let rows = self.rows.get_or_try_init(|| self.compress().map_err(as_fault_of_file))?;
+            rows.densify(part.clone())?.reshape(&self.header.batch_shape(part.len()))
         })
     }
 

@@ -40,7 +40,7 @@ pub(super) fn open(source: &Source) -> Result<Box<dyn Container>> {
         ));
     }
     let archive = Archive::new(source)?;
-    let folder = archive.names.iter().find_map(|name| name.strip_suffix(PICKLE));
+    let folder = archive.members.keys().find_map(|name| name.strip_suffix(PICKLE));
     let folder =
         folder.ok_or_else(|| Error::format("not a torch file: it has no data.pkl"))?.to_owned();
     let stored = archive.member(&format!("{folder}{PICKLE}"))?;
@@ -126,12 +126,13 @@ impl Torch {
         let size = dtype.size() as isize;
         let strides =
             Vec::from_iter(strides.iter().map(|&step| (step as isize).saturating_mul(size)));
-        let reach = TensorView::reach(dtype, &shape, &strides).map_err(Error::format)?;
-        let start = if reach.is_empty() { 0 } else { (offset as u64).saturating_mul(size as u64) };
-        let values = storage.slice(start, reach.len() as u64)?;
-        let axes = shape.iter().zip(&strides);
-        let row_major = is_contiguous(size, axes.clone().rev());
-        if !conjugate && !negative && (row_major || is_contiguous(size, axes)) {
+        let layout = ketflow_tensor::Strided::at(0, dtype, shape.clone(), strides.clone());
+        let layout = layout.map_err(Error::format)?;
+        let start = if layout.is_empty() { 0 } else { (offset as u64).saturating_mul(size as u64) };
+        let values = storage.slice(start, layout.span().len() as u64)?;
+        let row_major = layout.is_row_major();
+        let column_major = layout.permute(&Vec::from_iter((0..shape.len()).rev()))?.is_row_major();
+        if !conjugate && !negative && (row_major || column_major) {
             let packing = Packing { big_endian: self.big_endian, column_major: !row_major };
             return raw_array(&values, 0, Header::new(dtype, shape), packing);
         }
@@ -202,17 +203,6 @@ impl Container for Torch {
         element_count(&shape).map_err(Error::format)?;
         Ok(Header::new(dtype, shape).describe())
     }
-}
-
-/// Whether values of `step` bytes leave no gap along these sizes and strides, innermost first.
-fn is_contiguous<'a>(mut step: isize, axes: impl Iterator<Item = (&'a usize, &'a isize)>) -> bool {
-    for (&size, &stride) in axes {
-        if size != 1 && stride != step {
-            return false;
-        }
-        step *= size as isize;
-    }
-    true
 }
 
 /// Negates the real parts, the imaginary parts or both.

@@ -7,8 +7,6 @@ use std::collections::HashMap;
 
 use ketflow_runtime::{Error, Result, excerpt, memory};
 
-use self::Fault::{Damaged, Forbidden};
-
 /// What an opcode of one byte may come to, with the spare room of the vectors that hold it.
 const STEP_BYTES: u128 = 128;
 
@@ -44,12 +42,8 @@ struct Machine<'a> {
     stack: Vec<Id>,
     marks: Vec<usize>,
     memo: HashMap<u64, Id>,
-}
-
-/// Why a step failed.
-enum Fault {
-    Damaged,
-    Forbidden(String),
+    /// The result, once the last opcode has given it.
+    root: Option<Id>,
 }
 
 impl Pickle {
@@ -63,18 +57,20 @@ impl Pickle {
                 memory::require(steps * STEP_BYTES, "stack its items into tensors")?;
             }
             let at = bytes.len() - machine.bytes.len();
-            match machine.step(allowed) {
-                Ok(None) => {}
-                Ok(Some(root)) => return Ok(Self { objects: machine.objects, root }),
-                Err(Damaged) => {
-                    return Err(Error::format(format!("its pickle is damaged at byte {at}")));
-                }
-                Err(Forbidden(name)) => {
-                    return Err(Error::format(format!(
-                        "its pickle names {}, which ketflow never calls; save plain tensors, or a dict, list or tuple of them",
-                        excerpt(&name)
-                    )));
-                }
+            let checked = machine.objects.len();
+            if machine.step().is_none() {
+                return Err(Error::format(format!("its pickle is damaged at byte {at}")));
+            }
+            if let Some(Object::Name(name)) = machine.objects.get(checked)
+                && !allowed(name)
+            {
+                return Err(Error::format(format!(
+                    "its pickle names {}, which ketflow never calls; save plain tensors, or a dict, list or tuple of them",
+                    excerpt(name)
+                )));
+            }
+            if let Some(root) = machine.root {
+                return Ok(Self { objects: machine.objects, root });
             }
         }
     }
@@ -119,14 +115,10 @@ impl Pickle {
 }
 
 impl<'a> Machine<'a> {
-    /// Carries out one opcode. The last gives the result.
-    fn step(&mut self, allowed: fn(&str) -> bool) -> Result<Option<Id>, Fault> {
-        let name = |module: &str, name: &str| match format!("{module}.{name}") {
-            name if allowed(&name) => Ok(Object::Name(name)),
-            name => Err(Forbidden(name)),
-        };
+    /// Carries out one opcode, which makes one object at most. None if the pickle is damaged.
+    fn step(&mut self) -> Option<()> {
+        let name = |module: &str, name: &str| Object::Name(format!("{module}.{name}"));
         let object = match self.take(1)?[0] {
-            b'.' => return self.pop().map(Some),
             b'N' => Object::Other,
             code @ (0x88 | 0x89) => Object::Bool(code == 0x88),
             b'K' => Object::Int(self.unsigned(1)? as i64),
@@ -145,19 +137,19 @@ impl<'a> Machine<'a> {
             code @ 0x85..=0x87 => Object::Sequence(self.pop_many(usize::from(code - 0x84))?),
             b't' | b'l' | 0x91 => Object::Sequence(self.pop_to_mark()?),
             b'}' => Object::Dict(Vec::new()),
-            b'c' => name(self.line()?, self.line()?)?,
+            b'c' => name(self.line()?, self.line()?),
             0x93 => {
-                let inner = self.pop()?;
-                let module = self.pop()?;
+                let inner = self.stack.pop()?;
+                let module = self.stack.pop()?;
                 match (&self.objects[module], &self.objects[inner]) {
-                    (Object::Text(module), Object::Text(inner)) => name(module, inner)?,
-                    _ => return Err(Damaged),
+                    (Object::Text(module), Object::Text(inner)) => name(module, inner),
+                    _ => return None,
                 }
             }
-            b'Q' => Object::Persistent(self.pop()?),
+            b'Q' => Object::Persistent(self.stack.pop()?),
             b'R' | 0x81 => {
-                let arguments = self.pop()?;
-                let callee = self.pop()?;
+                let arguments = self.stack.pop()?;
+                let callee = self.stack.pop()?;
                 match &self.objects[callee] {
                     Object::Name(name) if name == "collections.OrderedDict" => {
                         Object::Dict(Vec::new())
@@ -165,21 +157,22 @@ impl<'a> Machine<'a> {
                     _ => Object::Call(callee, arguments),
                 }
             }
-            code => return self.rearrange(code).map(|()| None),
+            code => return self.rearrange(code),
         };
         self.stack.push(self.objects.len());
         self.objects.push(object);
-        Ok(None)
+        Some(())
     }
 
     /// The opcodes that make no object.
-    fn rearrange(&mut self, code: u8) -> Result<(), Fault> {
+    fn rearrange(&mut self, code: u8) -> Option<()> {
         match code {
+            b'.' => self.root = Some(self.stack.pop()?),
             0x80 => self.take(1).map(drop)?,
             0x95 => self.take(8).map(drop)?,
             b'(' => self.marks.push(self.stack.len()),
             // An object's attributes say nothing about its values.
-            b'0' | b'b' => self.pop().map(drop)?,
+            b'0' | b'b' => self.stack.pop().map(drop)?,
             b'1' => self.pop_to_mark().map(drop)?,
             b'q' | b'r' | 0x94 => {
                 let slot = match code {
@@ -187,11 +180,11 @@ impl<'a> Machine<'a> {
                     b'r' => self.unsigned(4)?,
                     _ => self.memo.len() as u64,
                 };
-                self.memo.insert(slot, self.top()?);
+                self.memo.insert(slot, *self.stack.last()?);
             }
             b'h' | b'j' => {
                 let slot = self.unsigned(if code == b'h' { 1 } else { 4 })?;
-                self.stack.push(*self.memo.get(&slot).ok_or(Damaged)?);
+                self.stack.push(*self.memo.get(&slot)?);
             }
             b'a' | b's' | b'e' | b'u' | 0x90 => {
                 let added = match code {
@@ -199,51 +192,43 @@ impl<'a> Machine<'a> {
                     b's' => self.pop_many(2)?,
                     _ => self.pop_to_mark()?,
                 };
-                let target = self.top()?;
+                let target = *self.stack.last()?;
                 match &mut self.objects[target] {
                     Object::Sequence(items) | Object::Dict(items) => items.extend(added),
-                    _ => return Err(Damaged),
+                    _ => return None,
                 }
             }
-            _ => return Err(Damaged),
+            _ => return None,
         }
-        Ok(())
+        Some(())
     }
 
-    fn take(&mut self, len: usize) -> Result<&'a [u8], Fault> {
-        self.bytes.split_off(..len).ok_or(Damaged)
+    fn take(&mut self, len: usize) -> Option<&'a [u8]> {
+        self.bytes.split_off(..len)
     }
 
-    fn unsigned(&mut self, len: usize) -> Result<u64, Fault> {
-        Ok(self.take(len)?.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
+    fn unsigned(&mut self, len: usize) -> Option<u64> {
+        Some(self.take(len)?.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
     }
 
     /// Bytes whose count stands before them, in `len` bytes.
-    fn counted(&mut self, len: usize) -> Result<&'a [u8], Fault> {
+    fn counted(&mut self, len: usize) -> Option<&'a [u8]> {
         let count = self.unsigned(len)?;
         self.take(count as usize)
     }
 
-    fn line(&mut self) -> Result<&'a str, Fault> {
-        let line = self.take(memchr::memchr(b'\n', self.bytes).ok_or(Damaged)? + 1)?;
-        str::from_utf8(line.trim_ascii_end()).map_err(|_| Damaged)
+    fn line(&mut self) -> Option<&'a str> {
+        let line = self.take(memchr::memchr(b'\n', self.bytes)? + 1)?;
+        str::from_utf8(line.trim_ascii_end()).ok()
     }
 
-    fn top(&self) -> Result<Id, Fault> {
-        self.stack.last().copied().ok_or(Damaged)
+    fn pop_many(&mut self, count: usize) -> Option<Vec<Id>> {
+        Some(self.stack.split_off(self.stack.len().checked_sub(count)?))
     }
 
-    fn pop(&mut self) -> Result<Id, Fault> {
-        self.stack.pop().ok_or(Damaged)
-    }
-
-    fn pop_many(&mut self, count: usize) -> Result<Vec<Id>, Fault> {
-        Ok(self.stack.split_off(self.stack.len().checked_sub(count).ok_or(Damaged)?))
-    }
-
-    fn pop_to_mark(&mut self) -> Result<Vec<Id>, Fault> {
-        let mark = self.marks.pop().ok_or(Damaged)?;
-        self.pop_many(self.stack.len().checked_sub(mark).ok_or(Damaged)?)
+    fn pop_to_mark(&mut self) -> Option<Vec<Id>> {
+        let mark = self.marks.pop()?;
+        self.pop_many(self.stack.len().checked_sub(mark)?)
     }
 }
 

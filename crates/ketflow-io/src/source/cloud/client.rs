@@ -9,12 +9,12 @@ use ketflow_runtime::{Error, Result, excerpt, interrupt};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::http::HttpBuilder;
-use object_store::{ClientConfigKey, ObjectStore, RetryConfig, RetryError};
+use object_store::{ClientConfigKey, ClientOptions, ObjectStore, RetryConfig, RetryError};
 use tokio::runtime::Runtime;
 use url::{Position, Url};
 
 use super::object::Cache;
-use super::web;
+use super::web::Connector;
 use crate::source::per_process::PerProcess;
 
 pub const RETRIES: usize = 4;
@@ -111,18 +111,19 @@ impl Client {
                 let allowed = env::var("AWS_ALLOW_HTTP").unwrap_or_else(|_| "true".into());
                 let builder = AmazonS3Builder::from_env()
                     .with_config(plain, allowed)
-                    .with_http_connector(web::BucketConnector);
+                    .with_http_connector(Connector::Bucket);
                 Box::new(builder.with_bucket_name(bucket).with_retry(retry).build()?)
             }
             Service::Gcs(bucket) => {
                 let builder =
-                    GoogleCloudStorageBuilder::from_env().with_http_connector(web::BucketConnector);
+                    GoogleCloudStorageBuilder::from_env().with_http_connector(Connector::Bucket);
                 Box::new(builder.with_bucket_name(bucket).with_retry(retry).build()?)
             }
             Service::Web(url) => {
-                let connector = web::Connector { https_only: url.scheme() == "https" };
-                let builder = HttpBuilder::new().with_url(url.as_str());
-                Box::new(builder.with_http_connector(connector).with_retry(retry).build()?)
+                let options = ClientOptions::new().with_allow_http(url.scheme() == "http");
+                let builder =
+                    HttpBuilder::new().with_url(url.as_str()).with_client_options(options);
+                Box::new(builder.with_http_connector(Connector::Web).with_retry(retry).build()?)
             }
         })
     }

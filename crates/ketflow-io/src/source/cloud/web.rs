@@ -8,36 +8,38 @@ use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService,
 };
 use object_store::{ClientConfigKey as Key, ClientOptions};
-use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy, StatusCode};
+use reqwest::{Certificate, NoProxy, Proxy, StatusCode};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 const TRUE: [&str; 5] = ["1", "true", "on", "yes", "y"];
 
 #[derive(Debug)]
-pub struct Connector {
-    pub https_only: bool,
+pub enum Connector {
+    Web,
+    /// For S3 and GCS, and the services that give their credentials.
+    Bucket,
 }
-
-/// For S3 and GCS, and the services that give their credentials.
-#[derive(Debug)]
-pub struct BucketConnector;
 
 #[derive(Debug)]
 struct Service(HttpClient);
 
 impl HttpConnector for Connector {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        let client = builder().https_only(self.https_only).build().map_err(setup_error)?;
-        Ok(HttpClient::new(Service(HttpClient::new(client))))
-    }
-}
-
-impl HttpConnector for BucketConnector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         let option = |key| options.get_config_value(&key);
         let is_on = |key| option(key).is_some_and(|value| TRUE.contains(&&*value.to_lowercase()));
-        let mut builder = builder()
+        // The store's options cannot turn off `Referer`, which would pass on a signed URL's query.
+        let mut builder = reqwest::Client::builder()
+            .referer(false)
+            .user_agent(concat!("ketflow/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_LIMIT)
+            .read_timeout(SILENCE_LIMIT)
+            .http1_only()
+            // Ranges count stored bytes, whichever features another crate turns on.
+            .no_gzip()
+            .no_brotli()
+            .no_zstd()
+            .no_deflate()
             .https_only(!is_on(Key::AllowHttp))
             .danger_accept_invalid_certs(is_on(Key::AllowInvalidCertificates));
         // The store asks for a short one where it looks for the machine's role.
@@ -54,23 +56,9 @@ impl HttpConnector for BucketConnector {
             let certificate = Certificate::from_pem(pem.as_bytes()).map_err(setup_error)?;
             builder = builder.tls_certs_merge([certificate]);
         }
-        Ok(HttpClient::new(builder.build().map_err(setup_error)?))
+        let client = HttpClient::new(builder.build().map_err(setup_error)?);
+        Ok(if matches!(self, Self::Web) { HttpClient::new(Service(client)) } else { client })
     }
-}
-
-/// The store's options cannot turn off `Referer`, which would pass on a signed URL's query.
-fn builder() -> ClientBuilder {
-    reqwest::Client::builder()
-        .referer(false)
-        .user_agent(concat!("ketflow/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_LIMIT)
-        .read_timeout(SILENCE_LIMIT)
-        .http1_only()
-        // Ranges count stored bytes, whichever features another crate turns on.
-        .no_gzip()
-        .no_brotli()
-        .no_zstd()
-        .no_deflate()
 }
 
 fn setup_error(error: reqwest::Error) -> object_store::Error {
