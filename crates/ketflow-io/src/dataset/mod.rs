@@ -14,7 +14,7 @@ use ketflow_tensor::Lender;
 pub use self::files::Files;
 pub use self::npz_file::NpzFile;
 pub use self::pick::{Gathered, RowCursor};
-use crate::formats::common::{SparseReader, in_memory};
+use crate::formats::common::{in_memory, sparse_array};
 use crate::model::{
     Batch, Header, Label, Opened, ReadOptions, Reader, Records, Sparse, SparseBatch, damaged,
     shielded,
@@ -51,7 +51,7 @@ impl Dataset {
     /// A sparse tensor in memory, to which the options apply as to a dense one.
     pub fn from_sparse(tensor: Sparse, options: &ReadOptions) -> Result<Self> {
         Self::in_memory("the tensor", &options.with_label_file(|_| Ok(false))?, |options| {
-            select_columns(SparseReader::open(tensor), options)
+            select_columns(sparse_array(tensor), options)
         })
     }
 

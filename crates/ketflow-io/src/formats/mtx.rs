@@ -2,12 +2,12 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use ketflow_runtime::{Error, Result, excerpt};
-use ketflow_tensor::{Complex64, DType, Element, SparseTensor, Tensor};
+use ketflow_tensor::{DType, Element, SparseTensor, Tensor};
 
 use super::common::text::{
-    CHUNK_BYTES, Fault, Fields, Head, Position, Syntax, Text, Value, at_line, entries,
+    CHUNK_BYTES, Fault, Fields, Head, Position, Syntax, Text, at_line, entries,
 };
-use super::common::{SparseReader, in_memory};
+use super::common::{in_memory, sparse_file};
 use crate::model::{Opened, SparseHeader, Symmetry, ValueKind};
 use crate::source::Source;
 
@@ -37,15 +37,14 @@ pub(super) fn open(source: &Source) -> Opened {
     let text = Text::survey(source, SYNTAX, preamble.body, CHUNK_BYTES)?;
     text.expect(preamble.entries)?;
     match preamble.values {
-        #[expect(clippy::redundant_closure, reason = "passed by name, it is not inlined")]
         ValueKind::Real => preamble.entries(
             &text,
             #[inline(always)]
-            |fields| f64::take(fields),
+            |fields| fields.float(),
         ),
-        ValueKind::Integer => preamble.entries(&text, i64::take),
-        ValueKind::UnsignedInteger => preamble.entries(&text, u64::take),
-        ValueKind::Complex => preamble.entries(&text, Complex64::take),
+        ValueKind::Integer => preamble.entries(&text, |fields| fields.integer()),
+        ValueKind::UnsignedInteger => preamble.entries(&text, |fields| fields.unsigned()),
+        ValueKind::Complex => preamble.entries(&text, |fields| fields.complex()),
         ValueKind::Pattern => preamble.entries(&text, |_| Ok(1.0)),
     }
 }
@@ -97,9 +96,9 @@ impl Preamble {
         if self.dense {
             Ok(in_memory(self.dense::<V>(values)?))
         } else if self.symmetry == Symmetry::General {
-            SparseReader::of_file(SparseTensor::new(coords, values, &self.shape))
+            sparse_file(SparseTensor::new(coords, values, &self.shape))
         } else {
-            SparseReader::of_file(self.mirrored::<V>(coords, values))
+            sparse_file(self.mirrored::<V>(coords, values))
         }
     }
 

@@ -2,8 +2,8 @@
 
 use ketflow_runtime::Result;
 
-use super::common::SparseReader;
 use super::common::archive::{Archive, Member};
+use super::common::sparse_file;
 use super::npy::{self, Preamble};
 use super::scipy;
 use crate::model::{Container, Labels, Opened};
@@ -61,7 +61,7 @@ impl Container for Npz {
         let letters = format.read_at_most(Preamble::read(&format)?.len, 12)?;
         let format = String::from_utf8_lossy(&letters).replace('\0', "");
         let member = |key: &str| self.dense(key)?.tensor();
-        SparseReader::of_file(scipy::read(&format, |key| self.member(key).is_ok(), member))
+        sparse_file(scipy::read(&format, |key| self.member(key).is_ok(), member))
     }
 
     fn other_labels(&self, key: &str) -> Result<Option<Labels>> {

@@ -6,8 +6,8 @@ use std::str::FromStr;
 use ketflow_runtime::{Error, Result, memory, threads};
 use ketflow_tensor::{DType, Element, SparseTensor, Tensor};
 
-use super::common::SparseReader;
-use super::common::text::{CHUNK_BYTES, Chunk, Fault, Fields, Head, Syntax, Text, Value, at_line};
+use super::common::sparse_file;
+use super::common::text::{CHUNK_BYTES, Chunk, Fault, Fields, Head, Syntax, Text, at_line};
 use crate::model::{Batches, Header, Labels, Opened, ReadOptions, Reader, shielded};
 use crate::source::Source;
 
@@ -37,7 +37,7 @@ pub(super) fn recognise(start: &[u8]) -> bool {
     let mut fields = Fields::new(start, SYNTAX.comments);
     let label = str::from_utf8(take_label(&mut fields)).unwrap_or_default();
     label.parse::<f64>().is_ok()
-        && (0..2).all(|_| fields.pair_index().is_ok() && f64::take(&mut fields).is_ok())
+        && (0..2).all(|_| fields.pair_index().is_ok() && fields.float().is_ok())
 }
 
 /// What a chunk's lines say beside their features.
@@ -107,7 +107,7 @@ pub(crate) fn open(
     for [_, index] in bytemuck::cast_slice_mut::<u8, [i64; 2]>(coords.bytes_mut()) {
         *index -= base as i64;
     }
-    let matrix = SparseReader::of_file(SparseTensor::new(coords, values, &[rows, width]))?;
+    let matrix = sparse_file(SparseTensor::new(coords, values, &[rows, width]))?;
     let mut places = Vec::new();
     let mut labels = Vec::new();
     for summary in summaries {
@@ -129,7 +129,7 @@ fn parse(text: &Text, task: Task) -> Result<Summary> {
         summary.lines.push(line);
         while !fields.is_done() {
             let index = fields.pair_index()?;
-            let number = f64::take(fields)?;
+            let number = fields.float()?;
             let (coords, value) =
                 entries.next().ok_or("the file changed while it was being read")?;
             *coords = [(task.first + record) as i64, index as i64];

@@ -9,7 +9,7 @@ use prost::Message;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 
 use super::common::Array;
-use crate::model::{BATCH_BYTES, Header, Opened};
+use crate::model::{Header, Opened};
 use crate::source::Source;
 
 /// The limit of the protobuf format.
@@ -82,8 +82,8 @@ pub(super) fn open(source: &Source) -> Opened {
             "it has {given} bytes of values, and {dtype} {shape:?} takes {needed}"
         )));
     }
-    let decode = move |header: &Header, rows| expand(&values, header, rows);
-    Ok(Box::new(Array { header, part_bytes: BATCH_BYTES, has_random_access: false, decode }))
+    let array = Array::new(header, move |header, rows| expand(&values, header, rows));
+    Ok(Box::new(Array { has_random_access: false, ..array }))
 }
 
 /// The most that decoding takes: vectors grow by doubling, and the values are copied once more.

@@ -3,9 +3,9 @@
 use ketflow_runtime::{Error, Result};
 use ketflow_tensor::{MAX_RANK, SparseTensor};
 
-use super::common::SparseReader;
+use super::common::sparse_file;
 use super::common::text::{
-    CHUNK_BYTES, Fault, Fields, Head, Position, Syntax, Text, Value, at_line, entries,
+    CHUNK_BYTES, Fault, Fields, Head, Position, Syntax, Text, at_line, entries,
 };
 use crate::model::{Opened, SparseHeader, Symmetry, ValueKind};
 use crate::source::Source;
@@ -67,12 +67,12 @@ pub(super) fn open(source: &Source) -> Opened {
         text.expect(declared)?;
     }
     let mut shape: Vec<_> = header.sizes.iter().map(|size| size.unwrap_or(usize::MAX)).collect();
-    let (coords, values) = entries::read(&text, &shape, f64::take)?;
+    let (coords, values) = entries::read(&text, &shape, |fields| fields.float())?;
     if header.entries.is_none() {
         shape.fill(0);
         for place in bytemuck::cast_slice::<u8, usize>(coords.bytes()).chunks_exact(shape.len()) {
             shape.iter_mut().zip(place).for_each(|(size, at)| *size = (*size).max(at + 1));
         }
     }
-    SparseReader::of_file(SparseTensor::new(coords, values, &shape))
+    sparse_file(SparseTensor::new(coords, values, &shape))
 }

@@ -6,7 +6,7 @@ use ketflow_runtime::{Error, Result, memory};
 use ketflow_tensor::{SparseTensor, Tensor};
 
 use super::with_labels;
-use crate::formats::common::SparseReader;
+use crate::formats::common::sparse_array;
 use crate::model::columns::{Finder, Selection, with_label_positions};
 use crate::model::{Batch, Header, Labels, Mapped, Opened, ReadOptions, Reader, Sparse};
 
@@ -70,7 +70,7 @@ fn select_sparse(matrix: SparseTensor, options: &ReadOptions) -> Opened {
         Some(_) => matrix.take(1, &Selection::new(&finder, options)?.features)?,
         None => without_columns(&matrix, &finder.left_out(&labels, options)?)?,
     };
-    let features = SparseReader::open(Sparse::Tensor(features));
+    let features = sparse_array(Sparse::Tensor(features));
     if labels.is_empty() {
         return Ok(features);
     }

@@ -1,11 +1,11 @@
-//! Dense arrays, in a file or in memory.
+//! Arrays that are decoded a part at a time: from a file, or from memory.
 
 use std::ops::Range;
 
 use ketflow_runtime::{Error, Result};
 use ketflow_tensor::{DType, Lender, Tensor, element_count};
 
-use crate::model::{BATCH_BYTES, Batches, Header, Opened, Reader, single};
+use crate::model::{BATCH_BYTES, Batches, Header, Opened, Reader, Sparse, SparseBatch, single};
 use crate::source::Source;
 
 /// A column-major batch costs a read for each column, so it should be large.
@@ -23,7 +23,15 @@ pub(crate) struct Array<F> {
     pub header: Header,
     pub part_bytes: usize,
     pub has_random_access: bool,
+    /// The same values as entries, if they are sparse.
+    pub sparse: Option<Sparse>,
     pub decode: F,
+}
+
+impl<F: Fn(&Header, Range<usize>) -> Result<Tensor>> Array<F> {
+    pub fn new(header: Header, decode: F) -> Self {
+        Self { header, part_bytes: BATCH_BYTES, has_random_access: true, sparse: None, decode }
+    }
 }
 
 impl<F: Fn(&Header, Range<usize>) -> Result<Tensor> + Send + Sync + 'static> Reader for Array<F> {
@@ -42,17 +50,20 @@ impl<F: Fn(&Header, Range<usize>) -> Result<Tensor> + Send + Sync + 'static> Rea
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
         single(move || (self.decode)(&self.header, part))
     }
+
+    fn sparse(&self) -> Result<Option<SparseBatch>> {
+        Ok(self.sparse.clone().map(|values| SparseBatch { values, labels: None }))
+    }
 }
 
 pub(crate) fn in_memory(tensor: impl Lender) -> Box<dyn Reader> {
     let view = tensor.view();
     let header = Header::new(view.dtype(), view.shape().to_vec());
-    let decode = move |_: &Header, rows| {
+    Box::new(Array::new(header, move |_, rows| {
         let view = tensor.view();
         let view = if view.shape().is_empty() { view.as_one_row() } else { view };
         view.slice(0, rows).to_tensor()
-    };
-    Box::new(Array { header, part_bytes: BATCH_BYTES, has_random_access: true, decode })
+    }))
 }
 
 /// An array that lies at byte `start` as it would in memory, and must be all there.
@@ -66,10 +77,9 @@ pub(crate) fn raw_array(
     let values = source.slice(start, (count * header.dtype.size()) as u64)?;
     packing.column_major &= header.width() > 1;
     Ok(Box::new(Array {
-        header,
         part_bytes: if packing.column_major { COLUMN_MAJOR_BATCH_BYTES } else { BATCH_BYTES },
         has_random_access: !packing.column_major && !values.is_remote(),
-        decode: move |header: &Header, rows| read(&values, header, packing, rows),
+        ..Array::new(header, move |header, rows| read(&values, header, packing, rows))
     }))
 }
 

@@ -6,4 +6,4 @@ mod sparse;
 pub mod text;
 
 pub(crate) use array::{Array, Packing, in_memory, raw_array, swap_bytes};
-pub(crate) use sparse::SparseReader;
+pub(crate) use sparse::{sparse_array, sparse_file};

@@ -11,7 +11,7 @@ use ketflow_tensor::{Buffer, DType, Lender, SparseTensor, Tensor, TensorView, el
 use self::pickle::{Id, Object, Pickle};
 use self::tensor::{SparseParts, Strided};
 use super::common::archive::Archive;
-use super::common::{Packing, SparseReader, in_memory, raw_array, swap_bytes};
+use super::common::{Packing, in_memory, raw_array, sparse_file, swap_bytes};
 use crate::model::{Container, Header, Labels, Opened};
 use crate::source::Source;
 
@@ -175,7 +175,7 @@ impl Container for Torch {
             return Err(Error::format("several tensors have this path; save them under others"));
         }
         match tensor::sparse(&self.pickle, self.objects[key]) {
-            Some(parts) => SparseReader::of_file(self.sparse(&parts)),
+            Some(parts) => sparse_file(self.sparse(&parts)),
             None => self.dense(self.objects[key]),
         }
     }

@@ -1,7 +1,7 @@
 //! The numbers on one line.
 
 use ketflow_runtime::excerpt;
-use ketflow_tensor::{Complex64, Element};
+use ketflow_tensor::Complex64;
 
 use super::Fault;
 use super::numbers::{digits_prefix, float_prefix, integer_prefix};
@@ -100,6 +100,36 @@ impl<'a> Fields<'a> {
         }
     }
 
+    #[inline(always)]
+    pub fn float(&mut self) -> Result<f64, Fault> {
+        // Fortran writes 1.5D+02.
+        let unusual = |text: &str| text.replace(['D', 'd'], "e").parse().ok();
+        match float_prefix(self.rest) {
+            Some((value, len)) if self.ends_at(len) => {
+                self.advance(len);
+                Ok(value)
+            }
+            _ => self.parsed("value", "a number", unusual),
+        }
+    }
+
+    pub fn integer(&mut self) -> Result<i64, Fault> {
+        self.plain(integer_prefix).ok_or_else(|| self.fault("value", "an integer of 64 bits"))
+    }
+
+    pub fn unsigned(&mut self) -> Result<u64, Fault> {
+        if let Some(value) = self.plain(digits_prefix) {
+            return Ok(value);
+        }
+        self.parsed("value", "an unsigned integer of 64 bits", |text| text.parse().ok())
+    }
+
+    pub fn complex(&mut self) -> Result<Complex64, Fault> {
+        let re = self.float()?;
+        let im = self.float().map_err(|cause| format!("for the imaginary part, {cause}"))?;
+        Ok(Complex64::new(re, im))
+    }
+
     /// Takes the next field if `prefix` reads all of it.
     #[inline(always)]
     fn plain<T>(&mut self, prefix: impl Fn(&[u8]) -> Option<(T, usize)>) -> Option<T> {
@@ -141,48 +171,5 @@ impl<'a> Iterator for Fields<'a> {
         let field = self.peek();
         self.advance(field.len());
         Some(field)
-    }
-}
-
-/// A type that text files give values in.
-pub(crate) trait Value: Element {
-    fn take(fields: &mut Fields) -> Result<Self, Fault>;
-}
-
-impl Value for f64 {
-    #[inline(always)]
-    fn take(fields: &mut Fields) -> Result<Self, Fault> {
-        // Fortran writes 1.5D+02.
-        let unusual = |text: &str| text.replace(['D', 'd'], "e").parse().ok();
-        match float_prefix(fields.rest) {
-            Some((value, len)) if fields.ends_at(len) => {
-                fields.advance(len);
-                Ok(value)
-            }
-            _ => fields.parsed("value", "a number", unusual),
-        }
-    }
-}
-
-impl Value for i64 {
-    fn take(fields: &mut Fields) -> Result<Self, Fault> {
-        fields.plain(integer_prefix).ok_or_else(|| fields.fault("value", "an integer of 64 bits"))
-    }
-}
-
-impl Value for u64 {
-    fn take(fields: &mut Fields) -> Result<Self, Fault> {
-        if let Some(value) = fields.plain(digits_prefix) {
-            return Ok(value);
-        }
-        fields.parsed("value", "an unsigned integer of 64 bits", |text| text.parse().ok())
-    }
-}
-
-impl Value for Complex64 {
-    fn take(fields: &mut Fields) -> Result<Self, Fault> {
-        let re = f64::take(fields)?;
-        let im = f64::take(fields).map_err(|cause| format!("for the imaginary part, {cause}"))?;
-        Ok(Self::new(re, im))
     }
 }

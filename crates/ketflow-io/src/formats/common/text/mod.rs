@@ -13,7 +13,7 @@ use std::ops::Range;
 use ketflow_runtime::{Error, Result, interrupt, threads};
 use memchr::{memchr, memchr_iter};
 
-pub(crate) use self::fields::{Fields, Value};
+pub(crate) use self::fields::Fields;
 use crate::source::{Source, changed};
 
 pub(crate) const CHUNK_BYTES: usize = 256 << 10;
