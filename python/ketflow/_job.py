@@ -125,7 +125,7 @@ class Job:
             return _native.Measurement.probabilities(self.of)
         if self.kind == "fidelity":
             facts = self.options("complex128").facts(width, dtype)
-            if facts.is_product:
+            if facts.is_product or self.is_basis:
                 paulis = [f"{axis}{qubit}" for qubit in range(facts.qubits) for axis in "XYZ"]
                 return _native.Measurement.means(paulis)
         return _native.Measurement.state()

@@ -49,10 +49,12 @@ def test_it_equals_the_numpy_call(encoding):
     assert kernel(x, x, encoding).max() <= 1
 
 
-def test_bits_need_no_order():
-    bits = torch.tensor([[0, 1], [1, 1], [0, 1]])
+def test_basis_states_are_products_and_need_no_order():
+    bits = torch.tensor([[0, 1], [1, 1], [0, 1]]).repeat(1, 50)
     want = torch.tensor([[1.0, 0, 1], [0, 1, 0], [1, 0, 1]])
     torch.testing.assert_close(kernel(bits, encoding="pennylane-basis"), want)
+    indices = torch.tensor([[2**40], [3], [2**40]])
+    torch.testing.assert_close(kernel(indices, encoding="basis", qubits=50), want)
 
 
 def test_a_product_circuit_of_hundreds_of_qubits():

@@ -208,8 +208,10 @@ def test_the_gradient_for_each_row_of_bits():
 def test_transforms_within_compile():
     layer, x = Layer(CIRCUIT).double(), rand(4, 3)
     each = vmap(grad(lambda row: layer(row).sum()))
-    with torch.no_grad():
-        torch.testing.assert_close(compiled(each)(x), each(x))
+    by_x = compiled(each)(x)
+    torch.testing.assert_close(by_x, each(x))
+    with pytest.raises(NotImplementedError, match="twice"):
+        by_x.sum().backward()
 
 
 def test_the_value_within_a_transform_keeps_its_gradient(model):

@@ -5,7 +5,7 @@ their derivative for zero, and its first call loads the compiler, which takes se
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
@@ -75,10 +75,13 @@ def _autograd_function(name: str, tensors: int, gradient: Function | None) -> An
         return args[-1](*args[:-1])
 
     def backward(ctx: Any, *upstream: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        if gradient is None:
-            raise NotImplementedError("ketflow's operators cannot be differentiated twice")
         needs = ctx.needs_input_grad
-        gradients = gradient(needs[:tensors], *upstream, *ctx.saved_tensors, *ctx.settings)
+        if gradient is None:
+            total = sum(part.sum() for part in upstream)
+            pairs = zip(ctx.saved_tensors, needs, strict=False)
+            gradients = [_refusal(total, tensor) if need else None for tensor, need in pairs]
+        else:
+            gradients = gradient(needs[:tensors], *upstream, *ctx.saved_tensors, *ctx.settings)
         return *gradients, *[None] * (len(needs) - tensors)
 
     def jvp(ctx: Any, *tangents: torch.Tensor) -> None:
@@ -113,3 +116,16 @@ def vmap_in_turn(operator: Function, size: int, axes: tuple[int | None, ...], *a
     if isinstance(results[0], tuple):
         return tuple(map(torch.stack, zip(*results, strict=True))), (0,) * len(results[0])
     return torch.stack(results), 0
+
+
+def _refuse(*_: Any) -> NoReturn:
+    raise NotImplementedError("ketflow's operators cannot be differentiated twice")
+
+
+# It raises only when it runs, since torch.compile also traces backward passes that never will.
+_refusal: Function = define(
+    "second_derivative(Tensor upstream, Tensor by) -> Tensor",
+    _refuse,
+    lambda upstream, by: by.new_empty(by.shape),
+    _refuse,
+)
