@@ -15,6 +15,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
         ("hybrid_model", 0.7),
         ("wine_kernel", 0.9),
         ("reuploading_classifier", 0.9),
+        ("reuploading_jax", 0.9),
         ("kernel_alignment", 0.9),
         ("quanvolution", 0.85),
     ],

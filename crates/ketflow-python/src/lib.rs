@@ -17,6 +17,7 @@ mod options;
 mod readout;
 mod saved;
 mod sparse;
+mod xla;
 
 #[pyo3::pymodule]
 mod _native {
@@ -51,6 +52,8 @@ mod _native {
     use crate::saved::{load_states, save_states};
     #[pymodule_export]
     use crate::sparse::{Sparse, SparseLevels, SparseRows};
+    #[pymodule_export]
+    use crate::xla::{register_xla_job, xla_handler};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

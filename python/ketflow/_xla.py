@@ -1,0 +1,183 @@
+"""Read-out as JAX primitives, which XLA runs through its foreign function interface.
+
+`custom_vjp` would not do: under `grad(vmap(f))` it gives each row's gradient by the weights, for
+JAX to sum. A primitive turns the mapped axis into rows first, so that the engine sums them itself.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from ketflow import _native
+
+_TARGET = "ketflow_readout"
+# With more rows a call is worth its overhead, and a gradient for each row costs time and memory.
+_MOST_ROWS_TO_MERGE = 64
+
+jax.ffi.register_ffi_target(_TARGET, _native.xla_handler(), platform="cpu")
+
+
+@dataclass(frozen=True)
+class Call:
+    """A registered job, and the number and type of its results for each row."""
+
+    key: str
+    width: int
+    dtype: str
+
+
+def read_out(call: Call, rows: jax.Array, weights: jax.Array) -> jax.Array:
+    """Rows x results, from rows x features. Without weights, pass an empty array."""
+    # Under `shard_map`, both now vary over the same devices, so that JAX sums their gradients.
+    rows = rows + jnp.zeros_like(weights, rows.dtype, shape=())
+    weights = weights + jnp.zeros_like(rows, weights.dtype, shape=())
+    (results,) = _run.bind(rows, weights, call=call, task="run")
+    return jnp.asarray(results)
+
+
+def _engine_primitive(name: str) -> Primitive:
+    """Its parameters are a `Call` and a task, which names a method of Rust's `Readout`."""
+    primitive = Primitive(name)
+    primitive.multiple_results = True
+    compiled = jax.jit(primitive.bind, static_argnames=("call", "task"))
+
+    def eager(*operands: Any, call: Call, task: str) -> Any:
+        with jax.disable_jit(False):
+            return compiled(*operands, call=call, task=task)
+
+    def lower(context: Any, *operands: Any, call: Call, task: str) -> Any:
+        return jax.ffi.ffi_lowering(_TARGET)(context, *operands, key=call.key, task=task)
+
+    primitive.def_impl(eager)
+    mlir.register_lowering(primitive, lower, platform="cpu")
+    mlir.register_lowering(primitive, _refuse_device)
+    return primitive
+
+
+def _refuse_device(*_: Any, **__: Any) -> NoReturn:
+    raise NotImplementedError(
+        'ketflow.jax runs only on the CPU; put the arrays on jax.devices("cpu")[0]'
+    )
+
+
+def _refuse_forward_mode(*_: Any, **__: Any) -> NoReturn:
+    raise NotImplementedError("ketflow.jax has no forward mode; use jax.grad, vjp or jacrev")
+
+
+def _refuse_second_derivative(*_: Any, **__: Any) -> NoReturn:
+    raise NotImplementedError("ketflow.jax cannot be differentiated twice")
+
+
+def _map(primitive: Primitive, operands: Any, axes: Any, **parameters: Any) -> Any:
+    """One call for each index of the mapped axis, in a loop of XLA's."""
+    mapped = {
+        at: jnp.moveaxis(operands[at], axis, 0) for at, axis in enumerate(axes) if axis is not None
+    }
+
+    def one(items: dict[int, Any]) -> Any:
+        return primitive.bind(*(dict(enumerate(operands)) | items).values(), **parameters)
+
+    results = jax.lax.map(one, mapped)
+    return results, [0] * len(results)
+
+
+def _at_front(array: Any, axis: int | None, size: int) -> Any:
+    if axis is None:
+        return jnp.broadcast_to(array, (size, *array.shape))
+    return jnp.moveaxis(array, axis, 0)
+
+
+def _run_shapes(rows: Any, weights: Any, *, call: Call, task: str) -> Any:
+    shape = (rows.shape[0], call.width)
+    return [rows.update(shape=shape, dtype=jnp.dtype(call.dtype), weak_type=False)]
+
+
+def _run_mapped(operands: Any, axes: Any, *, call: Call, task: str) -> Any:
+    rows, weights = operands
+    if axes[1] is not None:
+        return _map(_run, operands, axes, call=call, task=task)
+    rows = jnp.moveaxis(rows, axes[0], 0)
+    (results,) = _run.bind(jax.lax.collapse(rows, 0, 2), weights, call=call, task=task)
+    return [results.reshape(*rows.shape[:2], call.width)], [0]
+
+
+def _run_jvp(primals: Any, tangents: Any, *, call: Call, task: str) -> Any:
+    varies = tuple(not isinstance(tangent, ad.Zero) for tangent in tangents)
+    given = [tangent for tangent in tangents if not isinstance(tangent, ad.Zero)]
+    results = _run.bind(*primals, call=call, task=task)
+    return results, [_tangent.bind(*primals, *given, call=call, varies=varies)]
+
+
+def _tangent_shape(rows: Any, weights: Any, *_: Any, call: Call, varies: Any) -> Any:
+    return _run_shapes(rows, weights, call=call, task="run")[0]
+
+
+def _tangent_transposed(
+    upstream: Any, rows: Any, weights: Any, *tangents: Any, call: Call, varies: tuple[bool, bool]
+) -> Any:
+    if isinstance(upstream, ad.Zero):
+        return [None] * (2 + len(tangents))
+    # A cotangent in JAX is the conjugate of the engine's gradient.
+    task = "gradient" if varies[0] else "weight_gradient"
+    *by_rows, by_weights = _gradient.bind(rows, weights, jnp.conj(upstream), call=call, task=task)
+    cotangents = [jnp.conj(gradient).astype(rows.dtype) for gradient in by_rows]
+    if varies[1]:
+        cotangents.append(by_weights)
+    return [None, None, *cotangents]
+
+
+def _gradient_shapes(rows: Any, weights: Any, upstream: Any, *, call: Call, task: str) -> Any:
+    real = np.finfo(call.dtype).dtype
+    dtype = jnp.result_type(real, jnp.complex64) if rows.dtype.kind == "c" else real
+    by_rows = rows.update(dtype=dtype, weak_type=False)
+    if task == "gradient_by_row":
+        spec = jax.sharding.PartitionSpec(rows.sharding.spec[0])
+        shape = (rows.shape[0], *weights.shape)
+        sharding = rows.sharding.update(spec=spec)
+        return [by_rows, by_rows.update(shape=shape, dtype=real, sharding=sharding)]
+    by_weights = weights.update(weak_type=False)
+    return [by_rows, by_weights] if task == "gradient" else [by_weights]
+
+
+def _gradient_mapped(operands: Any, axes: Any, *, call: Call, task: str) -> Any:
+    rows, weights, upstream = operands
+    if axes[1] is not None:
+        return _map(_gradient, operands, axes, call=call, task=task)
+    size = upstream.shape[axes[2]] if axes[0] is None else rows.shape[axes[0]]
+    rows, upstream = _at_front(rows, axes[0], size), _at_front(upstream, axes[2], size)
+    if rows.shape[1] > _MOST_ROWS_TO_MERGE:
+        return _map(_gradient, operands, axes, call=call, task=task)
+    merged = jax.lax.collapse(rows, 0, 2), weights, jax.lax.collapse(upstream, 0, 2)
+    by_rows, by_weights = _gradient.bind(*merged, call=call, task="gradient_by_row")
+    by_weights = by_weights.reshape(*rows.shape[:2], *weights.shape)
+    if task != "gradient_by_row":
+        by_weights = by_weights.sum(1).astype(weights.dtype)
+    if task == "weight_gradient":
+        return [by_weights], [0]
+    return [by_rows.reshape(rows.shape), by_weights], [0, 0]
+
+
+_run = _engine_primitive("ketflow_run")
+_run.def_abstract_eval(_run_shapes)
+batching.primitive_batchers[_run] = _run_mapped
+ad.primitive_jvps[_run] = _run_jvp
+
+# The results' tangent, from the rows, the weights and the tangents of those of the two that vary.
+# It is never computed: reverse mode transposes it.
+_tangent = Primitive("ketflow_tangent")
+_tangent.def_abstract_eval(_tangent_shape)
+ad.primitive_transposes[_tangent] = _tangent_transposed
+_tangent.def_impl(_refuse_forward_mode)
+mlir.register_lowering(_tangent, _refuse_forward_mode)
+batching.primitive_batchers[_tangent] = _refuse_forward_mode
+ad.primitive_jvps[_tangent] = _refuse_second_derivative
+
+_gradient = _engine_primitive("ketflow_gradient")
+_gradient.def_abstract_eval(_gradient_shapes)
+batching.primitive_batchers[_gradient] = _gradient_mapped
+ad.primitive_jvps[_gradient] = _refuse_second_derivative

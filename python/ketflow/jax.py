@@ -1,0 +1,283 @@
+"""States, read-out and kernels in JAX, under `jit`, `vmap` and `grad`, on the CPU.
+
+The last axis of the data is the features, and any axes before it are kept. Precision follows the
+data unless `dtype` is given. An invalid row's results are all NaN.
+"""
+
+import copy
+import functools
+import hashlib
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ketflow import _native
+from ketflow._circuit import Circuit
+from ketflow._encodings import Encoding, native_encoding
+from ketflow._job import Job, Kind, job_text
+from ketflow._kernel import refuse_encoding_as_y
+from ketflow._observables import observable_texts
+from ketflow._options import DEFAULTS, dtype_name
+from ketflow._xla import Call, read_out
+
+__all__ = ["encode", "expect", "kernel", "probabilities"]
+
+Order = Literal["little", "big"]
+
+_ENABLE_X64 = 'first call jax.config.update("jax_enable_x64", True)'
+
+
+def encode(
+    data: Any,
+    encoding: Any = DEFAULTS["encoding"],
+    *,
+    weights: Any = None,
+    qubits: int | None = None,
+    dtype: Any = None,
+    order: Order | None = None,
+) -> jax.Array:
+    """The state of each row, along a last axis of 2**qubits. Keywords are as in `kf.encode`."""
+    return _measure(_job(encoding, "state", None, qubits, order), data, weights, dtype)
+
+
+def expect(
+    data: Any,
+    encoding: Any,
+    observables: Any = None,
+    *,
+    weights: Any = None,
+    qubits: int | None = None,
+    dtype: Any = None,
+    order: Order | None = None,
+) -> jax.Array:
+    """The mean of each observable, along the last axis. By default they are Z on each qubit."""
+    job = _job(encoding, "means", observable_texts(observables), qubits, order)
+    return _measure(job, data, weights, dtype)
+
+
+def probabilities(
+    data: Any,
+    encoding: Any,
+    *,
+    on: Iterable[int] | None = None,
+    weights: Any = None,
+    qubits: int | None = None,
+    dtype: Any = None,
+    order: Order | None = None,
+) -> jax.Array:
+    """The probability of each outcome of the qubits `on`, or of all, along the last axis.
+
+    The first of those is the lowest bit of an outcome if the order is little, and else the highest.
+    """
+    listed = None if on is None else tuple(map(operator.index, on))
+    return _measure(_job(encoding, "probabilities", listed, qubits, order), data, weights, dtype)
+
+
+def kernel(
+    x: Any,
+    y: Any = None,
+    encoding: Any = DEFAULTS["encoding"],
+    *,
+    weights: Any = None,
+    kind: Literal["fidelity", "projected"] = "fidelity",
+    gamma: Any = None,
+    qubits: int | None = None,
+    dtype: Any = None,
+    order: Order | None = None,
+) -> jax.Array:
+    """K[i, j] = |<ψ(x_i)|ψ(y_j)>|², differentiable in `x`, `y`, `weights` and `gamma`.
+
+    It has the leading axes of `x`, then those of `y`. Product states cost O(qubits) a pair.
+
+    Args:
+        y: By default `x`. The matrix is then exactly symmetric, with ones on its diagonal.
+        kind: "projected" gives exp(-gamma Σ_k ‖ρ_k(x_i) - ρ_k(y_j)‖²), over each qubit's state.
+        gamma: By default 1.
+    """  # noqa: RUF002
+    refuse_encoding_as_y(y)
+    if kind not in ("fidelity", "projected"):
+        raise ValueError(f'kind is "fidelity" or "projected", not {kind!r}')
+    if kind == "projected":
+        gamma = 1.0 if gamma is None else gamma
+        if not isinstance(gamma, jax.core.Tracer) and not 0 < float(gamma) < math.inf:
+            raise ValueError(f"gamma is a positive number, not {gamma}")
+    elif gamma is not None:
+        raise ValueError('gamma belongs to kind="projected"')
+    if order is None and native_encoding(encoding).name in ("amplitude", "basis"):
+        order = "little"  # Either gives the same matrix.
+    job = _job(encoding, "fidelity", None, qubits, order)
+    gram: jax.Array = _gram(job, _name(dtype), _array(x), _array(y), _array(weights), gamma)
+    return gram
+
+
+class _Snapshot:
+    """A circuit as it is now, as a key. Comparing two is much faster than writing one as text."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit = copy.copy(circuit)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Snapshot) and self.circuit == other.circuit
+
+    def __hash__(self) -> int:
+        return hash(repr(self.circuit))
+
+
+def _job(encoding: Any, kind: Kind, of: Any, qubits: int | None, order: str | None) -> Job:
+    if isinstance(encoding, Circuit):
+        return _cached_job(_Snapshot(encoding), kind, of, qubits, order)
+    if isinstance(encoding, str | Encoding):
+        return _cached_job(str(encoding), kind, of, qubits, order)
+    return Job.parse(job_text(encoding, kind, of, qubits=qubits, order=order))
+
+
+@functools.lru_cache(typed=True)
+def _cached_job(
+    key: str | _Snapshot, kind: Kind, of: Any, qubits: int | None, order: str | None
+) -> Job:
+    encoding = key.circuit if isinstance(key, _Snapshot) else key
+    return Job.parse(job_text(encoding, kind, of, qubits=qubits, order=order))
+
+
+def _array(values: Any) -> Any:
+    """`jit` takes arrays as they are, but would take a list apart."""
+    if values is None or isinstance(values, jax.Array):
+        return values
+    if isinstance(values, list | tuple):
+        return jnp.asarray(values)
+    array = np.asanyarray(values)
+    if array.dtype.kind in "iu":
+        narrow = array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+        if narrow is not array and (narrow != array).any():
+            raise ValueError(f"JAX would cut the integers to {narrow.dtype}; {_ENABLE_X64}")
+    return array
+
+
+def _name(dtype: Any) -> str | None:
+    return None if dtype is None else dtype_name(dtype)
+
+
+def _measure(job: Job, data: Any, weights: Any, dtype: Any) -> jax.Array:
+    results: jax.Array = _results(job, _name(dtype), _array(data), _array(weights))
+    return results
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _results(job: Job, dtype: str | None, data: jax.Array, weights: jax.Array | None) -> jax.Array:
+    rows, axes = _rows(job, data)
+    results = _run(job, _precision(dtype, rows), rows, weights)
+    return results.reshape(*axes, results.shape[1])
+
+
+def _rows(job: Job, data: jax.Array) -> tuple[jax.Array, tuple[int, ...]]:
+    """Rows x features, and the leading axes that the rows came from."""
+    if data.ndim == 0:
+        raise ValueError("the data has no axes, and its last one must be the features")
+    shape = job.feature_shape or ()
+    row_axes = len(shape) if shape and data.shape[-len(shape) :] == shape else 1
+    axes = data.shape[:-row_axes]
+    if jnp.issubdtype(data.dtype, jnp.floating) and data.dtype.itemsize < 4:
+        data = data.astype(jnp.float32)
+    return data.reshape(math.prod(axes), math.prod(data.shape[-row_axes:])), axes
+
+
+def _precision(dtype: str | None, *data: jax.Array) -> str:
+    if dtype is None:
+        # Integers get JAX's default float.
+        floats = [float if array.dtype.kind in "biu" else array.dtype for array in data]
+        wanted = np.result_type(np.complex64, *floats)
+        return str(jax.dtypes.canonicalize_dtype(wanted))
+    if dtype == "complex128" and jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        raise ValueError(f"JAX would round complex128 to complex64; {_ENABLE_X64}")
+    return dtype
+
+
+def _weights(job: Job, weights: jax.Array | None) -> jax.Array:
+    if job.weight_shape is None:
+        if weights is not None and weights.size:
+            raise ValueError(f"the encoding takes no weights, and is given {weights.size}")
+        return jnp.zeros(0)
+    if weights is None:
+        raise ValueError(f"the circuit needs `weights`, of the shape {job.weight_shape}")
+    if weights.shape != job.weight_shape:
+        raise ValueError(
+            f"the circuit takes weights of the shape {job.weight_shape}, not {weights.shape}"
+        )
+    if weights.dtype.kind == "c":
+        raise ValueError(f"weights are real numbers, not {weights.dtype}")
+    return weights if weights.dtype in (jnp.float32, jnp.float64) else weights.astype(float)
+
+
+def _run(job: Job, precision: str, rows: jax.Array, weights: jax.Array | None) -> jax.Array:
+    """Checks the job against the rows, and puts it where the compiled program will look for it."""
+    width, dtype = rows.shape[1], rows.dtype.name
+    weights = _weights(job, weights)
+    results = job.results(width, dtype, precision)
+    key = hashlib.sha256(f"{precision} {width} {job.text}".encode()).hexdigest()
+    _native.register_xla_job(key, job.options(precision), job.measurement(width, dtype))
+    return read_out(Call(key, *results), rows, weights)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _gram(
+    job: Job,
+    dtype: str | None,
+    x: jax.Array,
+    y: jax.Array | None,
+    weights: jax.Array | None,
+    gamma: jax.Array | None,
+) -> jax.Array:
+    """The projected kernel if there is a `gamma`."""
+    x_rows, x_axes = _rows(job, x)
+    y_rows, y_axes = (x_rows, x_axes) if y is None else _rows(job, y)
+    width = x_rows.shape[1]
+    if y_rows.shape[1] != width:
+        raise ValueError(f"the rows of x have {width} values, and those of y {y_rows.shape[1]}")
+    precision = _precision(dtype, x_rows, y_rows)
+    if gamma is not None:
+        count = job.options(precision).facts(width, x_rows.dtype.name).qubits
+        paulis = tuple(f"{axis}{qubit}" for qubit in range(count) for axis in "XYZ")
+        job = _job(job.encoding, "means", paulis, job.qubits, job.order)
+    left = _run(job, precision, x_rows, weights)
+    right = left if y is None else _run(job, precision, y_rows, weights)
+    if gamma is not None:
+        gram = jnp.exp(-gamma.astype(left.dtype) * _squared_distances(left, right) / 2)
+    elif left.dtype.kind == "c":
+        overlaps = jnp.matmul(left.conj(), right.T, precision="highest")
+        gram = overlaps.real**2 + overlaps.imag**2
+    else:
+        gram = _product_fidelities(left, right)
+    # Rounding may leave [0, 1]. `clip` alone would make the gradient zero there.
+    held = jax.lax.stop_gradient(gram)
+    gram = jnp.clip(held, 0, 1) + (gram - held)
+    if y is None:
+        is_one = jnp.eye(gram.shape[0], dtype=bool) & ~jnp.isnan(gram)
+        gram = jnp.where(is_one, 1, (gram + gram.T) / 2)
+    return gram.reshape((*x_axes, *y_axes))
+
+
+def _squared_distances(left: jax.Array, right: jax.Array) -> jax.Array:
+    products = jnp.matmul(left, right.T, precision="highest")
+    return (left**2).sum(1)[:, None] + (right**2).sum(1) - 2 * products
+
+
+def _product_fidelities(left: jax.Array, right: jax.Array) -> jax.Array:
+    """The product over the qubits of (1 + r·s) / 2, from rows of Bloch vectors."""
+
+    def by_qubit(rows: jax.Array) -> jax.Array:
+        return rows.reshape(rows.shape[0], rows.shape[1] // 3, 3).transpose(1, 2, 0)
+
+    def factor(r: jax.Array, s: jax.Array) -> jax.Array:
+        return (1 + jnp.outer(r[0], s[0]) + jnp.outer(r[1], s[1]) + jnp.outer(r[2], s[2])) / 2
+
+    def step(gram: jax.Array, vectors: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        return gram * factor(*vectors), None
+
+    r, s = by_qubit(left), by_qubit(right)
+    # The checkpoint halves what the backward pass keeps, to one matrix for each qubit.
+    return jax.lax.scan(jax.checkpoint(step), factor(r[0], s[0]), (r[1:], s[1:]))[0]
