@@ -7,6 +7,7 @@ from ketflow._encodings import (
     AngleEmbedding,
     BasisEmbedding,
     IQPEmbedding,
+    PauliFeatureMap,
     ZFeatureMap,
     ZZFeatureMap,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "IQPEmbedding",
     "Levels",
     "Loader",
+    "PauliFeatureMap",
     "RowError",
     "SparseStates",
     "SparseTensor",

@@ -101,6 +101,21 @@ class Circuit(Gates):
         circuit._native = native
         return circuit
 
+    @classmethod
+    def from_qasm(cls, text: str, weights: Iterable[Any] = ()) -> Self:
+        """The circuit that Qiskit loads from OpenQASM 2 or 3, without its final measurements.
+
+        Args:
+            text: The program itself.
+            weights: The `input` variables that are weights, in their order. The others are the
+                features, in theirs. Qiskit's parameters name those that it wrote for them, and a
+                vector's name stands for all of its elements.
+        """
+        if not isinstance(text, str):
+            raise TypeError(f"text is the program as a str, not {type(text).__name__}")
+        names = [weights] if isinstance(weights, str) else list(map(str, weights))
+        return cls._wrap(_native.Circuit.from_qasm(text, names))
+
     @property
     def qubits(self) -> int:
         """The number of qubits."""

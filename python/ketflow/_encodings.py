@@ -3,11 +3,12 @@
 import functools
 import operator
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 from ketflow import _native
+from ketflow._data_map import DataMap
 
 Pairs = Iterable[Iterable[int]]
 
@@ -24,11 +25,25 @@ class Encoding:
             if field.name in ("pattern", "entanglement") and not isinstance(value, str | None):
                 pairs = tuple(tuple(map(operator.index, pair)) for pair in value)
                 object.__setattr__(self, field.name, pairs)
+            elif field.name == "data_map_func" and value is not None:
+                object.__setattr__(self, field.name, DataMap.of(value, self._labels()))
         native_encoding(self)
 
     def __str__(self) -> str:
-        options = [f"{field.name}={_text(getattr(self, field.name))}" for field in fields(self)]
-        return f"{self._name}:{','.join(options)}".rstrip(":")
+        name = self._name
+        options = {field.name: getattr(self, field.name) for field in fields(self)}
+        if (data_map := options.pop("data_map_func", None)) is not None:
+            name = "qiskit-pauli"
+            options = {"paulis": self._labels()} | options
+            options["data_map"] = data_map.text(self._labels())
+        if "paulis" in options:
+            options["paulis"] = f"[{','.join(self._labels())}]"
+        assignments = ",".join(f"{option}={_text(value)}" for option, value in options.items())
+        return f"{name}:{assignments}".rstrip(":")
+
+    def _labels(self) -> tuple[str, ...]:
+        """Its terms, if it is a Pauli feature map."""
+        return ()
 
 
 def native_encoding(encoding: Any) -> _native.Encoding:
@@ -96,14 +111,21 @@ class IQPEmbedding(Encoding):
         return super().__str__().replace("pattern=None", "pattern=full")
 
 
-# Qiskit's first argument is the number of qubits, so these two take none by position.
+# Qiskit's first argument is the number of qubits, so these take none by position.
 @dataclass(frozen=True, kw_only=True)
 class ZFeatureMap(Encoding):
-    """(D H)^reps |0>, with D = exp(i alpha Σ x_k b_k): Qiskit's `z_feature_map`."""
+    """(D H)^reps |0>, with D = exp(i alpha Σ x_k b_k): Qiskit's `z_feature_map`.
+
+    `data_map_func` is as for `PauliFeatureMap`.
+    """
 
     _name = "qiskit-z"
     reps: int = 2
     alpha: float = 2.0
+    data_map_func: Callable[[Any], Any] | None = None
+
+    def _labels(self) -> tuple[str, ...]:
+        return ("Z",)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,10 +133,58 @@ class ZZFeatureMap(Encoding):
     """(D H)^reps |0>, with D = exp(i alpha (Σ x_k b_k + Σ (π - x_j)(π - x_k)(b_j xor b_k))).
 
     This is Qiskit's `zz_feature_map`. `entanglement` is "full", "linear", "reverse_linear",
-    "pairwise", "circular", "sca" or a list of pairs (j, k).
+    "pairwise", "circular", "sca" or a list of pairs (j, k). `data_map_func` is as for
+    `PauliFeatureMap`.
     """
 
     _name = "qiskit-zz"
     reps: int = 2
     entanglement: str | Pairs = "full"
     alpha: float = 2.0
+    data_map_func: Callable[[Any], Any] | None = None
+
+    def _labels(self) -> tuple[str, ...]:
+        return ("Z", "ZZ")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PauliFeatureMap(Encoding):
+    """(Π exp(i alpha φ (1 - P) / 2) H)^reps |0>: Qiskit's `pauli_feature_map`.
+
+    Attributes:
+        paulis: The labels P, in turn. A label's last letter acts on the first qubit of a tuple.
+        reps: The number of repetitions.
+        entanglement: The tuples: "full", "linear", "reverse_linear", "pairwise", "circular", "sca",
+            a list of tuples, or Qiskit's dictionary of such lists by their size.
+        alpha: The factor on every phase.
+        data_map_func: Gives φ for an array of a tuple's features, with arithmetic and NumPy's
+            functions. It is called here, on expressions, once for each length of label. By
+            default φ is x for one letter, and else the product of all (π - x).
+    """
+
+    _name = "qiskit-pauli"
+    paulis: Iterable[str] = ("Z", "ZZ")
+    reps: int = 2
+    entanglement: str | Pairs | Mapping[int, Pairs] = "full"
+    alpha: float = 2.0
+    data_map_func: Callable[[Any], Any] | None = None
+
+    def __post_init__(self) -> None:
+        labels = tuple(self.paulis)
+        if isinstance(self.paulis, str) or not all(
+            isinstance(label, str) and label.isalpha() for label in labels
+        ):
+            raise TypeError(f"paulis is a list of labels such as ['Z', 'YY'], not {self.paulis!r}")
+        if isinstance(self.entanglement, Mapping):
+            by_size = {size: list(map(tuple, of)) for size, of in self.entanglement.items()}
+            if any(len(qubits) != size for size, of in by_size.items() for qubits in of):
+                raise ValueError("each key of entanglement is the size of its tuples")
+            # In Qiskit, a label whose size has no tuples acts nowhere.
+            labels = tuple(label for label in labels if by_size.get(len(label)))
+            sizes = sorted(set(map(len, labels)))
+            object.__setattr__(self, "entanglement", [t for size in sizes for t in by_size[size]])
+        object.__setattr__(self, "paulis", labels)
+        super().__post_init__()
+
+    def _labels(self) -> tuple[str, ...]:
+        return tuple(self.paulis)

@@ -23,7 +23,7 @@ def test_the_digits(command, tmp_path):
     assert "1797 states of 6 qubits" in done.stdout
     pixels, digits = load_digits(return_X_y=True)
     saved = np.load(tmp_path / "digits.npz")
-    assert sorted(saved) == ["labels", "norms", "rows", "states"]
+    assert sorted(saved) == ["encoding", "labels", "norms", "rows", "states"]
     np.testing.assert_allclose(saved["states"] * saved["norms"][:, None], pixels, atol=1e-13)
     assert np.array_equal(saved["labels"], digits)
     assert np.array_equal(saved["rows"], np.arange(1797))
@@ -57,7 +57,7 @@ def test_flags_mirror_keywords_over_many_batches(command, tmp_path, output):
     assert "skipped 2 of 40000 rows" in done.stderr
     saved, want = np.load(tmp_path / output), kf.encode(rows, **keywords)
     if output == "OUT.NPZ":
-        assert sorted(saved) == ["rows", "states"]
+        assert sorted(saved) == ["encoding", "order", "rows", "states"]
         assert np.array_equal(saved["rows"], want.rows)
         saved = saved["states"]
     assert saved.dtype == np.complex64

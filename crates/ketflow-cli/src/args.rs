@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
 use ketflow::{
-    Column, Device, Encoding, Format, Invalid, Label, Layout, Nulls, Options, Order, Precision,
-    ReadOptions, Separator,
+    Column, Device, Encoding, Format, Invalid, Label, Layout, Nulls, Observable, Options, Order,
+    Precision, ReadOptions, Separator,
 };
 
+use crate::encoding::{NameOrFile, NameOrFileParser};
 use crate::suggesting::Suggesting;
 
 /// Turn data files into exact quantum state vectors.
@@ -31,6 +32,9 @@ pub enum Command {
     /// Write the fidelity of every pair of rows to a .npy file
     #[command(after_help = catalogue())]
     Kernel(KernelArgs),
+    /// Write expectation values in every row's state to a .npy file
+    #[command(after_help = catalogue())]
+    Expect(ExpectArgs),
     /// Write the data itself to a .npy, .npz, .parquet, .mtx or .tns file
     #[command(after_help = catalogue())]
     Convert(ConvertArgs),
@@ -73,6 +77,23 @@ pub struct KernelArgs {
     /// The working space, such as 512MiB [default: 1GiB, or room for 1,024 states]
     #[arg(long, value_parser = |text: &str| parse_size::parse_size(text), value_name = "SIZE")]
     pub memory: Option<u64>,
+    #[command(flatten)]
+    pub encoding: EncodingArgs,
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+}
+
+#[derive(Args)]
+pub struct ExpectArgs {
+    /// Files, globs, folders or URLs, which make one data set
+    #[arg(required = true, value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+    /// A .npy file, with a column for each observable
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    /// A sum of Pauli strings, such as '0.5 X0 Y3 - Z1'; repeat it for more [default: Z on each qubit]
+    #[arg(long = "observable", allow_hyphen_values = true, value_name = "TEXT")]
+    pub observables: Vec<Observable>,
     #[command(flatten)]
     pub encoding: EncodingArgs,
     #[command(flatten)]
@@ -129,9 +150,15 @@ pub struct ShowArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Encoding")]
 pub struct EncodingArgs {
-    /// A name from the list below, with any options: qiskit-zz:reps=3,entanglement=linear
-    #[arg(short, long, default_value_t, value_parser = Suggesting(Encoding::ALL), hide_possible_values = true)]
-    pub encoding: Encoding,
+    /// A name from the list below, with any options (qiskit-zz:reps=3,entanglement=linear), or a .qasm file
+    #[arg(short, long, default_value = Encoding::default().name(), value_parser = NameOrFileParser, hide_possible_values = true)]
+    pub encoding: NameOrFile,
+    /// The values of a .qasm file's weights, as one axis, such as a .npy file
+    #[arg(long, value_name = "FILE")]
+    pub weights: Option<PathBuf>,
+    /// The inputs, or Qiskit's vectors of them, that are those weights [default: all that are not called x]
+    #[arg(long, requires = "weights", value_delimiter = ',', value_name = "A,B,...")]
+    pub weight_names: Vec<String>,
     /// The number of qubits [default: from the width of the rows]
     #[arg(long, value_name = "N")]
     qubits: Option<usize>,
@@ -153,6 +180,7 @@ pub struct EncodingArgs {
 }
 
 impl EncodingArgs {
+    /// All but the weights.
     pub fn options(&self) -> Options {
         let Self { qubits, dtype, device, order, invalid, .. } = *self;
         Options {

@@ -1,6 +1,8 @@
 //! `ketflow encode`
 
-use ketflow::{Dataset, Encoder, Locations, Result, memory};
+use std::path::Path;
+
+use ketflow::{Dataset, Encoder, Encoding, Locations, Options, Result, memory};
 
 use crate::args::EncodeArgs;
 use crate::{terminal, writing};
@@ -14,9 +16,11 @@ struct Summary {
 }
 
 pub fn run(args: EncodeArgs) -> Result<()> {
+    let (encoding, options) = args.encoding.load(Some(&args.output))?;
     let dataset = Dataset::open(Locations::from_iter(&args.inputs), &args.reading.options())?;
+    let write = if args.sparse { sparse } else { dense };
     let Summary { states, skipped, qubits, bytes } =
-        if args.sparse { sparse(&dataset, &args) } else { dense(&dataset, &args) }?;
+        write(&dataset, &encoding, &options, &args.output)?;
     if skipped > 0 {
         let list = if writing::ends_in(&args.output, &["npz"]) {
             "`rows` lists"
@@ -29,26 +33,36 @@ pub fn run(args: EncodeArgs) -> Result<()> {
         ));
     }
     writing::note_lost_labels(&dataset, &args.output);
-    let dtype = args.encoding.options().dtype;
+    let dtype = options.dtype;
     let size = memory::readable(bytes);
     let (states, qubits) = (terminal::counted(states, "state"), terminal::counted(qubits, "qubit"));
     terminal::summary(format!("{}: {states} of {qubits}, {dtype}, {size}", args.output.display()));
     Ok(())
 }
 
-fn dense(dataset: &Dataset, args: &EncodeArgs) -> Result<Summary> {
-    let encoder = Encoder::new(dataset, &args.encoding.encoding, &args.encoding.options())?;
+fn dense(
+    dataset: &Dataset,
+    encoding: &Encoding,
+    options: &Options,
+    output: &Path,
+) -> Result<Summary> {
+    let encoder = Encoder::new(dataset, encoding, options)?;
     let (rows, qubits) = (encoder.rows(), encoder.plan().qubits);
     let state_bytes = encoder.plan().state_bytes()? as u128;
-    let states = writing::run(rows, |advance| encoder.with_progress(advance).save(&args.output))?;
+    let states = writing::run(rows, |advance| encoder.with_progress(advance).save(output))?;
     Ok(Summary { states, skipped: rows - states, qubits, bytes: states as u128 * state_bytes })
 }
 
-fn sparse(dataset: &Dataset, args: &EncodeArgs) -> Result<Summary> {
-    dataset.refuse_as_output(&args.output)?;
-    let all = ketflow::encode_sparse(dataset, &args.encoding.encoding, &args.encoding.options())?;
+fn sparse(
+    dataset: &Dataset,
+    encoding: &Encoding,
+    options: &Options,
+    output: &Path,
+) -> Result<Summary> {
+    dataset.refuse_as_output(output)?;
+    let all = ketflow::encode_sparse(dataset, encoding, options)?;
     let states = all.rows.numbers.len();
-    writing::run(states, |_| all.save(&args.output))?;
+    writing::run(states, |_| all.save(output))?;
     let bytes = [&all.pointers, &all.indices, &all.amplitudes]
         .iter()
         .map(|part| part.bytes().len() as u128)

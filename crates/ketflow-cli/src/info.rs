@@ -40,6 +40,7 @@ impl Report {
 }
 
 pub fn run(args: InfoArgs) -> Result<()> {
+    let (encoding, options) = args.encoding.load(None)?;
     let reading = args.reading.options();
     let mut report = Report::default();
     let files = Files::open(Locations::from_iter(&args.inputs), reading.format)?;
@@ -61,8 +62,8 @@ pub fn run(args: InfoArgs) -> Result<()> {
     match files.dataset(&reading) {
         Ok(dataset) => {
             describe_rows(&mut report, &dataset);
-            report.text("encoding", &args.encoding.encoding);
-            match Encoder::new(&dataset, &args.encoding.encoding, &args.encoding.options()) {
+            report.text("encoding", &encoding);
+            match Encoder::new(&dataset, &encoding, &options) {
                 Ok(encoder) => describe_states(&mut report, &encoder),
                 Err(unsuited) => report.text("note", unsuited),
             }

@@ -8,14 +8,10 @@ use crate::args::KernelArgs;
 use crate::{terminal, writing};
 
 pub fn run(args: KernelArgs) -> Result<()> {
+    let (encoding, options) = args.encoding.load(Some(&args.output))?;
     let open = |path| Dataset::open(path, &args.reading.options());
     let (x, y) = (open(&args.x)?, args.y.as_ref().map(open).transpose()?);
-    let kernel = Kernel::new(
-        &x,
-        y.as_ref().map(Data::from),
-        &args.encoding.encoding,
-        &args.encoding.options(),
-    )?;
+    let kernel = Kernel::new(&x, y.as_ref().map(Data::from), &encoding, &options)?;
     let [rows, columns] = kernel.shape();
     let qubits = terminal::counted(kernel.plan().qubits, "qubit");
     let size = memory::readable(kernel.bytes());

@@ -3,6 +3,8 @@
 mod args;
 mod convert;
 mod encode;
+mod encoding;
+mod expect;
 mod info;
 mod kernel;
 mod show;
@@ -57,6 +59,7 @@ fn execute(cli: Cli) -> Result<()> {
     match cli.command {
         Command::Encode(args) => encode::run(args),
         Command::Kernel(args) => kernel::run(args),
+        Command::Expect(args) => expect::run(args),
         Command::Convert(args) => convert::run(args),
         Command::Info(args) => info::run(args),
         Command::Show(args) => show::run(args),

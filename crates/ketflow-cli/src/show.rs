@@ -4,8 +4,8 @@ use std::f64::consts::PI;
 
 use itertools::Itertools;
 use ketflow::{
-    Complex32, Complex64, DType, Dataset, Encoder, Error, Invalid, Labels, Locations, Options,
-    Order, Result, Tensor, excerpt,
+    Complex32, Complex64, DType, Dataset, Encoder, Encoding, Error, Invalid, Labels, Locations,
+    Options, Order, Result, Tensor, excerpt,
 };
 
 use crate::args::ShowArgs;
@@ -14,19 +14,28 @@ use crate::terminal;
 const BAR_LETTERS: usize = 30;
 
 pub fn run(args: ShowArgs) -> Result<()> {
+    let (encoding, options) = args.encoding.load(None)?;
     let dataset = Dataset::open(Locations::from_iter(&args.inputs), &args.reading.options())?;
-    if args.sparse { sparse(&dataset, &args) } else { dense(&dataset, &args) }
+    let show = if args.sparse { sparse } else { dense };
+    show(&dataset, &encoding, options, &args)
 }
 
-fn dense(dataset: &Dataset, args: &ShowArgs) -> Result<()> {
-    let options = Options { invalid: Invalid::Error, ..args.encoding.options() };
-    let state = Encoder::new(dataset, &args.encoding.encoding, &options)?.run_row(args.row)?;
+fn dense(dataset: &Dataset, encoding: &Encoding, options: Options, args: &ShowArgs) -> Result<()> {
+    let options = Options { invalid: Invalid::Error, ..options };
+    let state = Encoder::new(dataset, encoding, &options)?.run_row(args.row)?;
     let values = state.amplitudes.into_host()?;
-    draw(args, state.rows.labels, state.qubits, state.order, amplitudes(&values).enumerate())
+    draw(
+        args,
+        encoding,
+        state.rows.labels,
+        state.qubits,
+        state.order,
+        amplitudes(&values).enumerate(),
+    )
 }
 
-fn sparse(dataset: &Dataset, args: &ShowArgs) -> Result<()> {
-    let all = ketflow::encode_sparse(dataset, &args.encoding.encoding, &args.encoding.options())?;
+fn sparse(dataset: &Dataset, encoding: &Encoding, options: Options, args: &ShowArgs) -> Result<()> {
+    let all = ketflow::encode_sparse(dataset, encoding, &options)?;
     let at = all.rows.numbers.to_vec().iter().position(|&row| row as usize == args.row);
     let at = at.ok_or_else(|| {
         Error::Argument(format!("there is no row {} with a state; rows count from 0", args.row))
@@ -37,11 +46,12 @@ fn sparse(dataset: &Dataset, args: &ShowArgs) -> Result<()> {
     let entries = indices.iter().map(|&index| index as usize).zip(amplitudes(&all.amplitudes));
     let entries = entries.take(pointers[at + 1] as usize).skip(pointers[at] as usize);
     let labels = all.rows.labels.as_ref().map(|labels| labels.slice(at..at + 1));
-    draw(args, labels, all.qubits, all.order, entries)
+    draw(args, encoding, labels, all.qubits, all.order, entries)
 }
 
 fn draw(
     args: &ShowArgs,
+    encoding: &Encoding,
     labels: Option<Labels>,
     qubits: usize,
     order: Option<Order>,
@@ -55,7 +65,7 @@ fn draw(
         None => "",
     };
     let size = terminal::counted(qubits, "qubit");
-    let title = format!("row {}{label}: {} on {size}{order}", args.row, args.encoding.encoding);
+    let title = format!("row {}{label}: {encoding} on {size}{order}", args.row);
     terminal::print([title].into_iter().chain(bars(entries, qubits, args.top.get())))
 }
 

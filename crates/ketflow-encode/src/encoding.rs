@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use ketflow_tensor::Complex64;
 
-use crate::Rotation;
 use crate::circuit::Circuit;
+use crate::{PauliMap, Rotation};
 
 /// A way to turn a row into a state. Each is one framework's state exactly, global phase included.
 ///
@@ -67,6 +67,8 @@ pub enum Encoding {
         /// The factor on every phase.
         alpha: f64,
     },
+    /// Qiskit's `pauli_feature_map`.
+    QiskitPauli(PauliMap),
     /// Any feature map. Its text is a summary, which cannot be parsed.
     Circuit(Arc<Circuit>),
 }
@@ -91,6 +93,7 @@ impl Encoding {
         Self::PennylaneIqp { n_repeats: 1, pattern: Pairs::All },
         Self::QiskitZ { reps: 2, alpha: 2.0 },
         Self::QiskitZz { reps: 2, entanglement: Pairs::All, alpha: 2.0 },
+        Self::QiskitPauli(PauliMap::DEFAULT),
     ];
 
     /// The name that starts the text form.
@@ -107,6 +110,7 @@ impl Encoding {
             Self::PennylaneIqp { .. } => "pennylane-iqp",
             Self::QiskitZ { .. } => "qiskit-z",
             Self::QiskitZz { .. } => "qiskit-zz",
+            Self::QiskitPauli(_) => "qiskit-pauli",
             Self::Circuit(_) => "circuit",
         }
     }

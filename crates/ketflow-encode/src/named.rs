@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ketflow_runtime::{Error, Result};
 
 use crate::circuit::{Circuit, Expression, Gate, MAX_GATES};
-use crate::{Encoding, Order, Pairs, Rotation};
+use crate::{Encoding, Order, Pairs, PauliMap, Rotation};
 
 const MAX_LAYERS: u32 = 1000;
 /// An index must fit a signed 64-bit integer, with room for the size beyond the last one.
@@ -102,6 +102,7 @@ impl Encoding {
                     })
                 })
             }
+            Self::QiskitPauli(ref map) => map.add_gates(circuit),
             Self::Amplitude { .. } | Self::Basis | Self::PennylaneBasis | Self::Circuit(_) => {
                 Ok(())
             }
@@ -113,6 +114,7 @@ impl Encoding {
         match self {
             Self::PennylaneIqp { pattern: pairs, .. }
             | Self::QiskitZz { entanglement: pairs, .. } => *pairs != Pairs::List(Vec::new()),
+            Self::QiskitPauli(map) => map.entangles(),
             _ => *self == Self::Iqp,
         }
     }
@@ -197,9 +199,9 @@ impl Encoding {
         let (layers, finite) = match *self {
             Self::Amplitude { pad_with } => (1, pad_with.is_finite()),
             Self::PennylaneIqp { n_repeats, .. } => (n_repeats, true),
-            Self::QiskitZ { reps, alpha } | Self::QiskitZz { reps, alpha, .. } => {
-                (reps, alpha.is_finite())
-            }
+            Self::QiskitZ { reps, alpha }
+            | Self::QiskitZz { reps, alpha, .. }
+            | Self::QiskitPauli(PauliMap { reps, alpha, .. }) => (reps, alpha.is_finite()),
             _ => (1, true),
         };
         let problem = if !(1..=MAX_LAYERS).contains(&layers) {
@@ -208,6 +210,10 @@ impl Encoding {
             "takes only finite numbers as options".into()
         } else if let Some((j, k)) = self.listed_pairs().iter().find(|(j, k)| j == k) {
             format!("couples two different qubits, not ({j}, {k})")
+        } else if let Self::QiskitPauli(map) = self
+            && let Some(fault) = map.fault()
+        {
+            fault
         } else {
             return Ok(());
         };

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use ketflow_runtime::{Error, Result, excerpt, split_outside_brackets};
 
-use crate::{Encoding, Pairs};
+use crate::{Encoding, Pairs, PauliMap};
 
 /// An option's value, which can be shown and replaced as text.
 trait Setting: fmt::Display {
@@ -26,6 +26,8 @@ impl Encoding {
     fn settings(&mut self) -> Vec<(&'static str, &'static str, &mut dyn Setting)> {
         const COUNT: &str = "a whole number";
         const PAIRS: &str = "full, linear, reverse_linear, pairwise, circular, sca, pairs such as [(0,1),(1,2)] or [] for none";
+        const TUPLES: &str = "full, linear, reverse_linear, pairwise, circular, sca, or tuples such as [(1,0),(0,1,2)]";
+        const FORMULAS: &str = "formulas such as [x0,sin(x0)*(pi-x1)], with finite numbers and up to 256 levels of brackets,";
         match self {
             Self::Amplitude { pad_with } => vec![("pad_with", "a number", pad_with)],
             Self::PennylaneAngle { rotation } => vec![("rotation", "X, Y or Z", rotation)],
@@ -39,6 +41,13 @@ impl Encoding {
                 ("reps", COUNT, reps),
                 ("entanglement", PAIRS, entanglement),
                 ("alpha", "a number", alpha),
+            ],
+            Self::QiskitPauli(PauliMap { paulis, reps, entanglement, alpha, data_map }) => vec![
+                ("paulis", "labels of I, X, Y and Z such as [Z,YY]", paulis),
+                ("reps", COUNT, reps),
+                ("entanglement", TUPLES, entanglement),
+                ("alpha", "a number", alpha),
+                ("data_map", FORMULAS, data_map),
             ],
             _ => Vec::new(),
         }
@@ -102,13 +111,16 @@ impl fmt::Display for Encoding {
             return Ok(());
         }
         for (index, (option, _, value)) in self.clone().settings().into_iter().enumerate() {
+            if option == "data_map" && value.to_string() == "[]" {
+                continue;
+            }
             write!(f, "{}{option}={value}", if index == 0 { ':' } else { ',' })?;
         }
         Ok(())
     }
 }
 
-fn bracketed_items(text: &str) -> Option<impl Iterator<Item = &str>> {
+pub fn bracketed_items(text: &str) -> Option<impl Iterator<Item = &str>> {
     Some(split_outside_brackets(text.strip_prefix(['[', '('])?.strip_suffix([']', ')'])?))
 }
 
@@ -150,8 +162,11 @@ mod tests {
 
     #[test]
     fn text_round_trips() {
-        let others =
-            ["amplitude:pad_with=0.5-2j", "pennylane-iqp:pattern=[[0,1],(2, 1)],n_repeats=3"];
+        let others = [
+            "amplitude:pad_with=0.5-2j",
+            "pennylane-iqp:pattern=[[0,1],(2, 1)],n_repeats=3",
+            "qiskit-pauli:paulis=[y,XIZ],entanglement=[(1,),(2,0,1)],data_map=[-x0 ** 2,sin(x2)/1e-3]",
+        ];
         for encoding in Encoding::ALL.iter().cloned().chain(others.map(|t| t.parse().unwrap())) {
             assert_eq!(encoding.to_string().parse::<Encoding>().unwrap(), encoding);
         }
@@ -169,6 +184,14 @@ mod tests {
             ("qiskit-z:alpha=nan", "finite"),
             ("amplitude:pad_with=inf", "finite"),
             ("qiskit-zz:entanglement=[(0,1,2)]", "pairs such as"),
+            ("qiskit-pauli:paulis=[Z,AB]", "labels of I, X, Y and Z"),
+            ("qiskit-pauli:paulis=[ZZZ],entanglement=pairwise", "no pair"),
+            ("qiskit-pauli:entanglement=[(0,1,2)]", "no tuple of 2 qubits"),
+            ("qiskit-pauli:entanglement=[(0,1),(0,1,2)]", "no label as long"),
+            ("qiskit-pauli:entanglement=[(1,1)]", "different qubits"),
+            ("qiskit-pauli:data_map=[x0]", "each of its 2 labels"),
+            ("qiskit-pauli:data_map=[x0,x2]", "end at x1"),
+            ("qiskit-pauli:data_map=[x0,x0 x1]", "formulas such as"),
             ("qiskit-zz:entanglement=[(1,1)]", "two different qubits"),
         ] {
             let message = text.parse::<Encoding>().unwrap_err().to_string();

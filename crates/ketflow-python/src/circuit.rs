@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use ketflow::circuit::{Initial, Operation};
+use ketflow::qasm::Program;
 use ketflow::{Complex64, DType, Lender, Node, Tensor};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use crate::array::Array;
 use crate::dlpack::Imported;
-use crate::errors::Raise;
+use crate::errors::{Raise, detached};
 use crate::expression::Operand;
 use crate::keywords::parse;
 use crate::options::Encoding;
@@ -47,6 +48,12 @@ impl Circuit {
                 .with_order(parse(order)?)
                 .into(),
         ))
+    }
+
+    #[staticmethod]
+    fn from_qasm(py: Python<'_>, text: &str, weights: Vec<String>) -> PyResult<Self> {
+        detached(py, || text.parse::<Program>()?.circuit(&weights))
+            .map(|circuit| Self(circuit.into()))
     }
 
     #[getter]

@@ -111,6 +111,16 @@ impl RowShape {
         let request =
             Request { width: self.width, dtype: self.dtype, qubits, order, precision, purpose };
         let plan = encoding.plan_with(&request, options.weights.as_ref())?;
+        // A read-out goes through gates whatever the encoding.
+        if options.device != Device::Cpu
+            && plan.gates.is_some()
+            && purpose != Purpose::Measurement
+            && !matches!(encoding, Encoding::Circuit(_))
+        {
+            return Err(Error::Device(format!(
+                "{encoding} runs only on the CPU; use device=\"cpu\""
+            )));
+        }
         let Encoding::Circuit(circuit) = encoding else { return Ok(plan) };
         if options.device != Device::Cpu {
             return Err(Error::Device("circuits run only on the CPU; use device=\"cpu\"".into()));

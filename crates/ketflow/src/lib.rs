@@ -28,6 +28,7 @@
 //! An [`Encoder`] can also fill your own memory, stream batches, or write a file.
 //! A [`Loader`] gives batches for training, and [`kernel()`] the fidelities of all pairs of rows.
 //! A [`Circuit`] is an encoding of your own, and a [`Readout`] gives means and their gradients.
+//! [`qasm`] reads a circuit from OpenQASM.
 //! [`encode_sparse`] gives states that store only their non-zero amplitudes.
 //! With the feature `ndarray`, its views are data too.
 
@@ -56,13 +57,14 @@ pub use kernel::Kernel;
 pub use ketflow_encode::angles::{Function, Node, Operator};
 pub use ketflow_encode::circuit::{self, Circuit, Expression, Gate, PauliString};
 pub use ketflow_encode::{
-    Encoding, Invalid, Measurement, Observable, Order, Pairs, Plan, Precision, Purpose, Request,
-    Rotation, Start, Weights, cpu,
+    DataMap, Encoding, Entanglement, Formula, Invalid, Measurement, Observable, Order, Pairs,
+    PauliLabels, PauliMap, Plan, Precision, Purpose, Request, Rotation, Start, Weights, cpu,
 };
 pub use ketflow_io::{
     Batch, Column, Dataset, Entry, Files, Format, Header, Label, Labels, Locations, Nulls,
     ReadOptions, Separator, Sparse, SparseBatch, SparseHeader, Symmetry, ValueKind,
 };
+pub use ketflow_qasm as qasm;
 pub use ketflow_runtime::{Error, Result, excerpt, interrupt, memory, threads};
 pub use ketflow_tensor::{
     Bool, Complex32, Complex64, Csr, DType, Element, Indices, Layout, Lender, Level, LevelFormat,

@@ -13,7 +13,9 @@ fn encodings() -> impl Iterator<Item = Encoding> {
         "qiskit-z:reps=7,alpha=0.3",
         "qiskit-zz:reps=6,entanglement=circular",
     ];
-    Encoding::ALL.iter().cloned().chain(variants.map(|text| text.parse().unwrap()))
+    // The Pauli map takes no rows of one value, and is compared with `qiskit-zz` below.
+    let named = Encoding::ALL.iter().filter(|encoding| encoding.name() != "qiskit-pauli");
+    named.cloned().chain(variants.map(|text| text.parse().unwrap()))
 }
 
 /// A little-endian plan, and random rows for it.
@@ -126,6 +128,17 @@ fn lowering_finds_the_cheapest_stage() {
     }
     for text in ["iqp", "qiskit-zz:entanglement=[(0,2)]", "pennylane-iqp:n_repeats=3"] {
         assert!(matches!(plan(text, 6).start, Start::PhaseLayers(_)), "{text}");
+    }
+}
+
+#[test]
+fn a_pauli_map_of_z_and_zz_lowers_as_qiskit_zz_does() {
+    let rows = angles(&mut fastrand::Rng::with_seed(1), 10);
+    for pattern in ["full", "linear", "reverse_linear", "pairwise", "circular", "sca"] {
+        let [pauli, zz] =
+            ["pauli", "zz"].map(|name| plan(&format!("qiskit-{name}:entanglement={pattern}"), 5));
+        assert!(matches!(pauli.start, Start::PhaseLayers(_)) && pauli.gates.is_none(), "{pattern}");
+        assert!(error(5, &encode(&pauli, &rows).0, &encode(&zz, &rows).0) < 1e-13, "{pattern}");
     }
 }
 
