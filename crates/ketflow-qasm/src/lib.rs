@@ -6,10 +6,10 @@
 //! let program: Program = r#"
 //!     OPENQASM 3.0;
 //!     include "stdgates.inc";
-//!     input float x;
+//!     input float x0;
 //!     input float w;
 //!     qubit[2] q;
-//!     ry(w * x) q;
+//!     ry(w * x0) q;
 //!     cx q[0], q[1];
 //! "#.parse()?;
 //! let circuit = program.circuit(&["w"])?;
