@@ -5,6 +5,7 @@ A peer takes the rows and the qubit count, does its set-up, and gives the call t
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -70,9 +71,9 @@ def _pennylane(device: str, template: Callable[[Any, range], object]) -> Peer:
     return Peer(device, prepare, row_by_row=device == "lightning.qubit")
 
 
-def _aer(x: Any, n: int) -> Job:
+def _aer(feature_map: Callable[[int], Any], x: Any, n: int) -> Job:
     simulator = AerSimulator(method="statevector", precision="single", max_parallel_experiments=0)
-    circuit = zz_feature_map(n)
+    circuit = feature_map(n)
     circuit.save_statevector()
     circuit = transpile(circuit, simulator, optimization_level=0)
     binds = [dict(zip(circuit.parameters, x.T.tolist(), strict=True))]
@@ -82,6 +83,10 @@ def _aer(x: Any, n: int) -> Job:
         return np.array([np.asarray(result.get_statevector(row)) for row in range(len(x))])
 
     return run
+
+
+def aer(feature_map: Callable[[int], Any]) -> Peer:
+    return Peer("Qiskit Aer", partial(_aer, feature_map), row_by_row=True)
 
 
 def _amplitude_template(x: Any, wires: range) -> object:
@@ -109,4 +114,4 @@ ANGLE = [
 ]
 IQP = [_torch_ref("iqp")]
 PENNYLANE_IQP = [_pennylane(name, _iqp_template) for name in ("lightning.qubit", "default.qubit")]
-QISKIT_ZZ = [Peer("Qiskit Aer", _aer, row_by_row=True)]
+QISKIT_ZZ = [aer(zz_feature_map)]

@@ -4,11 +4,13 @@ import argparse
 from functools import partial
 from pathlib import Path
 
+import circuits_race
 import encodings_race
 import files_race
 import headlines
 import kernel_race
 import sparse_race
+import steps_race
 import sweep
 import training_race
 from timing import machine
@@ -21,6 +23,8 @@ def main() -> None:
     args = parser.parse_args()
     suites = {
         "peers": encodings_race.against_peers,
+        "circuits": circuits_race.against_peers,
+        "steps": steps_race.against_peers,
         "sweep": partial(sweep.over_the_floor, args.charts),
         "calls": sweep.fixed_costs,
         "files": files_race.against_readers,

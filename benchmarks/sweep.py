@@ -1,4 +1,4 @@
-"""Every recipe over 1 to 26 qubits, both precisions and three batch sizes, over the floor."""
+"""Every kind of start over 1 to 26 qubits, both precisions and three batch sizes, over the floor."""
 
 import subprocess
 import sys
@@ -15,8 +15,8 @@ from timing import ms, row, table, times
 import ketflow as kf
 from ketflow import _native
 
-# Each recipe's encoding, and its target from 8 qubits up.
-RECIPES = {"amplitude": 2.5, "basis": 2.5, "angle": 2.5, "qiskit-zz": 6}
+# An encoding for each kind of start, and its target from 8 qubits up.
+TARGETS = {"amplitude": 2.5, "basis": 2.5, "angle": 2.5, "qiskit-zz": 6}
 DTYPES = ["complex64", "complex128"]
 # The bytes of the result. The second fits this processor's cache with its input, and the third not.
 BATCHES = {"one row": 0, "8 MiB": 8 << 20, "256 MiB": 256 << 20}
@@ -62,9 +62,9 @@ def plot(points: list[Point], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 5.2), layout="constrained")
-    grid = figure.subplots(len(DTYPES), len(RECIPES), sharex=True, sharey=True)
+    grid = figure.subplots(len(DTYPES), len(TARGETS), sharex=True, sharey=True)
     for dtype, line in zip(DTYPES, grid, strict=True):
-        for (encoding, target), axes in zip(RECIPES.items(), line, strict=True):
+        for (encoding, target), axes in zip(TARGETS.items(), line, strict=True):
             for batch in BATCHES:
                 own = [
                     p for p in points if (p.encoding, p.dtype, p.batch) == (encoding, dtype, batch)
@@ -83,7 +83,7 @@ def over_the_floor(charts: Path | None) -> None:
     title = f"Time over the floor from {LEAST_JUDGED_QUBITS} qubits up: median, and worst (qubits)"
     table(title, "Encoding", "Type", *BATCHES, "Target")
     points = []
-    for encoding, target in RECIPES.items():
+    for encoding, target in TARGETS.items():
         for dtype in DTYPES:
             own = [point for qubits in range(1, 27) for point in measure(encoding, dtype, qubits)]
             cells = []
