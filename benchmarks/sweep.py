@@ -1,4 +1,4 @@
-"""Every kind of start over 1 to 26 qubits, both precisions and three batch sizes, over the floor."""
+"""Each kind of start over 1 to 26 qubits, two precisions and three batch sizes, over the floor."""
 
 import subprocess
 import sys

@@ -61,7 +61,12 @@ pub struct Axis {
 impl Axis {
     /// Those of qubits that are each one bit.
     pub fn identity(qubits: usize) -> Vec<Self> {
-        (0..qubits).map(|bit| Self { flip: 1 << bit, parity: 1 << bit }).collect()
+        (0..qubits).map(Self::of_bit).collect()
+    }
+
+    /// That of a qubit that is one bit.
+    pub fn of_bit(bit: usize) -> Self {
+        Self { flip: 1 << bit, parity: 1 << bit }
     }
 }
 

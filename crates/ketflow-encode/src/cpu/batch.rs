@@ -1,6 +1,6 @@
 //! Cutting a batch of dense rows into tasks, and noting the rows that have no state.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use ketflow_runtime::{Result, threads};
 use ketflow_tensor::TensorView;
@@ -33,7 +33,7 @@ impl<'a> Batch<'a> {
         if rows.shape()[0] > 0 {
             work(&batch)?;
         }
-        let mut rejected = batch.rejected.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let mut rejected = std::mem::take(&mut *threads::lock(&batch.rejected));
         rejected.sort_unstable();
         rejected.dedup();
         Ok(rejected)
@@ -84,13 +84,13 @@ impl<'a> Batch<'a> {
     }
 
     fn has_failed_before(&self, row: usize) -> bool {
-        let rejected = || self.rejected.lock().unwrap_or_else(PoisonError::into_inner);
-        self.invalid == Invalid::Error && rejected().first().is_some_and(|first| *first < row)
+        self.invalid == Invalid::Error
+            && threads::lock(&self.rejected).first().is_some_and(|first| *first < row)
     }
 
     /// Notes that a row has no state.
     #[cold]
     pub fn reject(&self, row: usize) {
-        self.rejected.lock().unwrap_or_else(PoisonError::into_inner).push(row);
+        threads::lock(&self.rejected).push(row);
     }
 }

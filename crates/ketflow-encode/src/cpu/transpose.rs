@@ -101,3 +101,40 @@ fn store_tiles<S: Simd, T: Real, const K: usize>(
         }
     }
 }
+
+/// The inverse of [`store_states`]. Lanes without a state are zero.
+#[inline(always)]
+pub fn load_states<S: Simd, T: Real>(simd: S, states: &[T], amplitudes: &mut [Planes<T>]) {
+    let columns = amplitudes.as_flattened_mut();
+    if states.len() == columns.len() * T::LANES && columns.len() >= T::LANES {
+        return match T::LANES {
+            8 => load_tiles::<S, T, 8>(simd, bytemuck::cast_slice(states), columns),
+            _ => load_tiles::<S, T, 16>(simd, bytemuck::cast_slice(states), columns),
+        };
+    }
+    columns.fill(bytemuck::Zeroable::zeroed());
+    for (lane, state) in states.chunks_exact(columns.len()).enumerate() {
+        for (value, column) in state.iter().zip(&mut *columns) {
+            column.as_mut()[lane] = *value;
+        }
+    }
+}
+
+#[simd]
+fn load_tiles<S: Simd, T: Real, const K: usize>(
+    simd: S,
+    states: &[T::Lanes],
+    columns: &mut [T::Lanes],
+) {
+    let (tiles, _) = columns.as_chunks_mut::<K>();
+    let count = tiles.len();
+    for (number, tile) in tiles.iter_mut().enumerate() {
+        let mut vectors = [T::Vector::splat(simd, T::default()); K];
+        for (row, vector) in vectors.iter_mut().enumerate() {
+            *vector = T::Vector::from_slice(simd, states[row * count + number].as_ref());
+        }
+        for (vector, column) in weave(vectors).into_iter().zip(tile) {
+            vector.store_slice(column.as_mut());
+        }
+    }
+}

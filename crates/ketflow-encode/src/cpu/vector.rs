@@ -166,6 +166,13 @@ impl<S: Simd, T: Real> Planar<S, T> {
         Self { re, im }
     }
 
+    /// The inverse of [`Self::interleaved`].
+    #[inline(always)]
+    pub fn deinterleaved(self) -> Self {
+        let (re, im) = self.re.deinterleave(self.im);
+        Self { re, im }
+    }
+
     /// `one` in the lanes whose number has `bit` set, and `zero` in the others.
     #[inline(always)]
     pub fn by_lane_bit(simd: S, bit: usize, zero: Self, one: Self) -> Self {

@@ -78,6 +78,22 @@ impl<T: Real> Lanes<'_, T> {
     }
 }
 
+/// Adds up the blocks' shares of a number, in order, into the lanes of the rows.
+#[inline(always)]
+pub fn total<'s, T: Real>(
+    lanes: Lanes<T>,
+    mut shares: impl Iterator<Item = &'s T::Lanes>,
+    out: &mut T::Lanes,
+) {
+    match lanes.row {
+        Some(row) => {
+            out.as_mut()[row] =
+                T::from_f64(shares.flat_map(AsRef::as_ref).map(|share| share.to_f64()).sum())
+        }
+        None => *out = *shares.next().expect("such a state is one block"),
+    }
+}
+
 /// Flipping some bits of the index: of a vector's position, and of the lanes within it.
 #[derive(Clone, Copy)]
 pub struct Flip<S: Simd, T> {

@@ -7,6 +7,7 @@ mod blocks;
 mod diagonal;
 mod lanes;
 mod means;
+mod product_start;
 mod rotation;
 mod schedule;
 mod simulator;
@@ -38,7 +39,7 @@ pub fn forward(
     let (plan, count) = (batch.plan, batch.rows.shape()[0]);
     let row_bytes = out.len() / count;
     in_precision!(plan.working_precision(), T => {
-        let schedule = Schedule::new::<T>(plan, measurement, false);
+        let schedule = Schedule::new::<T>(plan, measurement);
         let step = schedule.rows_per_task();
         let tasks = steps(0..count, step).map(|rows| (front(&mut out, rows.len() * row_bytes), front(&mut norms, rows.len()), rows));
         batch.for_each_task(step, tasks, |_, (out, norms, rows)| {
@@ -76,7 +77,7 @@ pub fn backward(
     gradients: Gradients,
 ) -> Result<()> {
     in_precision!(batch.plan.working_precision(), T => {
-        let schedule = Schedule::new::<T>(batch.plan, measurement, true);
+        let schedule = Schedule::new::<T>(batch.plan, measurement);
         chain::for_each_task(batch, schedule.rows_per_task(), gradients, |chain| {
             let simulator = Simulator::<T>::new(batch, &schedule, true)?;
             dispatch!(simd => backward_task(simd, simulator, upstream, chain))

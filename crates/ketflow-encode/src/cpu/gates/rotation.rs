@@ -73,8 +73,21 @@ impl<S: Simd, T: Real, const ROWS: bool> Pairs<S, T, ROWS> {
     }
 }
 
+pub fn apply<S: Simd, T: Real>(
+    simd: S,
+    lanes: Lanes<T>,
+    axis: Axis,
+    factors: &[Factor],
+    state: &mut [Planes<T>],
+) {
+    match lanes.row {
+        None => apply_to_pairs::<S, T, true>(simd, lanes, axis, factors, state),
+        Some(_) => apply_to_pairs::<S, T, false>(simd, lanes, axis, factors, state),
+    }
+}
+
 #[simd]
-pub fn apply<S: Simd, T: Real, const ROWS: bool>(
+fn apply_to_pairs<S: Simd, T: Real, const ROWS: bool>(
     simd: S,
     lanes: Lanes<T>,
     axis: Axis,
@@ -95,8 +108,22 @@ pub fn apply<S: Simd, T: Real, const ROWS: bool>(
 }
 
 /// Gives Im <g|P|ψ> for P = I, X, Y and Z, and undoes the gates on both, unless there are none.
+pub fn undo<S: Simd, T: Real>(
+    simd: S,
+    lanes: Lanes<T>,
+    axis: Axis,
+    factors: &[Factor],
+    state: &mut [Planes<T>],
+    gradient: &mut [Planes<T>],
+) -> [T::Lanes; 4] {
+    match lanes.row {
+        None => undo_pairs::<S, T, true>(simd, lanes, axis, factors, state, gradient),
+        Some(_) => undo_pairs::<S, T, false>(simd, lanes, axis, factors, state, gradient),
+    }
+}
+
 #[simd]
-pub fn undo<S: Simd, T: Real, const ROWS: bool>(
+fn undo_pairs<S: Simd, T: Real, const ROWS: bool>(
     simd: S,
     lanes: Lanes<T>,
     axis: Axis,

@@ -42,8 +42,6 @@ pub struct Schedule<'a> {
     pub plan: &'a Plan,
     lane_bits: usize,
     pub passes: Vec<Pass<'a>>,
-    /// For a backward pass through a product start: a stage without gates for each of its qubits.
-    pub start_passes: Vec<Pass<'a>>,
     pub readout: Readout,
 }
 
@@ -57,7 +55,7 @@ pub fn sum_count(stage: &Stage) -> usize {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new<T: Real>(plan: &'a Plan, measurement: &Measurement, is_backward: bool) -> Self {
+    pub fn new<T: Real>(plan: &'a Plan, measurement: &Measurement) -> Self {
         let lane_bits = if plan.qubits <= MOST_QUBITS_ACROSS_ROWS { 0 } else { T::LANE_BITS };
         let identity = Axis::identity(plan.qubits);
         let (stages, frame) =
@@ -71,13 +69,8 @@ impl<'a> Schedule<'a> {
                 qubits.iter().map(|&qubit| frame[plan.bit(qubit)].parity),
             )),
         };
-        let mut schedule =
-            Self { plan, lane_bits, passes: Vec::new(), start_passes: Vec::new(), readout };
-        schedule.passes = schedule.passes_for(Cow::Borrowed(stages));
-        if is_backward && matches!(plan.start, Start::Product(_)) {
-            let stages = identity.iter().map(|&axis| Stage::Gate { axis, factors: Vec::new() });
-            schedule.start_passes = schedule.passes_for(stages.collect());
-        }
+        let mut schedule = Self { plan, lane_bits, passes: Vec::new(), readout };
+        schedule.passes = schedule.passes_for(stages);
         schedule
     }
 
@@ -120,9 +113,9 @@ impl<'a> Schedule<'a> {
         })
     }
 
-    fn passes_for(&self, stages: Cow<'a, [Stage]>) -> Vec<Pass<'a>> {
+    fn passes_for(&self, stages: &'a [Stage]) -> Vec<Pass<'a>> {
         if self.block_len() == self.state_len() {
-            return vec![Pass { blocks: None, stages }];
+            return vec![Pass { blocks: None, stages: stages.into() }];
         }
         let shift = self.lane_bits + CHUNK_BITS;
         let with = |mut subspace: Subspace, stage: &Stage| {
@@ -136,7 +129,7 @@ impl<'a> Schedule<'a> {
             subspace
         };
         let mut passes = Vec::new();
-        let mut rest = &stages[..];
+        let mut rest = stages;
         while let Some(first) = rest.first() {
             let mut subspace = with(Subspace::default(), first);
             let mut count = 1;

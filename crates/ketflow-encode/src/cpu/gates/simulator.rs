@@ -6,16 +6,15 @@ use fearless_simd_macros::simd;
 use ketflow_runtime::{Result, interrupt, threads};
 use ketflow_tensor::Buffer;
 
-use super::lanes::Lanes;
+use super::lanes::{Lanes, total};
 use super::schedule::{CHUNK_BITS, Pass, Readout, Schedule, sum_count};
 use super::transfer::Indices;
 use super::unitary::Unitary;
-use super::{diagonal, rotation};
+use super::{diagonal, product_start, rotation};
 use crate::cpu::batch::Batch;
 use crate::cpu::chain::Chain;
 use crate::cpu::normalisation::Normalised;
-use crate::cpu::product::double;
-use crate::cpu::vector::{Planar, Planes, Real, load};
+use crate::cpu::vector::{Planes, Real, load};
 use crate::{Invalid, Plan, Stage, Start};
 
 /// Ctrl-C is looked for after about this many vectors have gone through a stage.
@@ -42,8 +41,8 @@ impl<'a, T: Real> Simulator<'a, T> {
         schedule: &'a Schedule<'a>,
         is_backward: bool,
     ) -> Result<Self> {
-        let stages =
-            schedule.start_passes.iter().chain(&schedule.passes).flat_map(|pass| &*pass.stages);
+        let stages = schedule.passes.iter().flat_map(|pass| &*pass.stages);
+        let sums = 4 * schedule.product().len() + stages.map(sum_count).sum::<usize>();
         Ok(Self {
             batch,
             schedule,
@@ -52,18 +51,17 @@ impl<'a, T: Real> Simulator<'a, T> {
             scratch: Buffer::of::<Planes<T>>(schedule.block_len())?,
             start: None,
             norms: Vec::new(),
-            sums: vec![
-                Zeroable::zeroed();
-                if is_backward { stages.map(sum_count).sum() } else { 0 }
-            ],
+            sums: vec![Zeroable::zeroed(); if is_backward { sums } else { 0 }],
         })
     }
 
     /// Makes the state.
     pub fn run<S: Simd>(&mut self, simd: S, lanes: Lanes<T>) -> Result<()> {
-        match self.schedule.plan.start {
-            Start::Product(_) => self.write_product(simd, lanes),
-            _ => self.write_start(lanes)?,
+        match &self.schedule.plan.start {
+            Start::Product(runs) => {
+                product_start::write(simd, lanes, runs, self.state.as_mut_slice())
+            }
+            _ => self.write_start(simd, lanes)?,
         }
         for pass in &self.schedule.passes {
             for_each_block(
@@ -77,22 +75,7 @@ impl<'a, T: Real> Simulator<'a, T> {
         Ok(())
     }
 
-    #[simd]
-    fn write_product<S: Simd>(&mut self, simd: S, lanes: Lanes<T>) {
-        let (in_lanes, above) = self.schedule.product().split_at(lanes.bits());
-        let mut first = Planar::<S, T>::real(simd, 1.0);
-        for (bit, factors) in in_lanes.iter().enumerate() {
-            let [zero, one] = lanes.column(simd, factors, 0);
-            first = first * Planar::by_lane_bit(simd, bit, zero, one);
-        }
-        let state = self.state.as_mut_slice::<Planes<T>>();
-        first.store(&mut state[0]);
-        for (bit, factors) in above.iter().enumerate() {
-            double(simd, &mut state[..2 << bit], lanes.column(simd, factors, 0));
-        }
-    }
-
-    fn write_start(&mut self, lanes: Lanes<T>) -> Result<()> {
+    fn write_start<S: Simd>(&mut self, simd: S, lanes: Lanes<T>) -> Result<()> {
         let plan = Plan {
             precision: self.schedule.plan.working_precision(),
             ..self.schedule.plan.of_start()
@@ -115,7 +98,7 @@ impl<'a, T: Real> Simulator<'a, T> {
                 self.batch.reject(lanes.first + row);
             }
         }
-        lowest_bits(plan.qubits).load(lanes, start.as_slice(), self.state.as_mut_slice());
+        lowest_bits(plan.qubits).load(simd, lanes, start.as_slice(), self.state.as_mut_slice());
         Ok(())
     }
 
@@ -125,7 +108,9 @@ impl<'a, T: Real> Simulator<'a, T> {
             (self.state.as_slice::<Planes<T>>(), self.scratch.as_mut_slice::<Planes<T>>());
         let means = match &self.schedule.readout {
             Readout::State(indices) => return indices.store(simd, lanes, state, scratch, out),
-            Readout::Probabilities(indices) => return indices.probabilities(lanes, state, out),
+            Readout::Probabilities(indices) => {
+                return indices.probabilities(simd, lanes, state, out);
+            }
             Readout::Means(means) => means,
         };
         let len = scratch.len();
@@ -158,7 +143,7 @@ impl<'a, T: Real> Simulator<'a, T> {
         let (state, gradient) =
             (self.state.as_slice::<Planes<T>>(), self.gradient.as_mut_slice::<Planes<T>>());
         match &self.schedule.readout {
-            Readout::State(indices) => indices.load(lanes, upstream, gradient),
+            Readout::State(indices) => indices.load(simd, lanes, upstream, gradient),
             Readout::Probabilities(indices) => {
                 indices.seed_probabilities(simd, lanes, state, upstream, gradient)
             }
@@ -202,7 +187,7 @@ impl<'a, T: Real> Simulator<'a, T> {
     /// Undoes every stage on the state and its gradient, and keeps the rows' sums.
     pub fn unwind<S: Simd>(&mut self, simd: S, lanes: Lanes<T>) -> Result<()> {
         let mut sums = &mut self.sums[..];
-        for pass in self.schedule.start_passes.iter().chain(&self.schedule.passes).rev() {
+        for pass in self.schedule.passes.iter().rev() {
             let states = [self.state.as_mut_slice(), self.gradient.as_mut_slice()];
             let shares = for_each_block(
                 pass,
@@ -218,6 +203,10 @@ impl<'a, T: Real> Simulator<'a, T> {
             for (number, sum) in of_pass.iter_mut().enumerate() {
                 total(lanes, shares.iter().map(|share| &share[number]), sum);
             }
+        }
+        if let Start::Product(runs) = &self.schedule.plan.start {
+            let states = [self.state.as_mut_slice(), self.gradient.as_mut_slice()];
+            product_start::unwind(simd, lanes, runs, states, self.schedule.block_len(), sums)?;
         }
         Ok(())
     }
@@ -235,7 +224,12 @@ impl<'a, T: Real> Simulator<'a, T> {
         }
         let plan = self.schedule.plan.of_start();
         let mut upstream = Buffer::new(start.len())?;
-        lowest_bits(plan.qubits).unload(lanes, self.gradient.as_slice(), upstream.as_mut_slice());
+        lowest_bits(plan.qubits).unload(
+            simd,
+            lanes,
+            self.gradient.as_slice(),
+            upstream.as_mut_slice(),
+        );
         let is_complex = self.batch.rows.dtype().kind() == 'c';
         let rows = Normalised {
             states: start.as_slice(),
@@ -274,22 +268,6 @@ impl<'a, T: Real> Simulator<'a, T> {
 
 fn lowest_bits(qubits: usize) -> Indices {
     Indices::new((0..qubits).map(|bit| 1 << bit))
-}
-
-/// Adds up the blocks' shares of a number, in order, into the lanes of the rows.
-#[inline(always)]
-fn total<'s, T: Real>(
-    lanes: Lanes<T>,
-    mut shares: impl Iterator<Item = &'s T::Lanes>,
-    out: &mut T::Lanes,
-) {
-    match lanes.row {
-        Some(row) => {
-            out.as_mut()[row] =
-                T::from_f64(shares.flat_map(AsRef::as_ref).map(|share| share.to_f64()).sum())
-        }
-        None => *out = *shares.next().expect("such a state is one block"),
-    }
 }
 
 /// Gives `work` each block of some states, in one piece, and a scratch as long.
@@ -341,12 +319,7 @@ fn apply<S: Simd, T: Real>(
     for (number, stage) in stages.iter().enumerate() {
         poll(number + 1, state.len())?;
         match stage {
-            Stage::Gate { axis, factors } if lanes.row.is_none() => {
-                rotation::apply::<S, T, true>(simd, lanes, *axis, factors, state)
-            }
-            Stage::Gate { axis, factors } => {
-                rotation::apply::<S, T, false>(simd, lanes, *axis, factors, state)
-            }
+            Stage::Gate { axis, factors } => rotation::apply(simd, lanes, *axis, factors, state),
             Stage::Diagonal(terms) => diagonal::apply(simd, lanes, terms, state, scratch),
             Stage::Unitary { matrix, targets, controls } => {
                 Unitary { matrix, targets, controls, is_adjoint: false }
@@ -372,12 +345,8 @@ fn undo<S: Simd, T: Real>(
         end -= of_stage.len();
         match stage {
             Stage::Gate { axis, factors } => {
-                let undo = if lanes.row.is_none() {
-                    rotation::undo::<S, T, true>
-                } else {
-                    rotation::undo::<S, T, false>
-                };
-                of_stage.copy_from_slice(&undo(simd, lanes, *axis, factors, state, gradient));
+                of_stage
+                    .copy_from_slice(&rotation::undo(simd, lanes, *axis, factors, state, gradient));
             }
             Stage::Diagonal(terms) => {
                 diagonal::undo(simd, lanes, terms, [state, gradient, scratch], of_stage)

@@ -7,11 +7,13 @@ use ketflow_runtime::{Result, memory, threads};
 use super::blocks::{LinearMap, Subspace};
 use super::lanes::Lanes;
 use crate::Axis;
-use crate::cpu::transpose::store_states;
-use crate::cpu::vector::{Planar, Planes, Real, lane};
+use crate::cpu::transpose::{load_states, store_states};
+use crate::cpu::vector::{Planar, Planes, Real, lane, stored as in_memory};
 
 /// A state is written in chunks of so many amplitudes.
 const CHUNK: usize = 1 << LinearMap::LOW_BITS;
+/// So many outcomes' sums for each lane stay in the cache.
+const MOST_VECTOR_SUMS: usize = 1 << 10;
 
 /// Where stored amplitudes belong in a row of results.
 pub struct Indices {
@@ -19,14 +21,22 @@ pub struct Indices {
     to_row: LinearMap,
     /// The results in a row.
     len: usize,
+    /// Whether a row is the first stored amplitudes, in their order.
+    is_in_order: bool,
     /// For a whole state: back, to the vector or to the number that is the real part.
     to_stored: Option<LinearMap>,
 }
 
 impl Indices {
     /// For an index whose bits are the parities of these masks.
-    pub fn new(masks: impl ExactSizeIterator<Item = u64>) -> Self {
-        Self { len: 1 << masks.len(), to_row: LinearMap::of_parities(masks), to_stored: None }
+    pub fn new(masks: impl ExactSizeIterator<Item = u64> + Clone) -> Self {
+        let is_in_order = masks.clone().enumerate().all(|(bit, mask)| mask == 1 << bit);
+        Self {
+            len: 1 << masks.len(),
+            is_in_order,
+            to_row: LinearMap::of_parities(masks),
+            to_stored: None,
+        }
     }
 
     pub fn of_state<T: Real>(frame: &[Axis], lane_bits: usize) -> Self {
@@ -62,7 +72,25 @@ impl Indices {
     }
 
     /// Reads states, whose qubits are the lowest of the stored ones. The others are 0.
-    pub fn load<T: Real>(&self, lanes: Lanes<T>, states: &[T], stored: &mut [Planes<T>]) {
+    #[simd]
+    pub fn load<S: Simd, T: Real>(
+        &self,
+        simd: S,
+        lanes: Lanes<T>,
+        states: &[T],
+        stored: &mut [Planes<T>],
+    ) {
+        if self.is_in_order && self.len >= 1 << lanes.bits() {
+            let (used, rest) = stored.split_at_mut(self.len >> lanes.bits());
+            rest.fill(bytemuck::Zeroable::zeroed());
+            if lanes.row.is_none() {
+                return load_states(simd, states, used);
+            }
+            for (vector, amplitudes) in used.iter_mut().zip(bytemuck::cast_slice(states)) {
+                Planar::<S, T>::load(simd, amplitudes).deinterleaved().store(vector);
+            }
+            return;
+        }
         stored.fill(bytemuck::Zeroable::zeroed());
         let states = states.as_chunks::<2>().0;
         self.for_each(lanes, self.len.div_ceil(1 << lanes.bits()), |at, lane, index| {
@@ -74,7 +102,23 @@ impl Indices {
     }
 
     /// The inverse of [`Self::load`].
-    pub fn unload<T: Real>(&self, lanes: Lanes<T>, stored: &[Planes<T>], states: &mut [T]) {
+    #[simd]
+    pub fn unload<S: Simd, T: Real>(
+        &self,
+        simd: S,
+        lanes: Lanes<T>,
+        stored: &[Planes<T>],
+        states: &mut [T],
+    ) {
+        if self.is_in_order && lanes.row.is_none() {
+            return store_states(simd, &stored[..self.len], states);
+        }
+        if self.is_in_order && self.len >= T::LANES {
+            for (amplitudes, vector) in bytemuck::cast_slice_mut(states).iter_mut().zip(stored) {
+                Planar::<S, T>::load(simd, vector).interleaved().store(amplitudes);
+            }
+            return;
+        }
         let states = states.as_chunks_mut::<2>().0;
         self.for_each(lanes, self.len.div_ceil(1 << lanes.bits()), |at, number, index| {
             if lanes.row.is_none() || number < self.len {
@@ -84,7 +128,7 @@ impl Indices {
         });
     }
 
-    /// A quicker [`Self::unload`] for whole states.
+    /// [`Self::unload`] for whole states, which is quick in any order.
     #[simd]
     pub fn store<S: Simd, T: Real>(
         &self,
@@ -94,6 +138,10 @@ impl Indices {
         scratch: &mut [Planes<T>],
         states: &mut [T],
     ) -> Result<()> {
+        if self.is_in_order {
+            self.unload(simd, lanes, stored, states);
+            return Ok(());
+        }
         let to_stored = self.to_stored.as_ref().expect("these are a whole state's");
         if lanes.row.is_none() {
             for (index, amplitudes) in scratch.iter_mut().enumerate() {
@@ -126,18 +174,39 @@ impl Indices {
     }
 
     /// Sums the squared moduli, in float64.
-    pub fn probabilities<T: Real>(
+    #[simd]
+    pub fn probabilities<S: Simd, T: Real>(
         &self,
+        simd: S,
         lanes: Lanes<T>,
         stored: &[Planes<T>],
         out: &mut [T],
     ) -> Result<()> {
         memory::require(8 * out.len() as u128, "measure fewer qubits")?;
+        let of_lanes = self.of_lanes(lanes);
         let mut sums = vec![0.0; out.len()];
-        self.for_each(lanes, stored.len(), |at, number, index| {
-            let amplitude = lane::<T>(&stored[at], number);
-            sums[index] += amplitude.re.to_f64().powi(2) + amplitude.im.to_f64().powi(2);
-        });
+        // With few outcomes, whole vectors are summed before their lanes are dealt out.
+        let is_few = 2 * self.len <= stored.len() && self.len <= MOST_VECTOR_SUMS;
+        let mut by_lane = vec![0.0; if is_few { self.len * T::LANES } else { 0 }];
+        for (at, amplitudes) in stored.iter().enumerate() {
+            let amplitudes = Planar::<S, T>::load(simd, amplitudes);
+            let squares = in_memory::<S, T>(amplitudes.dot(amplitudes));
+            let index = self.to_row.get(at << lanes.bits());
+            if is_few {
+                let sums = &mut by_lane[index * T::LANES..][..T::LANES];
+                sums.iter_mut()
+                    .zip(squares.as_ref())
+                    .for_each(|(sum, square)| *sum += square.to_f64());
+            } else {
+                of_lanes
+                    .iter()
+                    .zip(squares.as_ref())
+                    .for_each(|(more, square)| sums[index ^ more] += square.to_f64());
+            }
+        }
+        for (index, by_lane) in by_lane.chunks(T::LANES).enumerate() {
+            of_lanes.iter().zip(by_lane).for_each(|(more, sum)| sums[index ^ more] += sum);
+        }
         out.iter_mut().zip(sums).for_each(|(out, sum)| *out = T::from_f64(sum));
         Ok(())
     }
