@@ -17,6 +17,7 @@ from ketflow._kernel import kernel
 from ketflow._loader import Loader
 from ketflow._machine import devices, get_num_threads, set_num_threads
 from ketflow._native import VERSION as _VERSION
+from ketflow._readout import Jacobian, bloch, expect, jacobian, probabilities, sample
 from ketflow._sparse import Levels, SparseTensor, concat
 from ketflow._sparse_states import SparseStates
 from ketflow._states import States
@@ -31,6 +32,7 @@ __all__ = [
     "DeviceError",
     "FormatError",
     "IQPEmbedding",
+    "Jacobian",
     "Levels",
     "Loader",
     "PauliFeatureMap",
@@ -40,14 +42,19 @@ __all__ = [
     "States",
     "ZFeatureMap",
     "ZZFeatureMap",
+    "bloch",
     "concat",
     "devices",
     "encode",
     "estimate_memory",
+    "expect",
     "get_num_threads",
+    "jacobian",
     "kernel",
     "load",
+    "probabilities",
     "read",
+    "sample",
     "set_num_threads",
     "write",
 ]

@@ -77,8 +77,8 @@ def _is_arrow(data: object) -> bool:
 def refuse_gradients(tensor: Any) -> None:
     if tensor.requires_grad:
         raise ValueError(
-            "the tensor requires gradients, which encode would cut off; use ketflow.torch.Encoder "
-            "to keep them, or pass tensor.detach()"
+            "the tensor requires gradients, which this call would cut off; use "
+            "ketflow.torch.Encoder, Layer or kernel to keep them, or pass tensor.detach()"
         )
 
 

@@ -1,4 +1,4 @@
-"""Fidelity Gram matrices."""
+"""Gram matrices."""
 
 import contextlib
 import sys
@@ -6,16 +6,15 @@ import time
 from datetime import timedelta
 from typing import Any, Literal, Unpack
 
-import numpy as np
-
 from ketflow import _native
-from ketflow._arrays import NDArray, is_torch
+from ketflow._arrays import NDArray, is_torch, refuse_gradients
+from ketflow._circuit import Circuit
 from ketflow._data import native_data, native_reading
 from ketflow._encodings import Encoding, native_encoding
 from ketflow._files import ReadOptions
 from ketflow._machine import load_nvidia
-from ketflow._options import DEFAULTS, native_options
-from ketflow._out import capsule_to_fill, refuse_same_file
+from ketflow._options import DEFAULTS, native_options, native_shots
+from ketflow._out import capsule_to_fill, made_or_filled, refuse_same_file
 from ketflow._states import States
 
 _LONG_SECONDS = 2
@@ -24,8 +23,12 @@ _LONG_SECONDS = 2
 def kernel(
     x: Any,
     y: Any = None,
-    encoding: str | Encoding = DEFAULTS["encoding"],
+    encoding: Any = DEFAULTS["encoding"],
     *,
+    kind: Literal["fidelity", "projected"] = "fidelity",
+    gamma: float = 1.0,
+    shots: int | None = None,
+    seed: int | None = None,
     memory: int | None = None,
     out: Any = None,
     progress: bool | None = None,
@@ -35,6 +38,7 @@ def kernel(
     order: Literal["little", "big"] | None = None,
     layout: str | None = None,
     invalid: Literal["error"] = DEFAULTS["invalid"],
+    weights: Any = None,
     sparse: bool = False,
     label: Any = None,
     **reading: Unpack[ReadOptions],
@@ -45,6 +49,10 @@ def kernel(
         x: Data as for `encode`. The keywords that are not listed here are `encode`'s too, and
             apply to both `x` and `y`. `order` and `sparse` change no fidelity.
         y: By default `x`. The matrix is then exactly symmetric, with ones on its diagonal.
+        kind: "projected" gives exp(-gamma Σ_k ‖r_k(x_i) - r_k(y_j)‖²) instead, in the Frobenius
+            norm of each qubit's reduced state r_k.
+        shots: Give each fidelity as a binomial estimate from this many measurements.
+        seed: With it, an estimate depends only on its two rows and their numbers.
         memory: The bytes of working space, beside the rows and the result. By default 1 GiB or
             room for 1,024 states, within half of what is free.
         out: A C-contiguous array to fill, such as a memory-mapped one.
@@ -58,7 +66,9 @@ def kernel(
     """
     refuse_encoding_as_y(y)
     x, y = _with_names(x, y), _with_names(_in_order_of(y, x), x)
-    options = native_options(encoding, qubits, dtype, device, order, layout, invalid)
+    check_kind(kind, gamma, shots)
+    noise = None if shots is None else native_shots(shots, seed)
+    options = native_options(encoding, qubits, dtype, device, order, layout, invalid, weights)
     if "cuda" in str(device).lower() or any(map(_is_on_a_gpu, (x, y))):
         load_nvidia("cublas")
 
@@ -73,16 +83,28 @@ def kernel(
     line = _ProgressLine(0 if progress else _LONG_SECONDS) if shown else None
     other = None if y is None else side(y)
     try:
-        matrix = _native.kernel(side(x), other, options, memory, filled, line)
+        projected = gamma if kind == "projected" else None
+        matrix = _native.kernel(side(x), other, options, memory, filled, line, projected, noise)
     finally:
         if line is not None:
             line.end()
-    if matrix is None and isinstance(out, np.ndarray):
-        return out
-    return np.from_dlpack(out if matrix is None else matrix)
+    return made_or_filled(matrix, out)
+
+
+def check_kind(kind: str, gamma: float, shots: int | None) -> None:
+    if is_torch(gamma):
+        refuse_gradients(gamma)
+    if kind not in ("fidelity", "projected"):
+        raise ValueError(f"kind is one of fidelity, projected, not {kind!r}")
+    if kind == "fidelity" and gamma != 1:
+        raise ValueError('gamma is for kind="projected"; a fidelity has none')
+    if kind == "projected" and shots is not None:
+        raise ValueError("shots are for fidelities; `expect` estimates the means of X, Y and Z")
 
 
 def refuse_encoding_as_y(y: object) -> None:
+    if isinstance(y, Circuit) or any(kind.__name__ == "QuantumCircuit" for kind in type(y).__mro__):
+        raise TypeError("the second argument is y; write encoding=circuit")
     with contextlib.suppress(ValueError):
         if isinstance(y, Encoding | str) and native_encoding(y):
             raise TypeError(f"the second argument is y; write encoding={y!r}")

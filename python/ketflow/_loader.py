@@ -13,8 +13,9 @@ from functools import cached_property
 from typing import Any, Literal, Unpack
 
 from ketflow import _native
+from ketflow._copies import copy_of_encoding, copy_of_weights
 from ketflow._data import native_data, native_reading
-from ketflow._encodings import Encoding, native_encoding
+from ketflow._encodings import native_encoding
 from ketflow._files import ReadOptions
 from ketflow._options import DEFAULTS, native_options
 from ketflow._states import States
@@ -33,6 +34,7 @@ class Loader:
 
     Args:
         source: Data as for `encode`, whose other keywords apply too, except `out` and `sparse`.
+        encoding: As for `encode`. The loader keeps its own copy of a circuit and of its weights.
         batch_size: The most rows in a batch. Skipped rows leave it shorter.
         shuffle: Give each epoch an order of its own, which follows from `seed` and its number.
         seed: By default random, or with several ranks 0, since they must agree.
@@ -48,7 +50,7 @@ class Loader:
     def __init__(
         self,
         source: Any,
-        encoding: str | Encoding = DEFAULTS["encoding"],
+        encoding: Any = DEFAULTS["encoding"],
         *,
         batch_size: int = DEFAULTS["batch_size"],
         shuffle: bool = False,
@@ -65,6 +67,7 @@ class Loader:
         order: Literal["little", "big"] | None = None,
         layout: str | None = None,
         invalid: Literal["error", "skip"] = DEFAULTS["invalid"],
+        weights: Any = None,
         label: Any = None,
         **reading: Unpack[ReadOptions],
     ) -> None:
@@ -82,8 +85,8 @@ class Loader:
         self._loading |= {"shuffle": bool(shuffle), "drop_last": bool(drop_last)}
         self._arguments = (
             source,
-            encoding,
-            (qubits, dtype, device, order, layout, invalid),
+            copy_of_encoding(encoding),
+            (qubits, dtype, device, order, layout, invalid, copy_of_weights(weights)),
             label,
             reading,
         )

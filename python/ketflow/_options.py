@@ -1,6 +1,8 @@
 """The keywords that every call shares, in the form that Rust takes."""
 
 import functools
+import numbers
+import os
 from typing import Any
 
 import numpy as np
@@ -51,7 +53,16 @@ def cached_options(encoding: Any, *keywords: Any, weights: Any) -> _native.Optio
             return _cached(encoding, *keywords)
         except TypeError:  # an argument may have no hash
             pass
-    return native_options(encoding, *keywords, weights)
+    keywords += (weights,)
+    return native_options(encoding, *keywords)
+
+
+def native_shots(shots: int, seed: int | None) -> _native.Shots:
+    if seed is None:
+        seed = int.from_bytes(os.urandom(8))
+    if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**64:
+        raise ValueError(f"seed is a whole number from 0 to 2**64 - 1, not {seed!r}")
+    return _native.Shots(shots, seed)
 
 
 def dtype_name(dtype: Any) -> str:

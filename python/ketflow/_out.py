@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ketflow import _native
-from ketflow._arrays import capsule_of, is_torch
+from ketflow._arrays import NDArray, capsule_of, is_torch
 
 
 def capsule_to_fill(out: Any) -> object:
@@ -25,6 +25,13 @@ def capsule_to_fill(out: Any) -> object:
         # torch does not see a foreign write, and would differentiate with the new values.
         sys.modules["torch"].autograd.graph.increment_version(tensor)
     return capsule_of(out)
+
+
+def made_or_filled(made: _native.Array | None, out: Any) -> NDArray:
+    """A call's result in NumPy. Rust makes none if it has filled `out`."""
+    if made is None and isinstance(out, np.ndarray):
+        return out
+    return np.from_dlpack(out if made is None else made)
 
 
 def tensor_of(out: Any) -> Any:

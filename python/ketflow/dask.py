@@ -3,7 +3,7 @@
 import itertools
 import math
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import dask
 import dask.array as da
@@ -15,8 +15,9 @@ from dask.utils import parse_bytes
 import ketflow
 from ketflow import _native
 from ketflow._arrays import NDArray, is_lazy, refuse_stored_form
+from ketflow._copies import copy_of_encoding, copy_of_weights
 from ketflow._data import is_column
-from ketflow._encodings import Encoding, native_encoding
+from ketflow._encodings import native_encoding
 from ketflow._errors import FormatError, RowError
 from ketflow._kernel import refuse_encoding_as_y
 
@@ -28,23 +29,26 @@ _LEAST_TILE_ROWS = 256
 _TABLE_OPTIONS = {"columns", "exclude", "nulls"}
 
 
-def encode(array: Any, encoding: str | Encoding = "amplitude", **keywords: Any) -> Any:
+def encode(array: Any, encoding: Any = "amplitude", **keywords: Any) -> Any:
     """A Dask array of the state of each row, in chunks of whole states.
 
     Args:
         array: A Dask array with any chunks, what `dask.array.asarray` takes, or a table: a Dask,
             pandas or polars data frame or an Arrow table.
-        **keywords: `qubits`, `dtype`, `device`, `order` and `layout`, as for `ketflow.encode`, and
-            for a table `columns`, `exclude` and `nulls`. Chunks are NumPy arrays on any device.
+        **keywords: `qubits`, `dtype`, `device`, `order`, `layout` and `weights`, as for
+            `ketflow.encode`, and for a table `columns`, `exclude` and `nulls`. Chunks are NumPy
+            arrays on any device.
     """
     reading, layout = _take_reading_options(keywords)
+    encoding = copy_of_encoding(encoding)
+    keywords["weights"] = copy_of_weights(keywords.get("weights"))
     rows = _rows(_as_array(array, reading), encoding, layout)
     checked: dict[str, Any] = keywords | {"device": None}
     empty = ketflow.encode(_no_rows(rows), encoding, **checked).numpy()
     most = _chunk_bytes() // max(empty.shape[1] * empty.itemsize, _row_bytes(rows))
     rows = _in_chunks(rows, tuple(_cut(rows.chunks[0], max(most, 1))))
     job = partial(_states, encoding=encoding, **keywords)
-    name = f"ketflow-encode-{tokenize(rows, str(encoding), keywords)}"
+    name = f"ketflow-encode-{tokenize(rows, encoding, keywords)}"
     tasks = {(name, i, 0): (job, *block) for i, block in enumerate(_blocks(rows))}
     graph = HighLevelGraph.from_collections(name, tasks, [rows])
     return da.Array(graph, name, (rows.chunks[0], empty.shape[1:]), meta=empty)
@@ -53,8 +57,10 @@ def encode(array: Any, encoding: str | Encoding = "amplitude", **keywords: Any) 
 def kernel(
     x: Any,
     y: Any = None,
-    encoding: str | Encoding = "amplitude",
+    encoding: Any = "amplitude",
     *,
+    kind: Literal["fidelity", "projected"] = "fidelity",
+    gamma: float = 1.0,
     chunks: int | None = None,
     memory: int | None = None,
     **keywords: Any,
@@ -63,6 +69,7 @@ def kernel(
 
     Args:
         x: What `encode` takes. So is `y`.
+        kind: As for `ketflow.kernel`, and so is `gamma`.
         chunks: The rows and columns of a tile. By default there are about 16 tiles to a side, of
             at most Dask's `array.chunk-size`.
         memory: The working space of each task.
@@ -72,6 +79,9 @@ def kernel(
     if chunks is not None and not (isinstance(chunks, int | np.integer) and chunks > 0):
         raise ValueError(f"chunks is a count of rows from 1, not {chunks!r}")
     reading, layout = _take_reading_options(keywords)
+    encoding = copy_of_encoding(encoding)
+    keywords["weights"] = copy_of_weights(keywords.get("weights"))
+    keywords |= {"kind": kind, "gamma": gamma}
     x_names, y_names = _feature_names(x, reading), _feature_names(y, reading)
     if x_names and y_names and x_names != y_names:
         raise ValueError("x and y have different columns, or another order; pass y[x.columns]")
@@ -82,7 +92,7 @@ def kernel(
     empty = ketflow.kernel(_no_rows(sides[0]), _no_rows(sides[-1]), encoding, **checked)
     sides = [_in_chunks(side, chunks or _tile_rows(side, empty.itemsize)) for side in sides]
     job = partial(_tile, encoding=encoding, memory=memory, named=y is not None, **keywords)
-    name = f"ketflow-kernel-{tokenize(sides, str(encoding), keywords)}"
+    name = f"ketflow-kernel-{tokenize(sides, encoding, keywords)}"
     tasks: dict[Any, Any] = {}
     for (i, rows), (j, columns) in itertools.product(
         enumerate(_blocks(sides[0])), enumerate(_blocks(sides[-1]))
@@ -101,7 +111,7 @@ def _take_reading_options(keywords: dict[str, Any]) -> tuple[dict[str, Any], str
     layout = keywords.pop("layout", None)
     if keywords.get("invalid", "error") != "error":
         raise ValueError("a Dask array cannot say which rows were skipped; filter them out first")
-    for name in keywords.keys() - {"qubits", "dtype", "device", "order", "invalid"}:
+    for name in keywords.keys() - {"qubits", "dtype", "device", "order", "invalid", "weights"}:
         raise TypeError(f"there is no keyword argument {name!r} for Dask arrays")
     return reading, layout
 
@@ -158,7 +168,7 @@ def _read_partition(part: Any, number: int, like: NDArray, reading: dict[str, An
     return rows.astype(like.dtype, copy=False)
 
 
-def _rows(array: Any, encoding: str | Encoding, layout: str | None) -> Any:
+def _rows(array: Any, encoding: Any, layout: str | None) -> Any:
     """The array with its rows along axis 0."""
     if layout is not None:
         array = array.transpose(_native.layout_axes(layout, array.shape))

@@ -1,36 +1,84 @@
-"""The fidelity kernel as a scikit-learn transformer."""
+"""Kernels and expectation values as scikit-learn transformers."""
 
-from typing import Any, Self
+import ast
+import contextlib
+import copy
+import dataclasses
+import re
+from typing import Any, Literal, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ketflow._arrays import NDArray
-from ketflow._encodings import Encoding
-from ketflow._kernel import kernel
+from ketflow._copies import copy_of_encoding, copy_of_weights
+from ketflow._encodings import Encoding, native_encoding
+from ketflow._fitted import ScaledEncoding, TrainingRows
+from ketflow._observables import observable_texts
+from ketflow._readout import expect
 
-__all__ = ["QuantumKernel"]
+__all__ = ["QuantumFeatures", "QuantumKernel"]
+
+_OPTION = "encoding__"
 
 
-class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """It has the options of a named encoding as parameters, such as `encoding__reps`."""
+
+    encoding: Any
+    shots: int | None
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        parameters: dict[str, Any] = super().get_params(deep)
+        if deep:
+            parameters |= {_OPTION + name: value for name, value in _options(self.encoding).items()}
+        return parameters
+
+    def set_params(self, **parameters: Any) -> Self:
+        names = [name for name in parameters if name.startswith(_OPTION)]
+        options = {name.removeprefix(_OPTION): parameters.pop(name) for name in names}
+        super().set_params(**parameters)
+        if options:
+            self.encoding = _with_options(self.encoding, options)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        # Even with a seed, a row's noise follows its position.
+        tags.non_deterministic = self.shots is not None
+        return tags
+
+
+class QuantumKernel(_Transformer):
     """K[i, j] = |<ψ(scale x_i)|ψ(scale t_j)>|², for the training rows t.
 
-    Put it before `SVC(kernel="precomputed")` in a pipeline.
+    Put it before `SVC(kernel="precomputed")` in a pipeline, or pass it as `SVC(kernel=...)`.
 
     Args:
-        encoding: As for `ketflow.kernel`, and so are the keywords.
-        scale: The factor on every feature. It decides how well a kernel does, so search it.
+        encoding: As for `ketflow.kernel`, and so are the keywords. Only "projected" uses `gamma`.
+        scale: The factor on every feature, or one for each. It decides how well a kernel does, so
+            search it.
 
     Attributes:
         X_fit_: A copy of the training rows.
     """
 
+    # The parameters and rows of the latest call, and what was made of them.
+    _called: tuple[list[Any], TrainingRows] | None = None
+
     def __init__(
         self,
-        encoding: str | Encoding = "angle",
-        scale: float = 1.0,
+        encoding: Any = "angle",
+        scale: Any = 1.0,
         *,
+        kind: Literal["fidelity", "projected"] = "fidelity",
+        gamma: float = 1.0,
+        weights: Any = None,
+        shots: int | None = None,
+        seed: int | None = None,
         qubits: int | None = None,
         dtype: Any = "complex128",
         device: Any = None,
@@ -38,39 +86,174 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     ) -> None:
         self.encoding = encoding
         self.scale = scale
+        self.kind = kind
+        self.gamma = gamma
+        self.weights = weights
+        self.shots = shots
+        self.seed = seed
         self.qubits = qubits
         self.dtype = dtype
         self.device = device
         self.memory = memory
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep the training rows."""
+        """Keep copies of the training rows, the encoding and its weights."""
         rows = validate_data(self, X, accept_sparse="csr", copy=True)
-        self._kernel(rows[:0])  # checks the parameters against the width
+        training = TrainingRows(self, rows)
+        training.check(self.device, self.memory)
         self.X_fit_ = rows
+        self._training = training
         self._n_features_out = rows.shape[0]
         return self
 
     def transform(self, X: Any) -> NDArray:
-        """The fidelity of each row with each training row."""
+        """The kernel of each row with each training row."""
         check_is_fitted(self, "X_fit_")
-        return self._kernel(validate_data(self, X, accept_sparse="csr", reset=False), self.X_fit_)
+        rows = validate_data(self, X, accept_sparse="csr", reset=False)
+        return self._training.gram(rows, self.device, self.memory)
 
     def fit_transform(self, X: Any, y: Any = None) -> NDArray:
         """The training rows' own matrix, of which only one triangle has to be worked out."""
-        return self._kernel(self.fit(X).X_fit_)
+        return self.fit(X)._training.gram(None, self.device, self.memory)
 
-    def _kernel(self, x: Any, y: Any = None) -> NDArray:
-        if not np.isfinite(self.scale):
-            raise ValueError(f"scale is a finite number, not {self.scale}")
-        # Basis indices must not pass through a float, and angles not through a narrow one.
-        if self.scale != 1:
-            x = x.astype(np.float64) * self.scale
-            y = None if y is None else y.astype(np.float64) * self.scale
-        keywords = {name: getattr(self, name) for name in ("qubits", "dtype", "device", "memory")}
-        return kernel(x, y, self.encoding, **keywords)
+    def __call__(self, X: Any, Y: Any = None) -> Any:
+        """The matrix of `X` against `Y`, fitted or not. Two single rows give a number."""
+        if Y is not None and np.ndim(X) == np.ndim(Y) == 1:
+            return self(np.reshape(X, (1, -1)), np.reshape(Y, (1, -1)))[0, 0]
+        if hasattr(X, "columns") and hasattr(Y, "columns") and list(X.columns) != list(Y.columns):
+            raise ValueError("X and Y have different columns, or another order; pass Y[X.columns]")
+        x = check_array(X, accept_sparse="csr")
+        if Y is None or Y is X:
+            return self._training_rows(x).gram(None, self.device, self.memory)
+        y = check_array(Y, accept_sparse="csr")
+        if x.shape[1] != y.shape[1]:
+            raise ValueError(f"X has {x.shape[1]} features, and Y has {y.shape[1]}")
+        return self._training_rows(y).gram(x, self.device, self.memory)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+    def _training_rows(self, rows: Any) -> TrainingRows:
+        """`SVC` gives its training rows again for each prediction."""
+        copies = {
+            "encoding": copy_of_encoding(self.encoding),
+            "weights": copy_of_weights(self.weights),
+            "scale": np.array(self.scale),
+        }
+        parameters = list((self.get_params(deep=False) | copies).values())
+        called = self._called
+        if called is None or not all(map(_is_same, called[0], [*parameters, rows])):
+            rows = copy.deepcopy(rows)
+            called = [*parameters, rows], TrainingRows(self, rows)
+            called[1].check(self.device, self.memory)
+            self._called = called
+        return called[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_called"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Version 0.1 had fewer parameters, and kept only the rows.
+        super().__setstate__(vars(QuantumKernel()) | state)
+        if "X_fit_" in state and "_training" not in state:
+            self._training = TrainingRows(self, self.X_fit_)
+
+
+class QuantumFeatures(_Transformer):
+    """<ψ(scale x)|O|ψ(scale x)>, for each row x and observable O.
+
+    Args:
+        encoding: As for `ketflow.expect`, and so are `observables` and the keywords.
+        scale: The factor on every feature, or one for each.
+    """
+
+    def __init__(
+        self,
+        encoding: Any = "angle",
+        observables: Any = None,
+        *,
+        scale: Any = 1.0,
+        weights: Any = None,
+        shots: int | None = None,
+        seed: int | None = None,
+        qubits: int | None = None,
+        order: Literal["little", "big"] | None = None,
+        dtype: Any = "complex128",
+        device: Any = None,
+    ) -> None:
+        self.encoding = encoding
+        self.observables = observables
+        self.scale = scale
+        self.weights = weights
+        self.shots = shots
+        self.seed = seed
+        self.qubits = qubits
+        self.order = order
+        self.dtype = dtype
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the parameters against the width of the rows, and keep copies of them."""
+        rows = validate_data(self, X, accept_sparse="csr")
+        encoding = ScaledEncoding(self, rows.shape[1])
+        keywords: dict[str, Any] = encoding.keywords | {
+            "observables": observable_texts(self.observables),
+            "order": self.order,
+            "shots": self.shots,
+            "seed": self.seed,
+        }
+        self._n_features_out = expect(rows[:0], device=self.device, **keywords).shape[1]
+        self._encoding = encoding
+        self._keywords = keywords
+        return self
+
+    def transform(self, X: Any) -> NDArray:
+        """Rows x observables."""
+        check_is_fitted(self, "_keywords")
+        rows = validate_data(self, X, accept_sparse="csr", reset=False)
+        return expect(self._encoding.rows(rows), device=self.device, **self._keywords)
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    if type(a) is not type(b):
+        return False
+    if sparse.issparse(a):
+        return bool(a.shape == b.shape and a.dtype == b.dtype and (a != b).nnz == 0)
+    if isinstance(a, np.ndarray):
+        return a.dtype == b.dtype and np.array_equal(a, b)
+    return bool(a == b)
+
+
+def _options(encoding: Any) -> dict[str, Any]:
+    """Empty for a circuit, and for text that `fit` will refuse."""
+    if isinstance(encoding, Encoding):
+        return {field.name: getattr(encoding, field.name) for field in dataclasses.fields(encoding)}
+    options = {}
+    if isinstance(encoding, str):
+        with contextlib.suppress(ValueError):
+            text = str(native_encoding(encoding))
+            for name, value in re.findall(r"(\w+)=(.*?)(?=,\w+=|$)", text):
+                options[name] = _literal(value)
+    return options
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.removesuffix("+0i"))
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy value prints all its digits only as Python's."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _with_options(encoding: Any, options: dict[str, Any]) -> Any:
+    known = _options(encoding)
+    if isinstance(encoding, str):
+        texts = (f"{name}={_plain(value)}" for name, value in (known | options).items())
+        text = f"{native_encoding(encoding).name}:{','.join(texts)}".replace("'", "")
+        return str(native_encoding(text))
+    for name in options.keys() - known.keys():
+        raise ValueError(
+            f"{encoding!r} has no option {name!r}; it has {', '.join(known) or 'none'}"
+        )
+    return dataclasses.replace(encoding, **options)

@@ -3,16 +3,17 @@
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use ketflow::{Error, Kernel};
+use ketflow::{Error, Kernel, KernelKind, Lender};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::array::Array;
-use crate::dlpack::Foreign;
+use crate::dlpack::{Foreign, Imported};
 use crate::errors::detached;
 use crate::input::Input;
 use crate::keywords::count;
 use crate::options::Options;
+use crate::readout::Shots;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -20,7 +21,11 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 type Side<'py> = (Bound<'py, PyAny>, Bound<'py, PyDict>);
 
 /// Gives None if it has filled `out`. `progress` is called with the entries done and their total.
+///
+/// With `gamma` it is the projected kernel, which takes no `shots`.
 #[pyfunction]
+#[pyo3(signature = (x, y, options, memory, out, progress, gamma=None, shots=None))]
+#[allow(clippy::too_many_arguments)]
 pub fn kernel<'py>(
     x: Side<'py>,
     y: Option<Side<'py>>,
@@ -28,6 +33,8 @@ pub fn kernel<'py>(
     memory: Option<&Bound<'py, PyAny>>,
     out: Option<&Bound<'py, PyAny>>,
     progress: Option<Py<PyAny>>,
+    gamma: Option<f64>,
+    shots: Option<&Shots>,
 ) -> PyResult<Option<Array>> {
     let py = x.0.py();
     let input = |(data, reading): &Side| Input::new(data, reading);
@@ -37,6 +44,11 @@ pub fn kernel<'py>(
     let spans = Vec::from_iter(inputs().flat_map(Input::spans));
     let memory = memory.map(|bytes| count("memory", bytes)).transpose()?;
     let out = out.map(Foreign::new).transpose()?;
+    let kind = match (gamma, shots) {
+        (Some(gamma), _) => KernelKind::Projected { gamma },
+        (None, Some(shots)) => KernelKind::Estimated(shots.0),
+        (None, None) => KernelKind::Fidelity,
+    };
     let raised = OnceLock::new();
     let run = |kernel: Kernel| {
         let total = kernel.shape().iter().map(|&size| size as u128).product::<u128>();
@@ -54,7 +66,7 @@ pub fn kernel<'py>(
                 Error::Interrupted
             })
         };
-        let kernel = kernel.with_memory(memory).with_progress(&report);
+        let kernel = kernel.with_kind(kind)?.with_memory(memory).with_progress(&report);
         match out {
             None => kernel.run().map(|matrix| Some(matrix.into())),
             Some(mut out) => kernel.run_into(out.as_out(&spans)?).map(|()| None),
@@ -67,4 +79,32 @@ pub fn kernel<'py>(
         })
     });
     raised.into_inner().map_or(outcome, Err)
+}
+
+/// The projected kernel of Bloch vectors.
+#[pyfunction]
+pub fn projected_kernel(
+    x: &Bound<'_, PyAny>,
+    y: Option<&Bound<'_, PyAny>>,
+    gamma: f64,
+) -> PyResult<Array> {
+    let py = x.py();
+    let x = Imported::new(x)?;
+    let y = y.map(Imported::new).transpose()?;
+    detached(py, || {
+        let y = y.as_ref().map(Imported::view);
+        ketflow::projected_kernel(&x.view(), y.as_ref(), gamma).map(Array::from)
+    })
+}
+
+/// The qubits of states that are made gate by gate. None for those that cost about as much as a copy.
+#[pyfunction]
+pub fn simulated_qubits(x: Side<'_>, options: &Options) -> PyResult<Option<usize>> {
+    let input = Input::new(&x.0, &x.1)?;
+    detached(x.0.py(), || {
+        input.with_data(|data| {
+            let kernel = Kernel::new(data, None, options.encoding(), &options.beside(None))?;
+            Ok(kernel.plan().gates.is_some().then_some(kernel.plan().qubits))
+        })
+    })
 }

@@ -40,14 +40,16 @@ mod _native {
     use crate::expression::Expression;
     use crate::input::Input;
     #[pymodule_export]
-    use crate::kernel::kernel;
+    use crate::kernel::{kernel, projected_kernel, simulated_qubits};
     use crate::keywords::parse;
     #[pymodule_export]
     use crate::loader::{Epoch, Loader};
     #[pymodule_export]
     use crate::options::{Encoding, Options, PlanFacts, defaults};
     #[pymodule_export]
-    use crate::readout::{Measurement, backward, measure};
+    use crate::readout::{
+        Measurement, Shots, backward, bloch, expect, jacobian, measure, probabilities, sample,
+    };
     #[pymodule_export]
     use crate::saved::{load_states, save_states};
     #[pymodule_export]

@@ -6,6 +6,7 @@ use ketflow::{
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::circuit::Circuit;
 use crate::dlpack::{Foreign, Imported};
 use crate::errors::{Raise, detached};
 use crate::keywords::{count, parse};
@@ -29,6 +30,13 @@ impl Encoding {
     #[getter]
     fn weight_shape(&self) -> &[usize] {
         self.0.weight_shape()
+    }
+
+    /// None for a named encoding.
+    #[getter]
+    fn circuit(&self) -> Option<Circuit> {
+        let ketflow::Encoding::Circuit(circuit) = &self.0 else { return None };
+        Some(Circuit(circuit.clone()))
     }
 
     fn __str__(&self) -> String {

@@ -1,14 +1,14 @@
 //! Read-out and its gradients.
 
-use ketflow::{Lender, Readout};
+use ketflow::{Lender, Observable, Out, Readout, Tensor};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::array::Array;
-use crate::dlpack::Imported;
-use crate::errors::detached;
+use crate::dlpack::{Foreign, Imported};
+use crate::errors::{Raise, detached};
 use crate::input::Input;
-use crate::keywords::parse;
+use crate::keywords::{count, parse};
 use crate::options::Options;
 
 /// What is read out of each state.
@@ -101,4 +101,115 @@ pub fn backward<'py>(
         let gradient = gradient(&readout, &measurement.of(&readout), &upstream.view())?;
         Ok((Some(gradient.features.into()), gradient.weights.into()))
     })
+}
+
+#[pyclass(frozen, module = "ketflow._native")]
+pub struct Shots(pub ketflow::Shots);
+
+#[pymethods]
+impl Shots {
+    #[new]
+    fn new(shots: &Bound<'_, PyAny>, seed: u64) -> PyResult<Self> {
+        ketflow::Shots::new(count("shots", shots)? as u64, seed).map(Self).raise()
+    }
+}
+
+/// The arguments that every read-out of the package has.
+#[derive(FromPyObject)]
+pub struct Call<'py> {
+    data: Bound<'py, PyAny>,
+    options: Bound<'py, Options>,
+    reading: Bound<'py, PyDict>,
+    out: Option<Bound<'py, PyAny>>,
+}
+
+impl Call<'_> {
+    fn run<T: Send>(
+        &self,
+        job: impl FnOnce(Readout, Option<Out>) -> ketflow::Result<T> + Send,
+    ) -> PyResult<T> {
+        let input = Input::new(&self.data, &self.reading)?;
+        let options = self.options.get();
+        let keywords = options.beside(input.gpu());
+        let spans = input.spans();
+        let mut out = self.out.as_ref().map(Foreign::new).transpose()?;
+        detached(self.data.py(), || {
+            input.with_data(|data| {
+                let readout = Readout::new(data, options.encoding(), &keywords)?;
+                job(readout, out.as_mut().map(|out| out.as_out(&spans)).transpose()?)
+            })
+        })
+    }
+
+    /// Gives None if it has filled `out`.
+    fn make_or_fill(
+        &self,
+        make: impl FnOnce(&Readout) -> ketflow::Result<Tensor> + Send,
+        fill: impl FnOnce(&Readout, Out) -> ketflow::Result<()> + Send,
+    ) -> PyResult<Option<Array>> {
+        self.run(|readout, out| match out {
+            None => make(&readout).map(|results| Some(results.into())),
+            Some(out) => fill(&readout, out).map(|()| None),
+        })
+    }
+
+    fn measure(&self, measurement: &Measurement) -> PyResult<Option<Array>> {
+        self.make_or_fill(
+            |readout| readout.run(&measurement.of(readout)),
+            |readout, out| readout.run_into(&measurement.of(readout), out),
+        )
+    }
+}
+
+/// Without `texts`, Z on each qubit.
+fn observables(texts: Option<&[String]>, readout: &Readout) -> ketflow::Result<Vec<Observable>> {
+    match texts {
+        Some(texts) => texts.iter().map(|text| text.parse()).collect(),
+        None => Ok(readout.each_z()),
+    }
+}
+
+#[pyfunction]
+pub fn expect(
+    call: Call<'_>,
+    texts: Option<Vec<String>>,
+    shots: Option<&Shots>,
+) -> PyResult<Option<Array>> {
+    let Some(&Shots(shots)) = shots else { return call.measure(&Measurement::means(texts)?) };
+    let texts = texts.as_deref();
+    call.make_or_fill(
+        |readout| readout.estimate(&observables(texts, readout)?, shots),
+        |readout, out| readout.estimate_into(&observables(texts, readout)?, shots, out),
+    )
+}
+
+/// The derivatives by the features and by the weights.
+#[pyfunction]
+pub fn jacobian(call: Call<'_>, texts: Option<Vec<String>>) -> PyResult<(Array, Array)> {
+    call.run(|readout, _| {
+        let derivatives = readout.jacobian(&observables(texts.as_deref(), &readout)?)?;
+        Ok((derivatives.features.into(), derivatives.weights.into()))
+    })
+}
+
+#[pyfunction]
+pub fn bloch(call: Call<'_>) -> PyResult<Option<Array>> {
+    call.make_or_fill(|readout| readout.bloch(), |readout, out| readout.bloch_into(out))
+}
+
+#[pyfunction]
+pub fn probabilities(call: Call<'_>, qubits: Option<Vec<usize>>) -> PyResult<Option<Array>> {
+    call.measure(&Measurement::probabilities(qubits))
+}
+
+#[pyfunction]
+pub fn sample(
+    call: Call<'_>,
+    qubits: Option<Vec<usize>>,
+    shots: &Shots,
+) -> PyResult<Option<Array>> {
+    call.make_or_fill(
+        |readout| readout.sample(qubits.clone(), shots.0),
+        |readout, out| readout.sample_into(qubits.clone(), shots.0, out),
+    )
 }

@@ -27,7 +27,7 @@
 //!
 //! An [`Encoder`] can also fill your own memory, stream batches, or write a file.
 //! A [`Loader`] gives batches for training, and [`kernel()`] the fidelities of all pairs of rows.
-//! A [`Circuit`] is an encoding of your own, and a [`Readout`] gives means and their gradients.
+//! A [`Circuit`] is an encoding of your own, and a [`Readout`] gives means, samples and gradients.
 //! [`qasm`] reads a circuit from OpenQASM.
 //! [`encode_sparse`] gives states that store only their non-zero amplitudes.
 //! With the feature `ndarray`, its views are data too.
@@ -43,6 +43,7 @@ mod options;
 mod readout;
 mod save;
 mod saved;
+mod shots;
 mod source;
 mod sparse;
 mod states;
@@ -53,7 +54,7 @@ mod timings;
 pub use data::Data;
 pub use device::*;
 pub use encoder::Encoder;
-pub use kernel::Kernel;
+pub use kernel::{Kernel, KernelKind, projected_kernel};
 pub use ketflow_encode::angles::{Function, Node, Operator};
 pub use ketflow_encode::circuit::{self, Circuit, Expression, Gate, PauliString};
 pub use ketflow_encode::{
@@ -75,6 +76,7 @@ pub use loader::{Epoch, Loader, LoaderOptions};
 pub use options::Options;
 pub use readout::{Derivatives, Readout};
 pub use saved::{Amplitudes, Description, SavedStates, save_states};
+pub use shots::Shots;
 pub use sparse::{SparseStates, encode_sparse};
 pub use states::{RowInfo, RowNumbers, States};
 pub use terminal::{escaped, steers_terminal};

@@ -1,5 +1,7 @@
 //! Reading states out as they are made, and the gradients of that.
 
+mod sampling;
+
 use ketflow_encode::{Gradients, Purpose, Rows};
 
 use crate::data::RowShape;
@@ -14,13 +16,15 @@ use crate::{
 /// Data and an encoding whose states are measured as they are made. Only a few are held at a time.
 ///
 /// ```
-/// use ketflow::{Encoding, Measurement, Observable, Options, Readout, Rotation, TensorView};
+/// use ketflow::{Encoding, Measurement, Options, Readout, Shots, TensorView};
 ///
 /// let rows = TensorView::from_slice(&[0.0, 0.25], &[1, 2])?;
 /// let readout = Readout::new(rows, &Encoding::Angle, &Options::default())?;
-/// let z = Measurement::Means(vec![Observable::pauli(1, Rotation::Z)]);
-/// assert!((readout.run(&z)?.values::<f64>().unwrap()[0] - 0.5f64.cos()).abs() < 1e-15);
+/// let z = vec!["Z1".parse()?];
+/// assert!((readout.expect(&z)?.values::<f64>().unwrap()[0] - 0.5f64.cos()).abs() < 1e-15);
+/// assert_eq!(readout.sample(None, Shots::new(100, 7)?)?.shape(), [1, 100]);
 ///
+/// let z = Measurement::Means(z);
 /// let by_row = readout.gradient(&z, &TensorView::from_slice(&[1.0], &[1, 1])?)?.features;
 /// assert!((by_row.values::<f64>().unwrap()[1] + 2.0 * 0.5f64.sin()).abs() < 1e-15);
 /// # Ok::<(), ketflow::Error>(())
@@ -108,11 +112,7 @@ impl<'a> Readout<'a> {
     /// The results of each row.
     pub fn run(&self, measurement: &Measurement) -> Result<Tensor> {
         let (dtype, shape) = self.results(measurement)?;
-        memory::require(
-            shape[0] as u128 * (shape[1] * dtype.size()) as u128,
-            "use fewer rows, or measure less",
-        )?;
-        let mut results = Tensor::for_overwrite(dtype, &shape)?;
+        let mut results = allocate(dtype, &shape)?;
         self.fill(measurement, Place::of(&mut results)).map(|()| results)
     }
 
@@ -120,6 +120,24 @@ impl<'a> Readout<'a> {
     pub fn run_into<'o>(&self, measurement: &Measurement, out: impl Into<Out<'o>>) -> Result<()> {
         let (dtype, shape) = self.results(measurement)?;
         self.fill(measurement, out.into().checked("the results are", dtype, shape)?)
+    }
+
+    /// The mean of each observable: rows x observables.
+    pub fn expect(&self, observables: &[Observable]) -> Result<Tensor> {
+        self.run(&Measurement::Means(observables.into()))
+    }
+
+    /// The means of X, Y and Z: rows x qubits x 3.
+    pub fn bloch(&self) -> Result<Tensor> {
+        self.run(&bloch_measurement(self.plan.qubits))?.reshape(&[self.rows(), self.plan.qubits, 3])
+    }
+
+    /// Writes [`Self::bloch`] to `out`, which is in main memory.
+    pub fn bloch_into<'o>(&self, out: impl Into<Out<'o>>) -> Result<()> {
+        let measurement = bloch_measurement(self.plan.qubits);
+        let (dtype, [rows, _]) = self.results(&measurement)?;
+        let shape = [rows, self.plan.qubits, 3];
+        self.fill(&measurement, out.into().checked("the results are", dtype, shape)?)
     }
 
     fn step(&self) -> BatchStep<'_> {
@@ -283,23 +301,74 @@ impl<'a> Readout<'a> {
     pub fn jacobian(&self, observables: &[Observable]) -> Result<Derivatives> {
         self.results(&Measurement::Means(observables.into()))?;
         let all = |dtype, axes: &[usize]| {
-            Tensor::for_overwrite(dtype, &[&[self.rows(), observables.len()], axes].concat())
+            allocate(dtype, &[&[self.rows(), observables.len()], axes].concat())
         };
         let mut features = all(self.feature_type(), &self.source.shape.axes)?;
         let mut weights = all(self.real_type(), self.encoding.weight_shape())?;
-        let ones = vec![1.0; self.rows()];
-        let ones = TensorView::from_slice(&ones, &[self.rows(), 1])?;
-        for (number, observable) in observables.iter().enumerate() {
-            let one = self.gradient_by_row(&Measurement::Means(vec![observable.clone()]), &ones)?;
-            for (all, one) in [(&mut features, one.features), (&mut weights, one.weights)] {
-                let len = (one.bytes().len() / self.rows().max(1)).max(1);
-                let places =
-                    all.bytes_mut().chunks_mut(len).skip(number).step_by(observables.len());
-                places
-                    .zip(one.bytes().chunks(len))
-                    .for_each(|(place, row)| place.copy_from_slice(row));
+        let engine = Engine::new(&self.options)?;
+        let places = [Place::of(&mut features), Place::of(&mut weights)];
+        self.step().walk(&self.source, places, |rows, [features, weights]| {
+            let mut results = [features.into_bytes()?, weights.into_bytes()?];
+            let rejected = rows.with_host(|rows| {
+                rows.with_dense(|rows| self.fill_jacobian(&engine, rows, observables, &mut results))
+            })?;
+            if !self.gives_nan {
+                return Ok(((), rejected));
             }
-        }
+            for results in results {
+                self.fill_with_nan(results, rows.count(), &rejected);
+            }
+            Ok(((), Vec::new()))
+        })?;
         Ok(Derivatives { features, weights })
     }
+
+    /// One backward pass for each observable, into the `results` by features and by weights.
+    fn fill_jacobian(
+        &self,
+        engine: &Engine,
+        rows: &TensorView,
+        observables: &[Observable],
+        results: &mut [&mut [u8]; 2],
+    ) -> Result<Vec<usize>> {
+        let count = rows.shape()[0];
+        let ones = vec![1.0; count];
+        let ones = TensorView::from_slice(&ones, &[count, 1])?;
+        let mut by_features =
+            Tensor::for_overwrite(self.feature_type(), &[count, self.plan.width])?;
+        let mut by_weights =
+            Tensor::for_overwrite(self.real_type(), &[count, self.plan.weights.len()])?;
+        let mut rejected = Vec::new();
+        for (number, observable) in observables.iter().enumerate() {
+            let gradients = Gradients {
+                features: Some(by_features.bytes_mut()),
+                weights_by_row: Some(by_weights.bytes_mut()),
+                weights: &mut vec![0.0; self.plan.weights.len()],
+            };
+            let mean = Measurement::Means(vec![observable.clone()]);
+            rejected = engine.backward(&self.plan, rows, &mean, &ones, gradients)?;
+            for (all, one) in results.iter_mut().zip([&by_features, &by_weights]) {
+                let len = (one.shape()[1] * one.dtype().size()).max(1);
+                let places = all.chunks_mut(len).skip(number).step_by(observables.len());
+                for (place, row) in places.zip(one.bytes().chunks(len)) {
+                    place.copy_from_slice(row);
+                }
+            }
+        }
+        Ok(rejected)
+    }
+}
+
+/// X, Y and Z on each qubit in turn.
+pub(crate) fn bloch_measurement(qubits: usize) -> Measurement {
+    let axes = [Rotation::X, Rotation::Y, Rotation::Z];
+    let vector = |qubit| axes.map(|axis| Observable::pauli(qubit, axis));
+    Measurement::Means((0..qubits).flat_map(vector).collect())
+}
+
+pub(crate) fn allocate(dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    let bytes =
+        shape.iter().fold(dtype.size() as u128, |bytes, &size| bytes.saturating_mul(size as u128));
+    memory::require(bytes, "use fewer rows, or measure less")?;
+    Tensor::for_overwrite(dtype, shape)
 }

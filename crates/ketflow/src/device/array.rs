@@ -173,11 +173,11 @@ impl<'a> Out<'a> {
     }
 
     /// Fails unless it suits a result of this type and shape. `result` is a subject and its verb.
-    pub(crate) fn checked(
+    pub(crate) fn checked<const AXES: usize>(
         mut self,
         result: &str,
         dtype: DType,
-        shape: [usize; 2],
+        shape: [usize; AXES],
     ) -> Result<Place<'a>> {
         let refuse = |fault| Err(Error::Argument(format!("out {fault}")));
         let given = self.shape.unwrap_or(shape.into());
@@ -189,7 +189,7 @@ impl<'a> Out<'a> {
         }
         match &mut self.place {
             Place::Host { bytes, row_bytes } => {
-                *row_bytes = shape[1] * dtype.size();
+                *row_bytes = shape[1..].iter().product::<usize>() * dtype.size();
                 if bytes.len() as u128 != shape[0] as u128 * *row_bytes as u128 {
                     return refuse(format!(
                         "has {} values, and {result} {shape:?}",

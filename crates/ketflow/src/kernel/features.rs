@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::data::have_other_axes;
 use crate::source::Source;
-use crate::{Error, Result, excerpt};
+use crate::{Error, Plan, Result, excerpt};
 
 /// Fails unless the features of `y` are those of `x`, as far as that can be told.
 pub fn check(x: &Source, y: &Source) -> Result<()> {
@@ -42,6 +42,17 @@ pub fn check(x: &Source, y: &Source) -> Result<()> {
         ))),
         None => Ok(()),
     }
+}
+
+/// One plan serves both sides, and its angles read real and complex rows at other places.
+pub fn check_types(sides: [&Source; 2], [x_plan, y_plan]: [&Plan; 2]) -> Result<()> {
+    let [x, y] = sides.map(|side| side.shape.dtype);
+    if (x.kind() == 'c') != (y.kind() == 'c') && x_plan.angles != y_plan.angles {
+        return Err(Error::Data(format!(
+            "x is {x} and y is {y}; this circuit needs both real or both complex"
+        )));
+    }
+    Ok(())
 }
 
 /// The first names that differ at one place. Columns go by position if one side has no real names.

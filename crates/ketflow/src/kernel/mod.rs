@@ -1,7 +1,9 @@
-//! Fidelity Gram matrices.
+//! Gram matrices.
 
+mod estimates;
 mod features;
 mod file;
+mod projected;
 
 use std::path::Path;
 
@@ -10,12 +12,32 @@ use ketflow_encode::Rows;
 use ketflow_encode::gram::{Gram, InMemory, Matrix, Output, Progress, Side};
 use ketflow_io::write::{AtomicFile, ending};
 
+use self::estimates::Estimates;
 use self::file::InFile;
+pub use self::projected::projected_kernel;
 use crate::data::RowShape;
 use crate::device::{Engine, Input};
 use crate::source::Source;
 use crate::step::{BatchStep, Origin};
-use crate::{DType, Data, Encoding, Error, Invalid, Options, Out, Plan, Result, Tensor, memory};
+use crate::{
+    DType, Data, Encoding, Error, Invalid, Options, Order, Out, Plan, Result, Shots, Tensor, memory,
+};
+
+/// What the entries of a Gram matrix are.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum KernelKind {
+    /// `|<ψ(x)|ψ(y)>|²`.
+    #[default]
+    Fidelity,
+    /// Each fidelity as the share of some shots that return to |0...0>.
+    Estimated(Shots),
+    /// `exp(-gamma Σ ‖ρ_k(x) - ρ_k(y)‖²)`, in the Frobenius norm of each qubit's reduced state.
+    Projected {
+        /// Finite, and not negative.
+        gamma: f64,
+    },
+}
 
 /// Two sets of rows and an encoding, for the matrix `K[i, j] = |<ψ(x_i)|ψ(y_j)>|²`.
 ///
@@ -34,6 +56,8 @@ use crate::{DType, Data, Encoding, Error, Invalid, Options, Out, Plan, Result, T
 pub struct Kernel<'a> {
     x: Source<'a>,
     y: Option<Source<'a>>,
+    encoding: Encoding,
+    kind: KernelKind,
     plan: Plan,
     options: Options,
     memory: Option<usize>,
@@ -62,9 +86,27 @@ impl<'a> Kernel<'a> {
         let plan = x.shape.plan(encoding, options, Purpose::Overlaps)?;
         if let Some(y) = &y {
             features::check(&x, y)?;
-            y.shape.plan(encoding, options, Purpose::Overlaps)?;
+            let y_plan = y.shape.plan(encoding, options, Purpose::Overlaps)?;
+            features::check_types([&x, y], [&plan, &y_plan])?;
         }
-        Ok(Self { x, y, plan, options: options.clone(), memory: None, progress: &|_| Ok(()) })
+        Ok(Self {
+            x,
+            y,
+            encoding: encoding.clone(),
+            kind: KernelKind::default(),
+            plan,
+            options: options.clone(),
+            memory: None,
+            progress: &|_| Ok(()),
+        })
+    }
+
+    /// Chooses other entries than exact fidelities.
+    pub fn with_kind(self, kind: KernelKind) -> Result<Self> {
+        if let KernelKind::Projected { gamma } = kind {
+            projected::check_gamma(gamma)?;
+        }
+        Ok(Self { kind, ..self })
     }
 
     /// Tells `progress`, on any thread, of more entries that are done. It may end the job.
@@ -132,6 +174,35 @@ impl<'a> Kernel<'a> {
     }
 
     fn fill(&self, output: &mut dyn Output) -> Result<()> {
+        match self.kind {
+            KernelKind::Fidelity => self.fill_fidelities(output),
+            KernelKind::Estimated(shots) => self.fill_fidelities(&mut Estimates { output, shots }),
+            KernelKind::Projected { gamma } => {
+                let x = self.bloch_vectors("x", &self.x)?;
+                let y = self.y.as_ref().map(|y| self.bloch_vectors("y", y)).transpose()?;
+                let y = y.as_ref().map(Tensor::view);
+                projected::fill(&x.view(), y.as_ref(), gamma, self.memory, output)
+            }
+        }
+    }
+
+    fn bloch_vectors(&self, name: &str, source: &Source) -> Result<Tensor> {
+        let mut plan = source.shape.plan(&self.encoding, &self.options, Purpose::Measurement)?;
+        // A sum over all qubits is the same in either order.
+        plan.order.get_or_insert(Order::Little);
+        let step = BatchStep { plan: &plan, invalid: None, origin: self.origin(name, source) };
+        projected::bloch_vectors(&Engine::new(&self.options)?, &step, source)
+    }
+
+    fn origin<'o>(&self, name: &'o str, source: &Source<'o>) -> Origin<'o> {
+        match source.dataset {
+            Some(dataset) if dataset.files() > 0 => source.origin(),
+            _ if self.y.is_some() => Origin::Named(name),
+            _ => Origin::Unnamed,
+        }
+    }
+
+    fn fill_fidelities(&self, output: &mut dyn Output) -> Result<()> {
         let engine = Engine::new(&self.options)?;
         self.with_side("x", &self.x, |x| match &self.y {
             None => engine.gram(&self.plan, Gram { x, y: None, memory: self.memory, output }),
@@ -147,12 +218,7 @@ impl<'a> Kernel<'a> {
         source: &Source,
         take: impl FnOnce(Side) -> Result<()>,
     ) -> Result<()> {
-        let origin = match source.dataset {
-            Some(dataset) if dataset.files() > 0 => source.origin(),
-            _ if self.y.is_some() => Origin::Named(name),
-            _ => Origin::Unnamed,
-        };
-        let step = BatchStep { plan: &self.plan, invalid: None, origin };
+        let step = BatchStep { plan: &self.plan, invalid: None, origin: self.origin(name, source) };
         let on_host = |rows: Rows| {
             let error = |row| step.error(row, &Input::Host(rows.clone()), row);
             take(Side { rows: rows.clone(), error: &error })

@@ -16,7 +16,7 @@ use ketflow_io::{Gathered, RowCursor};
 
 pub use self::epoch::Epoch;
 use self::feed::Access;
-use self::permutation::mix;
+pub(crate) use self::permutation::mix;
 use self::schedule::Schedule;
 use crate::data::RowShape;
 use crate::source::Source;

@@ -1,0 +1,80 @@
+//! The noise of a finite number of measurements.
+
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand_distr::{Binomial, Distribution, StandardUniform};
+
+use crate::loader::mix;
+use crate::{Error, Result, interrupt};
+
+/// Up to here, float64 holds every count.
+const MOST_SHOTS: u64 = 1 << 53;
+/// Probabilities are rounded to multiples of its inverse. The draws for 0.5 and for the next float
+/// differ widely, and the last bits of a matrix product depend on its blocks.
+const GRID: f64 = (1u64 << 44) as f64;
+const DRAWS_BETWEEN_POLLS: usize = 1 << 16;
+
+/// How often each measurement is repeated, and the seed of the outcomes.
+///
+/// Each row, or pair of rows, has a random stream of its own that follows from the seed and its
+/// number. So no result depends on threads or batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shots {
+    count: u64,
+    seed: u64,
+}
+
+impl Shots {
+    /// Fails unless `count` is from 1 to 2^53.
+    pub fn new(count: u64, seed: u64) -> Result<Self> {
+        if !(1..=MOST_SHOTS).contains(&count) {
+            return Err(Error::Argument(format!("shots is a count from 1 to 2^53, not {count}")));
+        }
+        Ok(Self { count, seed })
+    }
+
+    /// How often each measurement is repeated.
+    pub fn count(self) -> u64 {
+        self.count
+    }
+
+    /// The stream of a row, or of a pair.
+    pub(crate) fn draws(self, numbers: &[usize]) -> Draws {
+        let key = numbers.iter().fold(mix(0, self.seed), |key, &number| mix(key, number as u64));
+        Draws { count: self.count, generator: Xoshiro256PlusPlus::seed_from_u64(key) }
+    }
+}
+
+pub(crate) struct Draws {
+    count: u64,
+    generator: Xoshiro256PlusPlus,
+}
+
+impl Draws {
+    /// The share of the shots in which an event happens. The time does not grow with their number.
+    pub fn frequency(&mut self, probability: f64) -> f64 {
+        let probability = (probability.clamp(0.0, 1.0) * GRID).round() / GRID;
+        match Binomial::new(self.count, probability) {
+            Ok(hits) => hits.sample(&mut self.generator) as f64 / self.count as f64,
+            Err(_) => f64::NAN,
+        }
+    }
+
+    /// Fills `out` with outcomes. Their `probabilities` are overwritten.
+    pub fn outcomes(&mut self, probabilities: &mut [f64], out: &mut [i64]) -> Result<()> {
+        let mut total = 0.0;
+        for probability in &mut *probabilities {
+            total += *probability;
+            *probability = total;
+        }
+        let bounds = &probabilities[..probabilities.len() - 1];
+        for run in out.chunks_mut(DRAWS_BETWEEN_POLLS) {
+            interrupt::poll()?;
+            for outcome in run {
+                let share: f64 = StandardUniform.sample(&mut self.generator);
+                *outcome = bounds.partition_point(|&bound| bound <= share * total) as i64;
+            }
+        }
+        Ok(())
+    }
+}

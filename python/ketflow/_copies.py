@@ -1,0 +1,25 @@
+"""Copies for the consumers that outlive a call, so that the caller's later edits change nothing."""
+
+from typing import Any
+
+import numpy as np
+
+from ketflow import _native
+from ketflow._arrays import NDArray, capsule_to_read
+from ketflow._circuit import Circuit
+from ketflow._encodings import Encoding, native_encoding
+
+
+def copy_of_encoding(encoding: Any) -> Any:
+    """Text and the classes cannot change. Any framework's circuit becomes a `Circuit`."""
+    if isinstance(encoding, str | Encoding):
+        return encoding
+    native = native_encoding(encoding)
+    return str(native) if native.circuit is None else Circuit._wrap(native.circuit)
+
+
+def copy_of_weights(weights: Any) -> NDArray | None:
+    if weights is None:
+        return None
+    values: Any = _native.read(capsule_to_read(weights), {})
+    return np.from_dlpack(values).copy()
