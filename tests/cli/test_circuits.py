@@ -60,8 +60,26 @@ def test_expect(command, tmp_path, states):
 
 
 @pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("kernel", {"kind": "projected"}),
+        ("kernel", {"kind": "projected", "gamma": 0.3}),
+        ("kernel", {"shots": 100, "seed": 7}),
+        ("expect", {"shots": 100, "seed": 7}),
+    ],
+)
+def test_flags_mirror_keywords(command, tmp_path, states, name, keywords):
+    flags = [f"--{flag}={value}" for flag, value in keywords.items()]
+    assert command(name, *MODEL, *flags, "-o", "out.npy").stderr == ""
+    circuit = kf.Circuit.from_qasm(PROGRAM, weights="w")
+    want = getattr(kf, name)(ROWS, encoding=circuit, weights=WEIGHTS, **keywords)
+    assert np.array_equal(np.load(tmp_path / "out.npy"), want)
+
+
+@pytest.mark.parametrize(
     ("args", "code", "message"),
     [
+        (["expect", *MODEL, "--shots=0", "-o", "out.npy"], 2, "shots is a count"),
         (["encode", "x.npy", "-e", "none.qasm", "-o", "out.npy"], 1, "none.qasm: No such file"),
         (["encode", "x.npy", "-e", "reset.qasm", "-o", "out.npy"], 1, "reset.qasm: line 11: reset"),
         (["encode", "x.npy", "-e", "Map.qasm", "-o", "out.npy"], 1, "takes 4 features"),
@@ -71,6 +89,9 @@ def test_expect(command, tmp_path, states):
         (["expect", *MODEL, "-o", "x.npy"], 2, "input"),
         (["expect", *MODEL, "-o", "out.csv"], 2, ".npy file"),
         (["expect", *MODEL, "--observable", "Z2", "-o", "out.npy"], 2, "qubit 2"),
+        (["kernel", *MODEL, "--gamma=2", "-o", "out.npy"], 2, "--kind projected"),
+        (["kernel", *MODEL, "--kind=projected", "--shots=9", "-o", "out.npy"], 2, "is exact"),
+        (["kernel", *MODEL, "--seed=1", "-o", "out.npy"], 2, "--shots"),
         (["expect", "x.npy", "-o", "out.npy"], 2, "needs `order`"),
     ],
 )

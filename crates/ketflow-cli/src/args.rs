@@ -4,10 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use ketflow::{
     Column, Device, Encoding, Format, Invalid, Label, Layout, Nulls, Observable, Options, Order,
-    Precision, ReadOptions, Separator,
+    Precision, ReadOptions, Result, Separator, Shots,
 };
 
 use crate::encoding::{NameOrFile, NameOrFileParser};
@@ -29,7 +29,7 @@ pub enum Command {
     /// Write the state of every row to a .npy or .npz file
     #[command(after_help = catalogue())]
     Encode(EncodeArgs),
-    /// Write the fidelity of every pair of rows to a .npy file
+    /// Write the fidelity, or the projected kernel, of every pair of rows to a .npy file
     #[command(after_help = catalogue())]
     Kernel(KernelArgs),
     /// Write expectation values in every row's state to a .npy file
@@ -77,10 +77,42 @@ pub struct KernelArgs {
     /// The working space, such as 512MiB [default: 1GiB, or room for 1,024 states]
     #[arg(long, value_parser = |text: &str| parse_size::parse_size(text), value_name = "SIZE")]
     pub memory: Option<u64>,
+    /// What the entries are
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub kind: Kind,
+    /// The projected kernel's factor on squared distances [default: 1]
+    #[arg(long, allow_negative_numbers = true)]
+    pub gamma: Option<f64>,
+    #[command(flatten)]
+    pub sampling: SamplingArgs,
     #[command(flatten)]
     pub encoding: EncodingArgs,
     #[command(flatten)]
     pub reading: ReadingArgs,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Kind {
+    #[default]
+    Fidelity,
+    Projected,
+}
+
+#[derive(Args)]
+pub struct SamplingArgs {
+    /// Estimate each value from this many measurements [default: exact values]
+    #[arg(long, value_name = "N")]
+    shots: Option<u64>,
+    /// The seed of those measurements [default: a new one]
+    #[arg(long, requires = "shots", value_name = "N")]
+    seed: Option<u64>,
+}
+
+impl SamplingArgs {
+    pub fn shots(&self) -> Result<Option<Shots>> {
+        let Some(count) = self.shots else { return Ok(None) };
+        Shots::new(count, self.seed.unwrap_or_else(|| fastrand::u64(..))).map(Some)
+    }
 }
 
 #[derive(Args)]
@@ -94,6 +126,8 @@ pub struct ExpectArgs {
     /// A sum of Pauli strings, such as '0.5 X0 Y3 - Z1'; repeat it for more [default: Z on each qubit]
     #[arg(long = "observable", allow_hyphen_values = true, value_name = "TEXT")]
     pub observables: Vec<Observable>,
+    #[command(flatten)]
+    pub sampling: SamplingArgs,
     #[command(flatten)]
     pub encoding: EncodingArgs,
     #[command(flatten)]

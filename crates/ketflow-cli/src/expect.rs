@@ -1,8 +1,6 @@
 //! `ketflow expect`
 
-use ketflow::{
-    Dataset, Error, Locations, Measurement, Observable, ReadOptions, Readout, Result, Rotation,
-};
+use ketflow::{Dataset, Error, Locations, ReadOptions, Readout, Result};
 
 use crate::args::ExpectArgs;
 use crate::{terminal, writing};
@@ -16,18 +14,17 @@ pub fn run(args: ExpectArgs) -> Result<()> {
     let dataset = Dataset::open(Locations::from_iter(&args.inputs), &args.reading.options())?;
     dataset.refuse_as_output(&args.output)?;
     let readout = Readout::new(&dataset, &encoding, &options)?;
-    let qubits = readout.plan().qubits;
-    let mut observables = args.observables;
-    if observables.is_empty() {
-        observables.extend((0..qubits).map(|qubit| Observable::pauli(qubit, Rotation::Z)));
-    }
-    let means = Measurement::Means(observables);
-    let (dtype, [rows, columns]) = readout.results(&means)?;
-    writing::run(rows, |advance| {
-        let values = Dataset::from_tensor(readout.run(&means)?, &ReadOptions::default())?;
-        values.write_with(&args.output, None, advance)
-    })?;
-    let qubits = terminal::counted(qubits, "qubit");
+    let observables = if args.observables.is_empty() { readout.each_z() } else { args.observables };
+    let rows = readout.rows();
+    let columns = observables.len();
+    let values = match args.sampling.shots()? {
+        Some(shots) => readout.estimate(&observables, shots)?,
+        None => readout.expect(&observables)?,
+    };
+    let dtype = values.dtype();
+    let values = Dataset::from_tensor(values, &ReadOptions::default())?;
+    writing::run(rows, |advance| values.write_with(&args.output, None, advance))?;
+    let qubits = terminal::counted(readout.plan().qubits, "qubit");
     terminal::summary(format!(
         "{output}: {rows} x {columns} expectation values on {qubits}, {dtype}"
     ));
