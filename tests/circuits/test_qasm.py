@@ -93,7 +93,8 @@ def test_parametrised_circuits():
     check(qasm3.dumps(zz_feature_map(3)), row)
     # Qiskit cannot load this, since it multiplies two of a gate's parameters.
     want = Statevector(nested.assign_parameters(row)).data
-    np.testing.assert_allclose(state(qasm3.dumps(nested), row), want, atol=1e-12)
+    # Its text defines sxdg only up to a phase.
+    assert abs(np.vdot(state(qasm3.dumps(nested), row), want)) == pytest.approx(1, abs=1e-12)
 
 
 def test_an_inverse_undoes_its_gate():
@@ -207,6 +208,7 @@ REFUSED = [
     (THREE, "for int k in [0:2] { h q[k]; }", "for is not supported"),
     (THREE, "while (true) {}", "while is not supported"),
     (THREE, "delay[10ns] q;", "delay is not supported"),
+    (THREE, "input float x;", "already defined, as a gate"),
     (THREE, "input int n;", "float or angle"),
     (THREE, "rx(2 ^ 3) q;", "expected"),
     (THREE, "rx(2im) q;", "decimal number"),

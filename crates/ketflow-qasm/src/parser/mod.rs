@@ -210,10 +210,12 @@ impl<'a> Parser<'a> {
     }
 
     fn declare(&mut self, name: &'a str, symbol: Symbol) -> Result<()> {
-        if self.locals.as_mut().unwrap_or(&mut self.globals).insert(name, symbol).is_some() {
-            return Err(self.lexer.error_behind(format!("{} is already defined", excerpt(name))));
-        }
-        Ok(())
+        let kind = match self.locals.as_mut().unwrap_or(&mut self.globals).insert(name, symbol) {
+            None => return Ok(()),
+            Some(Symbol::Gate(_)) => ", as a gate",
+            Some(_) => "",
+        };
+        Err(self.lexer.error_behind(format!("{} is already defined{kind}", excerpt(name))))
     }
 
     /// What a name that was just taken stands for as a value or an operand.
