@@ -9,6 +9,7 @@ import encodings_race
 import files_race
 import headlines
 import kernel_race
+import qiskit_race
 import sparse_race
 import steps_race
 import sweep
@@ -25,6 +26,7 @@ def main() -> None:
         "peers": encodings_race.against_peers,
         "circuits": circuits_race.against_peers,
         "steps": steps_race.against_peers,
+        "qiskit": qiskit_race.against_peers,
         "sweep": partial(sweep.over_the_floor, args.charts),
         "calls": sweep.fixed_costs,
         "files": files_race.against_readers,

@@ -1,0 +1,53 @@
+"""Qiskit Machine Learning's classifier and regressor, with their networks exchanged for ours."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from qiskit_machine_learning import algorithms
+
+from ketflow.qiskit._keywords import check_estimator, check_sampler
+from ketflow.qiskit._networks import EstimatorQNN, SamplerQNN
+
+
+class VQC(algorithms.VQC):
+    """Stands in for `VQC`, with its arguments, over ketflow's `SamplerQNN`."""
+
+    __module__ = "ketflow.qiskit"
+
+    def __init__(self, *arguments: Any, sampler: Any = None, **keywords: Any) -> None:
+        check_sampler(sampler)
+        super().__init__(*arguments, sampler=sampler, **keywords)
+        network = self.neural_network
+        self._neural_network = SamplerQNN(
+            circuit=network.circuit,
+            input_params=network.input_params,
+            weight_params=network.weight_params,
+            interpret=network.interpret,
+            output_shape=network.output_shape,
+        )
+
+    def _get_interpret(self, num_classes: int) -> Callable[[int], int]:
+        """Qiskit's local function would not pickle."""
+        return partial(_remainder, num_classes=num_classes)
+
+
+class VQR(algorithms.VQR):
+    """Stands in for `VQR`, with its arguments, over ketflow's `EstimatorQNN`."""
+
+    __module__ = "ketflow.qiskit"
+
+    def __init__(self, *arguments: Any, estimator: Any = None, **keywords: Any) -> None:
+        check_estimator(estimator)
+        super().__init__(*arguments, estimator=estimator, **keywords)
+        network = self.neural_network
+        self._neural_network = EstimatorQNN(
+            circuit=network.circuit,
+            observables=network.observables,
+            input_params=network.input_params,
+            weight_params=network.weight_params,
+        )
+
+
+def _remainder(number: int, num_classes: int) -> int:
+    return number % num_classes
