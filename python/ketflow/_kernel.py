@@ -65,7 +65,7 @@ def kernel(
         MemoryError: The result cannot fit, or two states do not fit `memory`.
     """
     refuse_encoding_as_y(y)
-    x, y = _with_names(x, y), _with_names(_in_order_of(y, x), x)
+    x, y = _with_names(x, y), _with_names(in_order_of(y, x), x)
     check_kind(kind, gamma, shots)
     noise = None if shots is None else native_shots(shots, seed)
     options = native_options(encoding, qubits, dtype, device, order, layout, invalid, weights)
@@ -110,7 +110,7 @@ def refuse_encoding_as_y(y: object) -> None:
             raise TypeError(f"the second argument is y; write encoding={y!r}")
 
 
-def _in_order_of(data: Any, other: Any) -> Any:
+def in_order_of(data: Any, other: Any) -> Any:
     """States with their qubits in the other side's order."""
     if not (isinstance(data, States) and isinstance(other, States)):
         return data

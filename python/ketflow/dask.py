@@ -19,7 +19,7 @@ from ketflow._copies import copy_of_encoding, copy_of_weights
 from ketflow._data import is_column
 from ketflow._encodings import native_encoding
 from ketflow._errors import FormatError, RowError
-from ketflow._kernel import refuse_encoding_as_y
+from ketflow._kernel import in_order_of, refuse_encoding_as_y
 
 __all__ = ["encode", "kernel"]
 
@@ -76,6 +76,7 @@ def kernel(
         **keywords: As for `encode`.
     """
     refuse_encoding_as_y(y)
+    y = in_order_of(y, x)
     if chunks is not None and not (isinstance(chunks, int | np.integer) and chunks > 0):
         raise ValueError(f"chunks is a count of rows from 1, not {chunks!r}")
     reading, layout = _take_reading_options(keywords)
@@ -136,6 +137,8 @@ def _as_array(data: Any, reading: dict[str, Any]) -> Any:
         return da.asarray(ketflow.read(data, **reading))
     for name in reading:
         raise TypeError(f"there is no keyword argument {name!r} for Dask arrays, only for tables")
+    if isinstance(data, ketflow.States):
+        data = data.numpy()
     refuse_stored_form(data)
     array = da.asanyarray(data) if hasattr(data, "shape") else da.asarray(ketflow.read(data))
     return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array

@@ -20,7 +20,7 @@ from ketflow import _native
 from ketflow._circuit import Circuit
 from ketflow._encodings import Encoding, native_encoding
 from ketflow._job import Job, Kind, job_text
-from ketflow._kernel import refuse_encoding_as_y
+from ketflow._kernel import in_order_of, refuse_encoding_as_y
 from ketflow._observables import observable_texts
 from ketflow._options import DEFAULTS, dtype_name
 from ketflow._xla import Call, read_out
@@ -100,6 +100,7 @@ def kernel(
         gamma: By default 1.
     """  # noqa: RUF002
     refuse_encoding_as_y(y)
+    y = in_order_of(y, x)
     if kind not in ("fidelity", "projected"):
         raise ValueError(f'kind is "fidelity" or "projected", not {kind!r}')
     if kind == "projected":

@@ -154,3 +154,9 @@ def test_a_worker_that_is_killed_midway(client):
     assert not all(tile.done() for tile in tiles)
     np.testing.assert_allclose(matrix.compute(), kf.kernel(x, encoding="qiskit-zz"), atol=1e-13)
     assert victim not in client.run(os.getpid).values()
+
+
+def test_states_in_either_order():
+    little, big = (kf.encode(X, "qiskit-zz", order=order) for order in ("little", "big"))
+    assert np.allclose(kf.dask.kernel(little, big).compute(), kf.kernel(X, encoding="qiskit-zz"))
+    assert np.allclose(kf.dask.encode(big).compute(), big.numpy())

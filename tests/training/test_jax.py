@@ -360,3 +360,11 @@ def test_in_another_process(python, tmp_path):
         JAX_NUM_CPU_DEVICES="2",
     )
     assert "traced in another process" in printed
+
+
+@pytest.mark.parametrize("kind", ["fidelity", "projected"])
+def test_kernel_of_states_in_either_order(kind):
+    x = np.random.default_rng(0).random((4, 3))
+    little, big = (kf.encode(x, "qiskit-zz", order=order) for order in ("little", "big"))
+    expected = kf.kernel(x, encoding="qiskit-zz", kind=kind)
+    assert_allclose(kfj.kernel(little, big, kind=kind), expected, atol=1e-12)
