@@ -13,6 +13,7 @@ mod schedule;
 mod simulator;
 mod transfer;
 mod unitary;
+mod written_start;
 
 use fearless_simd::Simd;
 use ketflow_runtime::{Result, steps};
@@ -43,8 +44,11 @@ pub fn forward(
         let step = schedule.rows_per_task();
         let tasks = steps(0..count, step).map(|rows| (front(&mut out, rows.len() * row_bytes), front(&mut norms, rows.len()), rows));
         batch.for_each_task(step, tasks, |_, (out, norms, rows)| {
-            let simulator = Simulator::<T>::new(batch, &schedule, false)?;
-            with_output(out, plan.precision, |out| dispatch!(simd => forward_task(simd, simulator, rows, out, norms)))
+            let simulator = Simulator::<T>::new(batch, &schedule, rows.clone(), false)?;
+            if let Some(start) = &simulator.start {
+                norms.copy_from_slice(&start.norms[..norms.len()]);
+            }
+            with_output(out, plan.precision, |out| dispatch!(simd => forward_task(simd, simulator, rows, out)))
         })
     })
 }
@@ -54,7 +58,6 @@ fn forward_task<S: Simd, T: Real>(
     mut simulator: Simulator<T>,
     rows: std::ops::Range<usize>,
     mut out: &mut [T],
-    mut norms: &mut [f64],
 ) -> Result<()> {
     let mut evaluator = Evaluator::<T>::by_group(simulator.batch, rows.clone())?;
     let row_len = out.len() / rows.len();
@@ -62,8 +65,6 @@ fn forward_task<S: Simd, T: Real>(
         let units = evaluator.units(simd, vector.start);
         for lanes in simulator.schedule.split(units, rows.start + vector.start, vector.len()) {
             simulator.run(simd, lanes)?;
-            let norms = front(&mut norms, lanes.count);
-            norms.copy_from_slice(&simulator.norms[..norms.len()]);
             simulator.measure(simd, lanes, front(&mut out, lanes.count * row_len))?;
         }
     }
@@ -79,7 +80,7 @@ pub fn backward(
     in_precision!(batch.plan.working_precision(), T => {
         let schedule = Schedule::new::<T>(batch.plan, measurement);
         chain::for_each_task(batch, schedule.rows_per_task(), gradients, |chain| {
-            let simulator = Simulator::<T>::new(batch, &schedule, true)?;
+            let simulator = Simulator::<T>::new(batch, &schedule, chain.rows.clone(), true)?;
             dispatch!(simd => backward_task(simd, simulator, upstream, chain))
         })
     })
@@ -103,10 +104,9 @@ fn backward_task<S: Simd, T: Real>(
                 lanes,
                 &floats::<T>(upstream, lanes.first * width..(lanes.first + lanes.count) * width)?,
             )?;
-            simulator.unwind(simd, lanes)?;
             let out = &mut chain.features[(lanes.first - rows.start) * features..]
                 [..lanes.count * features];
-            simulator.unwind_start(simd, lanes, out)?;
+            simulator.unwind(simd, lanes, out)?;
         }
         simulator.chain(simd, units, &mut chain);
         chain.end_vector(simd, evaluator.values(), vector);

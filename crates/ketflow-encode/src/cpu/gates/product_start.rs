@@ -1,5 +1,6 @@
 //! A product state before the gates, and its gradient, each in O(2^n).
 
+use bytemuck::Zeroable;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use ketflow_runtime::{Result, threads};
@@ -39,44 +40,49 @@ pub fn unwind<S: Simd, T: Real>(
     block_len: usize,
     sums: &mut [T::Lanes],
 ) -> Result<()> {
-    let (in_lanes, above) = runs.split_at(lanes.bits());
-    let (in_block, of_blocks) = above.split_at(block_len.ilog2() as usize);
-    let blocks = state.chunks_mut(block_len).zip(gradient.chunks_mut(block_len));
-    let shares =
-        threads::map(blocks, |(state, gradient)| Ok(fold(simd, lanes, in_block, state, gradient)))?;
-    for block in 1..shares.len() {
-        state[block] = state[block * block_len];
-        gradient[block] = gradient[block * block_len];
+    let is_one_block = state.len() == block_len;
+    let block_bits = if is_one_block { 0 } else { block_len.ilog2() as usize };
+    let (in_block, highest) = runs[lanes.bits()..].split_at(block_bits);
+    let (lane_sums, sums) = sums.split_at_mut(4 * lanes.bits());
+    let (block_sums, highest_sums) = sums.split_at_mut(4 * block_bits);
+    if !is_one_block {
+        let blocks = state.chunks_mut(block_len).zip(gradient.chunks_mut(block_len));
+        let shares = threads::map(blocks, |(state, gradient)| {
+            let mut shares = vec![Zeroable::zeroed(); 4 * block_bits];
+            fold(simd, lanes, in_block, [state, gradient], &mut shares, |share, sum| *sum = *share);
+            Ok(shares)
+        })?;
+        for (number, sum) in block_sums.iter_mut().enumerate() {
+            total(lanes, shares.iter().map(|shares| &shares[number]), sum);
+        }
+        for block in 1..shares.len() {
+            state[block] = state[block * block_len];
+            gradient[block] = gradient[block * block_len];
+        }
     }
-    let highest = fold(simd, lanes, of_blocks, state, gradient);
-    let (low_sums, sums) = sums.split_at_mut(4 * in_lanes.len());
-    let (block_sums, high_sums) = sums.split_at_mut(4 * in_block.len());
-    for (number, sum) in block_sums.iter_mut().enumerate() {
-        total(lanes, shares.iter().map(|share| &share[number]), sum);
-    }
-    let lowest = (0..in_lanes.len()).flat_map(|bit| {
-        rotation::undo(simd, lanes, Axis::of_bit(bit), &[], &mut state[..1], &mut gradient[..1])
-    });
-    for (share, sum) in lowest.chain(highest).zip(low_sums.iter_mut().chain(high_sums)) {
-        total(lanes, std::iter::once(&share), sum);
+    let keep = |share: &T::Lanes, sum: &mut T::Lanes| total(lanes, std::iter::once(share), sum);
+    fold(simd, lanes, highest, [state, gradient], highest_sums, keep);
+    for (bit, sums) in lane_sums.chunks_mut(4).enumerate() {
+        let shares = rotation::undo(simd, lanes, Axis::of_bit(bit), &[], &mut state[..1], gradient);
+        shares.iter().zip(sums).for_each(|(share, sum)| keep(share, sum));
     }
     Ok(())
 }
 
-/// The sums for the bits of a vector's position.
+/// Has `keep` put each share into its sum, for the bits of a vector's position.
 ///
 /// Undoing a run leaves its qubit at |0>, so the bits below it need only the lower half.
 fn fold<S: Simd, T: Real>(
     simd: S,
     lanes: Lanes<T>,
     runs: &[Vec<Factor>],
-    state: &mut [Planes<T>],
-    gradient: &mut [Planes<T>],
-) -> Vec<T::Lanes> {
-    let mut sums = vec![[bytemuck::Zeroable::zeroed(); 4]; runs.len()];
-    for (bit, factors) in runs.iter().enumerate().rev() {
+    [state, gradient]: [&mut [Planes<T>]; 2],
+    sums: &mut [T::Lanes],
+    keep: impl Fn(&T::Lanes, &mut T::Lanes),
+) {
+    for (bit, (factors, sums)) in runs.iter().zip(sums.chunks_mut(4)).enumerate().rev() {
         let axis = Axis::of_bit(lanes.bits() + bit);
-        sums[bit] = rotation::undo(simd, lanes, axis, factors, &mut state[..2 << bit], gradient);
+        let shares = rotation::undo(simd, lanes, axis, factors, &mut state[..2 << bit], gradient);
+        shares.iter().zip(sums).for_each(|(share, sum)| keep(share, sum));
     }
-    sums.into_flattened()
 }

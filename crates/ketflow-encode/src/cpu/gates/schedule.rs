@@ -114,7 +114,7 @@ impl<'a> Schedule<'a> {
     }
 
     fn passes_for(&self, stages: &'a [Stage]) -> Vec<Pass<'a>> {
-        if self.block_len() == self.state_len() {
+        if self.block_len() == self.state_len() && !stages.is_empty() {
             return vec![Pass { blocks: None, stages: stages.into() }];
         }
         let shift = self.lane_bits + CHUNK_BITS;

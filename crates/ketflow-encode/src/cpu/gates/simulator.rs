@@ -1,5 +1,7 @@
 //! One task's state: made, measured, and unwound together with its gradient.
 
+use std::ops::Range;
+
 use bytemuck::Zeroable;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
@@ -8,14 +10,13 @@ use ketflow_tensor::Buffer;
 
 use super::lanes::{Lanes, total};
 use super::schedule::{CHUNK_BITS, Pass, Readout, Schedule, sum_count};
-use super::transfer::Indices;
 use super::unitary::Unitary;
+use super::written_start::WrittenStart;
 use super::{diagonal, product_start, rotation};
 use crate::cpu::batch::Batch;
 use crate::cpu::chain::Chain;
-use crate::cpu::normalisation::Normalised;
 use crate::cpu::vector::{Planes, Real, load};
-use crate::{Invalid, Plan, Stage, Start};
+use crate::{Stage, Start};
 
 /// Ctrl-C is looked for after about this many vectors have gone through a stage.
 const POLL_VECTORS: usize = 1 << 16;
@@ -28,9 +29,8 @@ pub struct Simulator<'a, T: Real> {
     gradient: Buffer,
     /// As long as a block.
     scratch: Buffer,
-    /// The latest rows' states before the gates, and their norms, unless they are products.
-    start: Option<Buffer>,
-    pub norms: Vec<f64>,
+    /// None for a product.
+    pub start: Option<WrittenStart>,
     /// What each stage's gradient takes, those of the start first, with a row in each lane.
     sums: Vec<T::Lanes>,
 }
@@ -39,6 +39,7 @@ impl<'a, T: Real> Simulator<'a, T> {
     pub fn new(
         batch: &'a Batch<'a>,
         schedule: &'a Schedule<'a>,
+        rows: Range<usize>,
         is_backward: bool,
     ) -> Result<Self> {
         let stages = schedule.passes.iter().flat_map(|pass| &*pass.stages);
@@ -49,19 +50,20 @@ impl<'a, T: Real> Simulator<'a, T> {
             state: Buffer::of::<Planes<T>>(schedule.state_len())?,
             gradient: Buffer::of::<Planes<T>>(if is_backward { schedule.state_len() } else { 0 })?,
             scratch: Buffer::of::<Planes<T>>(schedule.block_len())?,
-            start: None,
-            norms: Vec::new(),
+            start: match batch.plan.start {
+                Start::Product(_) => None,
+                _ => Some(WrittenStart::new::<T>(batch, rows)?),
+            },
             sums: vec![Zeroable::zeroed(); if is_backward { sums } else { 0 }],
         })
     }
 
     /// Makes the state.
     pub fn run<S: Simd>(&mut self, simd: S, lanes: Lanes<T>) -> Result<()> {
-        match &self.schedule.plan.start {
-            Start::Product(runs) => {
-                product_start::write(simd, lanes, runs, self.state.as_mut_slice())
-            }
-            _ => self.write_start(simd, lanes)?,
+        let state = self.state.as_mut_slice();
+        match &self.start {
+            Some(start) => start.load(simd, lanes, state),
+            None => product_start::write(simd, lanes, self.schedule.product(), state),
         }
         for pass in &self.schedule.passes {
             for_each_block(
@@ -72,33 +74,6 @@ impl<'a, T: Real> Simulator<'a, T> {
                 |lanes, [state], scratch| apply(simd, lanes, &pass.stages, state, scratch),
             )?;
         }
-        Ok(())
-    }
-
-    fn write_start<S: Simd>(&mut self, simd: S, lanes: Lanes<T>) -> Result<()> {
-        let plan = Plan {
-            precision: self.schedule.plan.working_precision(),
-            ..self.schedule.plan.of_start()
-        };
-        self.start = None;
-        let start = self.start.insert(Buffer::of::<[T; 2]>(lanes.count << plan.qubits)?);
-        if let Start::Constant(amplitudes) = &plan.start {
-            for (out, amplitude) in start.as_mut_slice().iter_mut().zip(amplitudes.iter().cycle()) {
-                *out = [T::from_f64(amplitude.re), T::from_f64(amplitude.im)];
-            }
-        } else {
-            let mut rows = self.batch.rows.slice(0, lanes.first..lanes.first + lanes.count);
-            let flat;
-            if plan.width < self.batch.plan.width {
-                flat = rows.to_tensor()?.reshape(&[lanes.count, self.batch.plan.width])?;
-                rows = flat.view().slice(1, 0..plan.width);
-            }
-            self.norms.resize(if plan.normalises() { lanes.count } else { 0 }, 0.0);
-            for row in Batch::encode(&plan, &rows, Invalid::Skip, start, &mut self.norms)? {
-                self.batch.reject(lanes.first + row);
-            }
-        }
-        lowest_bits(plan.qubits).load(simd, lanes, start.as_slice(), self.state.as_mut_slice());
         Ok(())
     }
 
@@ -185,7 +160,9 @@ impl<'a, T: Real> Simulator<'a, T> {
     }
 
     /// Undoes every stage on the state and its gradient, and keeps the rows' sums.
-    pub fn unwind<S: Simd>(&mut self, simd: S, lanes: Lanes<T>) -> Result<()> {
+    ///
+    /// An amplitude start writes its gradient to `features`.
+    pub fn unwind<S: Simd>(&mut self, simd: S, lanes: Lanes<T>, features: &mut [T]) -> Result<()> {
         let mut sums = &mut self.sums[..];
         for pass in self.schedule.passes.iter().rev() {
             let states = [self.state.as_mut_slice(), self.gradient.as_mut_slice()];
@@ -204,41 +181,18 @@ impl<'a, T: Real> Simulator<'a, T> {
                 total(lanes, shares.iter().map(|share| &share[number]), sum);
             }
         }
-        if let Start::Product(runs) = &self.schedule.plan.start {
-            let states = [self.state.as_mut_slice(), self.gradient.as_mut_slice()];
-            product_start::unwind(simd, lanes, runs, states, self.schedule.block_len(), sums)?;
+        if let Some(start) = &self.start {
+            return start.pull_back(simd, lanes, self.gradient.as_slice(), features);
         }
-        Ok(())
-    }
-
-    /// For an amplitude start, writes the gradient by the values that it takes to `features`.
-    pub fn unwind_start<S: Simd>(
-        &mut self,
-        simd: S,
-        lanes: Lanes<T>,
-        features: &mut [T],
-    ) -> Result<()> {
-        let Some(start) = &self.start else { return Ok(()) };
-        if features.is_empty() || !self.schedule.plan.normalises() {
-            return Ok(());
-        }
-        let plan = self.schedule.plan.of_start();
-        let mut upstream = Buffer::new(start.len())?;
-        lowest_bits(plan.qubits).unload(
+        let states = [self.state.as_mut_slice(), self.gradient.as_mut_slice()];
+        product_start::unwind(
             simd,
             lanes,
-            self.gradient.as_slice(),
-            upstream.as_mut_slice(),
-        );
-        let is_complex = self.batch.rows.dtype().kind() == 'c';
-        let rows = Normalised {
-            states: start.as_slice(),
-            norms: &self.norms,
-            width: plan.width,
-            is_complex,
-        };
-        rows.pull_back(simd, upstream.as_slice(), features);
-        Ok(())
+            self.schedule.product(),
+            states,
+            self.schedule.block_len(),
+            sums,
+        )
     }
 
     /// Hands on the sums of a vector of rows, once all of them are unwound.
@@ -264,10 +218,6 @@ impl<'a, T: Real> Simulator<'a, T> {
             }
         }
     }
-}
-
-fn lowest_bits(qubits: usize) -> Indices {
-    Indices::new((0..qubits).map(|bit| 1 << bit))
 }
 
 /// Gives `work` each block of some states, in one piece, and a scratch as long.
