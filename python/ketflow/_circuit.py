@@ -32,6 +32,8 @@ class Circuit(Gates):
     """
 
     __module__ = "ketflow"
+    # The qubits' labels in PennyLane, unless they are their numbers.
+    _wires: tuple[Any, ...] | None = None
 
     def __init__(
         self,
@@ -93,12 +95,14 @@ class Circuit(Gates):
         from ketflow._from_pennylane import from_pennylane
 
         weight_shape = None if weights is None else _shape("weights", weights)
-        return cls._wrap(from_pennylane(f, _shape("features", features), weight_shape, wires))
+        native, labels = from_pennylane(f, _shape("features", features), weight_shape, wires)
+        return cls._wrap(native, None if labels == list(range(len(labels))) else tuple(labels))
 
     @classmethod
-    def _wrap(cls, native: _native.Circuit) -> Self:
+    def _wrap(cls, native: _native.Circuit, wires: tuple[Any, ...] | None = None) -> Self:
         circuit = cls.__new__(cls)
         circuit._native = native
+        circuit._wires = wires
         return circuit
 
     @classmethod
@@ -139,13 +143,15 @@ class Circuit(Gates):
         return _array(_native.Expression.weights(math.prod(shape)), shape)
 
     def __eq__(self, other: object) -> bool:
-        return self._native == other._native if isinstance(other, Circuit) else NotImplemented
+        if not isinstance(other, Circuit):
+            return NotImplemented
+        return self._native == other._native and self._wires == other._wires
 
     def __repr__(self) -> str:
         return f"<Circuit: {str(self._native).removeprefix('a circuit of ')}>"
 
     def __copy__(self) -> Self:
-        return self._wrap(self._native.copy())
+        return self._wrap(self._native.copy(), self._wires)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self.__copy__()
@@ -157,6 +163,7 @@ class Circuit(Gates):
             name: getattr(native, name) for name in ("qubits", "features", "weights", "order")
         } | {
             "version": _PICKLE_VERSION,
+            "wires": self._wires,
             "start": start and _plain(start),
             "nodes": native.nodes(),
             "operations": list(map(_plain, native.operations())),
@@ -168,6 +175,7 @@ class Circuit(Gates):
         self._native = _native.Circuit(
             *(state[name] for name in ("qubits", "features", "weights", "order"))
         )
+        self._wires = state["wires"]
         match state["start"]:
             case (encoding, width, qubits):
                 self._native.start_on(native_encoding(encoding), width, qubits)

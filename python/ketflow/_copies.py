@@ -15,7 +15,9 @@ def copy_of_encoding(encoding: Any) -> Any:
     if isinstance(encoding, str | Encoding):
         return encoding
     native = native_encoding(encoding)
-    return str(native) if native.circuit is None else Circuit._wrap(native.circuit)
+    if native.circuit is None:
+        return str(native)
+    return Circuit._wrap(native.circuit, getattr(encoding, "_wires", None))
 
 
 def copy_of_weights(weights: Any) -> NDArray | None:

@@ -74,7 +74,8 @@ _WAY_OUT = "or run the function on a PennyLane device, which is given numbers"
 
 def from_pennylane(
     function: Callable[..., Any], features: list[int], weights: list[int] | None, wires: Any
-) -> _native.Circuit:
+) -> tuple[_native.Circuit, list[Any]]:
+    """The circuit, and the label of each qubit's wire."""
     if not callable(function):
         raise TypeError(f"from_pennylane takes a function or QNode, not {type(function).__name__}")
     arguments = [traced_array(_native.Expression.features(math.prod(features)), features)]
@@ -86,7 +87,7 @@ def from_pennylane(
         labels = _wires(function, wires, tape)
         circuit = _native.Circuit(len(labels), features, [0] if weights is None else weights, "big")
         assemble(circuit, _Importer(labels, row).steps(tape.operations))
-    return circuit
+    return circuit, labels
 
 
 def _tape(function: Any, arguments: list[NDArray]) -> Any:

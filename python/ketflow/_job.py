@@ -48,7 +48,8 @@ def _content(encoding: Any) -> str | dict[str, Any]:
     if isinstance(encoding, str | Encoding):
         return str(encoding)
     circuit = encoding if isinstance(encoding, Circuit) else Circuit.from_qiskit(encoding)
-    return circuit.__getstate__()
+    # Labels need not be JSON, and the observables have been given their qubits' numbers.
+    return circuit.__getstate__() | {"wires": None}
 
 
 def _plain(value: Any) -> Any:

@@ -18,18 +18,24 @@ _HERMITIAN_TOLERANCE = 1e-10
 _TRACES = np.array([[1, 0, 0, 1], [0, 1, 1, 0], [0, 1j, -1j, 0], [1, 0, 0, -1]]) / 2
 
 
-def observable_texts(observables: Any) -> tuple[str, ...] | None:
-    """One observable or a list of them, each as text such as "0.5 X0 Y3 - Z1". None stays None."""
+def observable_texts(observables: Any, encoding: Any = None) -> tuple[str, ...] | None:
+    """One observable or a list of them, each as text such as "0.5 X0 Y3 - Z1". None stays None.
+
+    PennyLane's wires are those that `encoding` was imported with, or else the qubits' numbers.
+    """
     if observables is None:
         return None
     if _is_one(observables):
         observables = [observables]
     elif isinstance(observables, Set | Mapping):
         raise TypeError("observables are a list, since the results have an order")
+    wires = getattr(encoding, "_wires", None)
     texts = []
     for number, observable in enumerate(observables):
         try:
-            texts.append(observable if isinstance(observable, str) else _text(_terms(observable)))
+            texts.append(
+                observable if isinstance(observable, str) else _text(_terms(observable, wires))
+            )
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"observable {number} ({type(observable).__name__}): {error}") from None
@@ -53,15 +59,24 @@ def _is_one(value: object) -> bool:
     )
 
 
-def _terms(observable: Any) -> Iterable[Term]:
+def _terms(observable: Any, wires: tuple[Any, ...] | None) -> Iterable[Term]:
     if _is_a(observable, "qiskit", "SparsePauliOp", "Pauli", "SparseObservable"):
         return _qiskit_terms(observable)
     if _is_a(observable, "pennylane", "Operator", "PauliWord", "PauliSentence"):
-        return _pennylane_terms(observable)
+        terms = _pennylane_terms(observable)
+        return terms if wires is None else _on_qubits(terms, wires)
     raise TypeError(
         'an observable is text such as "0.5 X0 Y3 - Z1", a Qiskit SparsePauliOp or Pauli, or a '
         "PennyLane operator"
     )
+
+
+def _on_qubits(terms: Iterable[Term], wires: tuple[Any, ...]) -> Iterator[Term]:
+    qubits = {wire: qubit for qubit, wire in enumerate(wires)}
+    for coefficient, letters in terms:
+        if missing := [wire for wire in letters if wire not in qubits]:
+            raise ValueError(f"it is on the wire {missing[0]!r}, and the circuit has {list(wires)}")
+        yield coefficient, {qubits[wire]: letter for wire, letter in letters.items()}
 
 
 def _qiskit_terms(observable: Any) -> Iterator[Term]:

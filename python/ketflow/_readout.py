@@ -76,7 +76,7 @@ def expect(
         ValueError: An observable is not Hermitian, or is on a qubit that is not there.
     """
     _refuse_observables_as_encoding(encoding)
-    texts = observable_texts(observables)
+    texts = observable_texts(observables, encoding)
     noise = None if shots is None else native_shots(shots, seed)
     return made_or_filled(_native.expect(_call(data, encoding, out, keywords), texts, noise), out)
 
@@ -89,7 +89,7 @@ def jacobian(
     Each observable takes one backward pass. The arguments are those of `expect`.
     """
     _refuse_observables_as_encoding(encoding)
-    texts = observable_texts(observables)
+    texts = observable_texts(observables, encoding)
     features, weights = _native.jacobian(_call(data, encoding, None, keywords), texts)
     return Jacobian(np.from_dlpack(features), np.from_dlpack(weights))
 

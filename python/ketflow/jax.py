@@ -56,7 +56,7 @@ def expect(
     order: Order | None = None,
 ) -> jax.Array:
     """The mean of each observable, along the last axis. By default they are Z on each qubit."""
-    job = _job(encoding, "means", observable_texts(observables), qubits, order)
+    job = _job(encoding, "means", observable_texts(observables, encoding), qubits, order)
     return _measure(job, data, weights, dtype)
 
 

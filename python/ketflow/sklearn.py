@@ -194,7 +194,7 @@ class QuantumFeatures(_Transformer):
         rows = validate_data(self, X, accept_sparse="csr")
         encoding = ScaledEncoding(self, rows.shape[1])
         keywords: dict[str, Any] = encoding.keywords | {
-            "observables": observable_texts(self.observables),
+            "observables": observable_texts(self.observables, self.encoding),
             "order": self.order,
             "shots": self.shots,
             "seed": self.seed,

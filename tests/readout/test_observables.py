@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pennylane as qml
 import pytest
@@ -115,3 +118,19 @@ def test_what_is_no_observable():
     for observables in (3, [np.eye(2)], {"Z0", "Z1"}, unbound):
         with pytest.raises(TypeError, match="observable"):
             means(observables)
+
+
+@pytest.mark.parametrize("wires", [[1, 2, 3], [2, 0, 1], ["b", 0, "a"]])
+def test_an_imported_circuit_keeps_its_wires(wires):
+    observables = [qml.Z(wires[0]), qml.Y(wires[1]) @ qml.Z(wires[2])]
+
+    @qml.qnode(qml.device("default.qubit", wires=wires))
+    def node(x):
+        qml.AngleEmbedding(x, wires)
+        return [qml.expval(observable) for observable in observables]
+
+    x = np.array([0.3, 0.9, 1.7])
+    circuit = pickle.loads(pickle.dumps(copy.copy(kf.Circuit.from_pennylane(node, 3))))
+    np.testing.assert_allclose(kf.expect([x], circuit, observables)[0], node(x), atol=1e-12)
+    with pytest.raises(ValueError, match=r"observable 0.*the wire 7"):
+        kf.expect([x], circuit, qml.Z(7))

@@ -147,8 +147,10 @@ impl<'a> Readout<'a> {
     fn fill(&self, measurement: &Measurement, out: Place) -> Result<()> {
         let engine = Engine::new(&self.options)?;
         let invalid = if self.gives_nan { Invalid::Skip } else { Invalid::Error };
+        let has_finite_weights = self.plan.weights.iter().all(|weight| weight.is_finite());
         let of_states = match measurement {
-            Measurement::State => {
+            // Encoding has quicker stages, but refuses such weights outright.
+            Measurement::State if has_finite_weights || !self.gives_nan => {
                 Some(self.source.shape.plan(&self.encoding, &self.options, Purpose::States)?)
             }
             _ => None,

@@ -83,7 +83,7 @@ class Layer(_JobModule):
         check: bool = True,
     ) -> None:
         super().__init__()
-        observables = observable_texts(observables)
+        observables = observable_texts(observables, encoding)
         if probabilities is None:
             text = job_text(encoding, "means", observables, qubits=qubits, order=order)
         elif observables is None:

@@ -71,11 +71,6 @@ fn run(key: &str, task: &str, inputs: &[TensorView], outputs: &mut [Output]) -> 
         Readout::new(rows.clone(), options.encoding(), &keywords)?.with_nan_for_invalid(true);
     let measurement = job.measurement.get().of(&readout);
     match (task, upstream, outputs) {
-        ("run", [], [out]) if !is_finite(weights) => {
-            // With all bits set, a float of either size is NaN.
-            out.bytes.fill(u8::MAX);
-            Ok(())
-        }
         ("run", [], [out]) => {
             readout.run_into(&measurement, Out::from_bytes(out.dtype, &out.shape, out.bytes))
         }
@@ -94,13 +89,6 @@ fn run(key: &str, task: &str, inputs: &[TensorView], outputs: &mut [Output]) -> 
         }
         _ => Err(unknown()),
     }
-}
-
-/// Other weights are an error where states are made, but a compiled step goes on with NaN.
-fn is_finite(weights: &TensorView) -> bool {
-    let narrow = weights.values::<f32>().unwrap_or_default();
-    let wide = weights.values::<f64>().unwrap_or_default();
-    narrow.iter().all(|weight| weight.is_finite()) && wide.iter().all(|weight| weight.is_finite())
 }
 
 impl Output<'_> {
