@@ -371,3 +371,12 @@ def test_dask_keys_follow_the_whole_content():
     weights[:] = 0
     assert np.array_equal(states.compute(), kf.encode(X, layers(), weights=W))
     assert close(gram.compute(), kf.kernel(X, encoding=layers(), weights=W, kind="projected"))
+
+
+def test_an_infinite_slope_gives_nan_for_its_own_feature_only():
+    circuit = kf.Circuit(1, features=1, weights=1)
+    (x,), (w,) = circuit.features, circuit.weights
+    circuit.ry(np.arccos(x) + w * np.log(x), 0)
+    features, weights = kf.jacobian([[1.0], [0.5]], circuit, "Z0", weights=[0.0])
+    np.testing.assert_allclose(features.ravel(), [np.nan, 1], equal_nan=True)
+    np.testing.assert_allclose(weights.ravel(), [0, -np.sqrt(0.75) * np.log(0.5)])

@@ -130,11 +130,13 @@ impl Angles {
 
     /// Passes the gradient by each node of one scope on to its operands, and clears it.
     ///
-    /// That by a feature stays in `by_node`, and that by a weight goes to `by_weight`.
+    /// That by a feature stays in `by_node`, and that by a weight goes to `by_weight`. Nothing
+    /// flows from outside `rows`, where a slope may be infinite.
     #[inline(always)]
     pub(crate) fn pull_back<const N: usize>(
         &self,
         scope: Scope,
+        rows: Range<usize>,
         values: &[[f64; N]],
         by_node: &mut [[f64; N]],
         mut by_weight: impl FnMut(usize, &[f64; N]),
@@ -145,21 +147,21 @@ impl Angles {
                 Node::Constant(_) | Node::Feature(_) => {}
                 Node::Weight(at) => by_weight(at, &gradient),
                 Node::Unary(function, of) => {
-                    add_chained(&mut by_node[of], &gradient, |row| {
+                    add_chained(&mut by_node[of], &gradient, &rows, |row| {
                         function.slope(values[of][row], values[id][row])
                     });
                 }
                 Node::Binary(operator, a, b) => {
                     let slopes = |row: usize| operator.slopes(values[a][row], values[b][row]);
-                    add_chained(&mut by_node[a], &gradient, |row| slopes(row)[0]);
-                    add_chained(&mut by_node[b], &gradient, |row| slopes(row)[1]);
+                    add_chained(&mut by_node[a], &gradient, &rows, |row| slopes(row)[0]);
+                    add_chained(&mut by_node[b], &gradient, &rows, |row| slopes(row)[1]);
                 }
                 Node::Reduced { of, scale, .. } => {
-                    add_chained(&mut by_node[of], &gradient, |_| scale)
+                    add_chained(&mut by_node[of], &gradient, &rows, |_| scale)
                 }
                 Node::Sum(ref terms) => {
                     for &(times, term) in terms {
-                        add_chained(&mut by_node[term], &gradient, |_| times);
+                        add_chained(&mut by_node[term], &gradient, &rows, |_| times);
                     }
                 }
             }
@@ -167,16 +169,16 @@ impl Angles {
     }
 }
 
-/// Nothing flows from a gradient of zero, even where the slope is infinite.
 #[inline(always)]
 fn add_chained<const N: usize>(
     sum: &mut [f64; N],
     gradient: &[f64; N],
+    rows: &Range<usize>,
     slope: impl Fn(usize) -> f64,
 ) {
     for row in 0..N {
         let product = gradient[row] * slope(row);
-        sum[row] += if gradient[row] == 0.0 { 0.0 } else { product };
+        sum[row] += if rows.contains(&row) { product } else { 0.0 };
     }
 }
 

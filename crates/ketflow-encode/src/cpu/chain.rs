@@ -153,7 +153,8 @@ impl<'a, T: Real> Chain<'a, T> {
                 *sum += if lane < rows.len() { gradient.to_f64() } else { 0.0 };
             }
         }
-        angles.pull_back(Scope::Row, values, by_node, |_, _| {});
+        let lanes = first_lane..first_lane + rows.len();
+        angles.pull_back(Scope::Row, lanes.clone(), values, by_node, |_, _| {});
         let add = |out: &mut [T], position: usize, gradient: &Column| {
             let width = out.len() / self.rows.len();
             for (row, gradient) in rows.clone().zip(&gradient[first_lane..]) {
@@ -166,7 +167,7 @@ impl<'a, T: Real> Chain<'a, T> {
             }
         }
         if !self.weights.is_empty() {
-            angles.pull_back(Scope::Shared, values, by_node, |position, gradient| {
+            angles.pull_back(Scope::Shared, lanes, values, by_node, |position, gradient| {
                 add(self.weights, position, gradient)
             });
         }
@@ -179,7 +180,8 @@ impl<'a, T: Real> Chain<'a, T> {
         let mut sums = vec![0.0; plan.weights.len()];
         let add =
             |position: usize, gradient: &Column| sums[position] += gradient.iter().sum::<f64>();
-        plan.angles.pull_back(Scope::Shared, values, self.by_node.as_mut_slice(), add);
+        let lanes = 0..self.rows.len().min(GROUP);
+        plan.angles.pull_back(Scope::Shared, lanes, values, self.by_node.as_mut_slice(), add);
         sums
     }
 }
