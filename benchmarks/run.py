@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import circuits_race
+import device_race
 import encodings_race
 import files_race
 import headlines
@@ -26,6 +27,7 @@ def main() -> None:
         "peers": encodings_race.against_peers,
         "circuits": circuits_race.against_peers,
         "steps": steps_race.against_peers,
+        "device": device_race.against_peers,
         "qiskit": qiskit_race.against_peers,
         "sweep": partial(sweep.over_the_floor, args.charts),
         "calls": sweep.fixed_costs,

@@ -4,7 +4,10 @@
 JAX to sum. A primitive turns the mapped axis into rows first, so that the engine sums them itself.
 """
 
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 import jax
@@ -24,11 +27,16 @@ jax.ffi.register_ffi_target(_TARGET, _native.xla_handler(), platform="cpu")
 
 @dataclass(frozen=True)
 class Call:
-    """A registered job, and the number and type of its results for each row."""
+    """A registered job, and the number and type of its results for each row.
+
+    Forward mode and second derivatives need `jacobian`. From rows and a vector of weights, it gives
+    rows x features x results and rows x weights x results, and is differentiable itself.
+    """
 
     key: str
     width: int
     dtype: str
+    jacobian: Callable[[Any, Any], tuple[Any, Any]] | None = None
 
 
 def read_out(call: Call, rows: jax.Array, weights: jax.Array) -> jax.Array:
@@ -65,12 +73,34 @@ def _refuse_device(*_: Any, **__: Any) -> NoReturn:
     )
 
 
-def _refuse_forward_mode(*_: Any, **__: Any) -> NoReturn:
-    raise NotImplementedError("ketflow.jax has no forward mode; use jax.grad, vjp or jacrev")
+def _forward_mode(rows: Any, weights: Any, *tangents: Any, call: Call, varies: Any) -> Any:
+    if call.jacobian is None:
+        raise NotImplementedError("ketflow.jax has no forward mode; use jax.grad, vjp or jacrev")
+    parts = itertools.compress(call.jacobian(rows, weights), varies)
+    terms = [(part * along[..., None]).sum(1) for part, along in zip(parts, tangents, strict=True)]
+    return jnp.asarray(sum(terms), call.dtype)
 
 
-def _refuse_second_derivative(*_: Any, **__: Any) -> NoReturn:
-    raise NotImplementedError("ketflow.jax cannot be differentiated twice")
+def _gradient_from_jacobian(rows: Any, weights: Any, upstream: Any, *, call: Any, task: str) -> Any:
+    by_rows, by_weights = (
+        (part * jnp.conj(upstream)[:, None]).sum(2).real for part in call.jacobian(rows, weights)
+    )
+    real = np.finfo(call.dtype).dtype
+    if task == "gradient_by_row":
+        return [by_rows.astype(real), by_weights.astype(real)]
+    by_weights = by_weights.sum(0).astype(weights.dtype)
+    return [by_rows.astype(real), by_weights] if task == "gradient" else [by_weights]
+
+
+def _second_derivative(function: Any, primals: Any, tangents: Any, **parameters: Any) -> Any:
+    if parameters["call"].jacobian is None:
+        raise NotImplementedError("ketflow.jax cannot be differentiated twice")
+    tangents = tuple(map(ad.instantiate_zeros, tangents))
+    return jax.jvp(partial(function, **parameters), tuple(primals), tangents)
+
+
+def _tangent_mapped(operands: Any, axes: Any, **parameters: Any) -> Any:
+    return jax.vmap(partial(_forward_mode, **parameters), tuple(axes))(*operands), 0
 
 
 def _map(primitive: Primitive, operands: Any, axes: Any, **parameters: Any) -> Any:
@@ -168,16 +198,16 @@ batching.primitive_batchers[_run] = _run_mapped
 ad.primitive_jvps[_run] = _run_jvp
 
 # The results' tangent, from the rows, the weights and the tangents of those of the two that vary.
-# It is never computed: reverse mode transposes it.
+# Reverse mode never computes it, but transposes it.
 _tangent = Primitive("ketflow_tangent")
 _tangent.def_abstract_eval(_tangent_shape)
 ad.primitive_transposes[_tangent] = _tangent_transposed
-_tangent.def_impl(_refuse_forward_mode)
-mlir.register_lowering(_tangent, _refuse_forward_mode)
-batching.primitive_batchers[_tangent] = _refuse_forward_mode
-ad.primitive_jvps[_tangent] = _refuse_second_derivative
+_tangent.def_impl(_forward_mode)
+mlir.register_lowering(_tangent, mlir.lower_fun(_forward_mode, multiple_results=False))
+batching.primitive_batchers[_tangent] = _tangent_mapped
+ad.primitive_jvps[_tangent] = partial(_second_derivative, _forward_mode)
 
 _gradient = _engine_primitive("ketflow_gradient")
 _gradient.def_abstract_eval(_gradient_shapes)
 batching.primitive_batchers[_gradient] = _gradient_mapped
-ad.primitive_jvps[_gradient] = _refuse_second_derivative
+ad.primitive_jvps[_gradient] = partial(_second_derivative, _gradient_from_jacobian)

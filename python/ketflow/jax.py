@@ -214,14 +214,16 @@ def _weights(job: Job, weights: jax.Array | None) -> jax.Array:
     return weights if weights.dtype in (jnp.float32, jnp.float64) else weights.astype(float)
 
 
-def _run(job: Job, precision: str, rows: jax.Array, weights: jax.Array | None) -> jax.Array:
+def _run(
+    job: Job, precision: str, rows: jax.Array, weights: jax.Array | None, jacobian: Any = None
+) -> jax.Array:
     """Checks the job against the rows, and puts it where the compiled program will look for it."""
     width, dtype = rows.shape[1], rows.dtype.name
     weights = _weights(job, weights)
     results = job.results(width, dtype, precision)
     key = hashlib.sha256(f"{precision} {width} {job.text}".encode()).hexdigest()
     _native.register_xla_job(key, job.options(precision), job.measurement(width, dtype))
-    return read_out(Call(key, *results), rows, weights)
+    return read_out(Call(key, *results, jacobian), rows, weights)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
