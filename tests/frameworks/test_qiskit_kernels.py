@@ -81,3 +81,17 @@ def test_refusals():
         Kernel(feature_map=zz_feature_map(2), statevector_type=DensityMatrix)
     with pytest.raises(ValueError, match="incompatible dimensions"):
         Kernel(feature_map=zz_feature_map(3)).evaluate(X)
+
+
+@pytest.mark.parametrize("change", ["gate", "qubit"])
+def test_a_feature_map_that_changes_in_place(change):
+    circuit = zz_feature_map(2)
+    ours, theirs = (kind(feature_map=circuit) for kind in KINDS)
+    before = ours.evaluate(X)
+    first = circuit.data[0]
+    if change == "gate":
+        circuit.data[0] = first.replace(operation=first.operation.power(0.5))
+    else:
+        circuit.data[0] = first.replace(qubits=circuit.qubits[1:])
+    assert not np.allclose(theirs.evaluate(X), before)
+    assert_allclose(ours.evaluate(X), theirs.evaluate(X), atol=1e-10)

@@ -22,7 +22,7 @@ class Kernel(kernels.FidelityStatevectorKernel):
         if statevector_type is not Statevector:
             raise ValueError("ketflow makes the states itself; leave statevector_type out")
         super().__init__(**keywords)
-        self._imported: tuple[tuple[int, ...], Circuit] | None = None
+        self._imported: tuple[tuple[Any, ...], Circuit] | None = None
 
     def _evaluate(self, x_vec: NDArray, y_vec: NDArray, is_symmetric: bool) -> NDArray:
         weights = self._weights()
@@ -45,12 +45,12 @@ class Kernel(kernels.FidelityStatevectorKernel):
         return {}
 
     def _encoding(self, weights: list[Any]) -> Circuit:
-        """Qiskit resizes its older feature maps in place, to the width of the data."""
+        """A feature map may change in place. Qiskit resizes its older ones to the data's width."""
         source = self.feature_map
-        sizes = source.num_qubits, source.num_parameters, len(source.data)
-        if self._imported is None or self._imported[0] != sizes:
+        content = source.num_qubits, list(source.data), weights
+        if self._imported is None or self._imported[0] != content:
             features = [parameter for parameter in source.parameters if parameter not in weights]
-            self._imported = sizes, Imported(source, features, weights).circuit
+            self._imported = content, Imported(source, features, weights).circuit
         return self._imported[1]
 
 
