@@ -69,7 +69,7 @@ _WITHOUT_EFFECT = qml.Identity, qml.Barrier, qml.WireCut, qml.Snapshot
 # Their decompositions are exact, and far shorter than their matrices.
 _BETTER_DECOMPOSED = qml.QFT, qml.GroverOperator
 _UNTRACEABLE = TypeError, AttributeError, np.exceptions.DTypePromotionError
-_WAY_OUT = "or run the function on a PennyLane device, which is given numbers"
+_WAY_OUT = 'or run the function on qml.device("ketflow.qubit"), which is given numbers'
 
 
 def from_pennylane(

@@ -296,7 +296,7 @@ def with_torch(x):
     [with_torch, lambda x: 1 if x[0] > 0 else 2, lambda x: float(x[0]), lambda x: np.floor(x)[0]],
 )
 def test_code_that_needs_values_is_pointed_to_a_device(angle):
-    with pytest.raises(TypeError, match=r"cannot be traced .* device"):
+    with pytest.raises(TypeError, match=r"cannot be traced .*ketflow\.qubit"):
         kf.Circuit.from_pennylane(lambda x: qml.RX(angle(x), 0), 2)
 
 
