@@ -106,7 +106,7 @@ def _controlled_phase(angle: Any, qubits: Sequence[int]) -> Iterator[Gate]:
 
 def evolution(name: str, terms: Sequence[Term], time: Any) -> list[Gate]:
     """exp(-i time H) for a sum H of Pauli strings, with no product formula."""
-    if _commute(terms):
+    if commute(terms):
         return [pauli_rotation(time * (2 * size), letters, on) for letters, on, size in terms]
     qubits = sorted({qubit for _, on, _ in terms for qubit in on})
     if len(qubits) > MAX_MATRIX_QUBITS or any(isinstance(term[2], Expression) for term in terms):
@@ -138,7 +138,7 @@ def matrix_evolution(name: str, matrix: NDArray, time: Any, qubits: Sequence[int
     return [*gates, ("unitary", [vectors, name], qubits)]
 
 
-def _commute(terms: Sequence[Term]) -> bool:
+def commute(terms: Sequence[Term]) -> bool:
     factors = {factor for letters, on, _ in terms for factor in zip(on, letters, strict=True)}
     if len(factors) == len({qubit for qubit, _ in factors}):
         return True

@@ -269,3 +269,78 @@ def test_derivatives_that_a_decomposition_gets_wrong_are_refused():
     close(jax.jit(jax.grad(special))(W[0, 0]), jax.grad(theirs)(W[0, 0]))
     with pytest.raises(DeviceError, match="SpecialUnitary"):
         torch.autograd.functional.hessian(special, torch.tensor(W[0, 0]))
+
+
+EVOLUTIONS = {
+    "evolve": lambda c: qml.evolve(qml.dot(c[:2], [qml.X(0), qml.Z(1)]), c[2]),
+    "exp": lambda c: qml.exp(qml.s_prod(1j * c[1], qml.X(0) @ qml.Y(1))),
+    "identity": lambda c: qml.ctrl(qml.evolve(qml.dot(c[:2], [qml.X(0), qml.I(0)]), 0.7), 1),
+    "power": lambda c: qml.pow(qml.evolve(qml.s_prod(c[0], qml.X(0)), 0.7), 2),
+    "trotter": lambda c: qml.TrotterProduct(qml.dot(c[:2], [qml.X(0), qml.Z(0)]), c[2], 2, 2),
+}
+
+
+def evolved(gate):
+    @qml.qnode(qml.device("ketflow.qubit"))
+    def node(coefficients):
+        qml.Rot(0.3, 0.4, 0.5, 0)
+        qml.Rot(0.6, 0.7, 0.8, 1)
+        gate(coefficients)
+        return qml.expval(qml.Y(0) + qml.Z(0) + qml.X(1))
+
+    return node
+
+
+@pytest.mark.parametrize("name", EVOLUTIONS)
+def test_an_evolution_has_gradients_by_its_coefficients_even_at_zero(name):
+    node, c = evolved(EVOLUTIONS[name]), np.array([0.3, 0, -1.1])
+    expected = np.array([node(c + step) - node(c - step) for step in 1e-5 * np.eye(3)]) / 2e-5
+    close(torch.autograd.functional.jacobian(node, torch.tensor(c)), expected, 1e-8)
+    close(qml.grad(node)(qml.numpy.array(c)), expected, 1e-8)
+    close(jax.jit(jax.grad(node))(c), expected, 1e-8)
+
+
+@pytest.mark.parametrize("coefficients", [[0.3, 0.4], [0.3, 0.0]])
+def test_trainable_terms_that_do_not_commute_are_refused(coefficients):
+    node = evolved(lambda c: qml.evolve(c[0] * qml.X(0) + c[1] * qml.Z(0), 0.7))
+    with pytest.raises(DeviceError, match="no sum of commuting Pauli strings"):
+        node(*tensors(coefficients))
+
+
+def test_a_real_exponent_is_refused_also_when_it_is_traced():
+    node = evolved(lambda c: qml.exp(qml.s_prod(c, qml.X(0))))
+    with pytest.raises(DeviceError, match="not unitary"):
+        node(*tensors(0.3))
+    with pytest.raises(DeviceError, match="not unitary"):
+        jax.jit(node)(0.3)
+
+
+def test_a_variable_among_hyperparameters_keeps_its_gradient():
+    class Turn(qml.operation.Operation):
+        def __init__(self, angle, wires):
+            super().__init__(wires=wires)
+            self.hyperparameters["angle"] = angle
+
+        compute_matrix = staticmethod(lambda angle: qml.RX.compute_matrix(angle))
+        compute_decomposition = staticmethod(lambda wires, angle: [qml.RX(angle, wires)])
+
+    nodes = (evolved(lambda angle, kind=kind: kind(angle, 0)) for kind in (Turn, qml.RX))
+    close(*(torch.autograd.functional.jacobian(node, tensors(0.3)) for node in nodes), 1e-6)
+
+
+@pytest.mark.parametrize("base", [qml.X(0), qml.H(0)], ids=["pauli", "matrix"])
+def test_an_evolution_for_a_batch_of_times(base):
+    def program(times, size):
+        qml.evolve(qml.s_prod(size, base) if base.pauli_rep else base, times)
+        return qml.expval(qml.Z(0))
+
+    nodes = (qml.QNode(program, qml.device(name)) for name in NAMES)
+    close(*(torch.autograd.functional.jacobian(node, tensors(X[0], W[0, 0, 0])) for node in nodes))
+
+
+def test_a_batch_of_one_with_shots_has_the_shape_of_default_qubit():
+    def program():
+        qml.RX(np.zeros(1), 0)
+        return qml.expval(qml.Z(0)), qml.expval(qml.Z(0) + 3 * qml.I(1))
+
+    close(*(qml.QNode(program, qml.device(name), shots=10)() for name in NAMES))

@@ -111,5 +111,6 @@ def _draw(split: Split, shots: int, precision: str, rng: np.random.Generator) ->
 
 def _of_bits(measurement: Any, bits: NDArray, wires: Any) -> Any:
     if isinstance(measurement, ExpectationMP) and not measurement.wires and measurement.obs:
-        return np.full(bits.shape[:-2], measurement.eigvals()[0])[()]
+        # PennyLane's other means from samples drop a batch of one, too.
+        return np.full(bits.shape[:-2], measurement.eigvals()[0]).squeeze()[()]
     return measurement.process_samples(bits, wires)

@@ -15,7 +15,7 @@ from pennylane.exceptions import DeviceError
 
 from ketflow._arrays import is_torch
 from ketflow._from_pennylane import _BETTER_DECOMPOSED, _NAMES, _WITHOUT_EFFECT
-from ketflow._rewrites import evolution, matrix_evolution
+from ketflow._rewrites import commute, evolution, matrix_evolution
 from ketflow._steps import MAX_MATRIX_QUBITS, Gate
 from ketflow.pennylane._structure import Node, Structure
 
@@ -68,7 +68,7 @@ def is_variable(value: Any) -> bool:
 
 
 def is_complex(value: Any) -> bool:
-    return "complex" in str(value.dtype)
+    return "complex" in str(getattr(value, "dtype", type(value)))
 
 
 def needs_single_rows(tape: Any) -> bool:
@@ -78,6 +78,8 @@ def needs_single_rows(tape: Any) -> bool:
             continue
         while isinstance(operation, qml.ops.Controlled | qml.ops.Adjoint):
             operation = operation.base
+        if isinstance(operation, qml.ops.Evolution):
+            continue
         is_sampled_state = tape.shots and isinstance(operation, qml.StatePrep)
         needs_rows = (
             isinstance(operation, _WITHOUT_BATCHES) and _time_of_pauli_evolution(operation) is None
@@ -228,8 +230,9 @@ class Split:
             self._postselect(operation)
         elif (time := _time_of_pauli_evolution(operation)) is not None:
             self._evolve(operation, time)
-        elif _is_constant_matrix(operation):
-            matrix = operation.matrix() if operation.has_matrix else operation.sparse_matrix()
+        elif isinstance(operation, qml.ops.Exp) and _has_variables(operation.base):
+            self._evolve_by_variables(operation)
+        elif (matrix := _constant_matrix(operation)) is not None:
             qubits = self._qubits(operation.wires)[::-1]
             self._nodes.append(("matrix", operation.name, _bytes(matrix), qubits))
         elif isinstance(operation, qml.QubitUnitary) and is_variable(operation.data[0]):
@@ -280,10 +283,28 @@ class Split:
         ]
         self._add_gates(operation, evolution(operation.name, terms, time))
 
+    def _evolve_by_variables(self, operation: Any) -> None:
+        """PennyLane's decomposition drops a term whose coefficient is 0, and so its gradient."""
+        terms = [
+            ("".join(word.values()), [self.places[wire] for wire in word], size)
+            for word, size in (operation.base.pauli_rep or {}).items()
+        ]
+        if not terms or not commute(terms):
+            raise refusal(
+                operation.name,
+                "its operator has trainable or traced parameters, and is no sum of commuting Pauli "
+                "strings; for a product formula, use qml.TrotterProduct",
+            )
+        terms = [(word, on, _rate(operation.coeff * size)) for word, on, size in terms]
+        self._add_gates(operation, evolution(operation.name, terms, 1.0))
+
     def _generate(self, operation: Any) -> None:
         """exp(i parameter generator), in the generator's eigenbasis."""
         with qml.QueuingManager.stop_recording():
-            matrix = np.asarray(qml.matrix(operation.generator(), operation.wires), complex)
+            # An evolution's own `generator` fails for a batch.
+            is_evolution = isinstance(operation, qml.ops.Evolution)
+            generator = -operation.base if is_evolution else operation.generator()
+            matrix = np.asarray(qml.matrix(generator, operation.wires), complex)
         qubits = self._qubits(operation.wires)[::-1]
         time = -operation.data[0]
         self._add_gates(operation, matrix_evolution(operation.name, matrix, time, qubits))
@@ -319,16 +340,27 @@ def _time_of_pauli_evolution(operation: Any) -> Any:
     return -qml.math.imag(factor)
 
 
+def _rate(exponent: Any) -> Any:
+    """The t of an exponent -i t."""
+    is_imaginary = is_complex(exponent) and (
+        qml.math.is_abstract(exponent) or qml.math.allclose(qml.math.real(exponent), 0)
+    )
+    if not is_imaginary:
+        raise refusal("Exp", "its exponent is not imaginary, so it is not unitary")
+    return -qml.math.imag(exponent)
+
+
+def _has_variables(operation: Any) -> bool:
+    """`data` would miss some, such as the coefficients in `qml.evolve`'s operator."""
+    return any(map(is_variable, [*operation.data, *qml.pytrees.flatten(operation)[0]]))
+
+
 def _has_constant_generator(operation: Any) -> bool:
-    is_other_exponential = isinstance(operation, qml.ops.SymbolicOp) and not isinstance(
-        operation, qml.ops.Evolution
-    )
-    return (
-        not is_other_exponential
-        and operation.has_generator
-        and len(operation.wires) <= MAX_MATRIX_QUBITS
-        and not any(map(is_variable, operation.generator().data))
-    )
+    if len(operation.wires) > MAX_MATRIX_QUBITS:
+        return False
+    if isinstance(operation, qml.ops.SymbolicOp):
+        return isinstance(operation, qml.ops.Evolution) and not _has_variables(operation.base)
+    return operation.has_generator and not _has_variables(operation.generator())
 
 
 def _without_gradient(unitary: Any) -> Any:
@@ -355,15 +387,20 @@ def is_real_constant(value: Any) -> bool:
     return not complex(value).imag
 
 
-def _is_constant_matrix(operation: Any) -> bool:
+def _constant_matrix(operation: Any) -> Any:
     """`default.qubit` prefers a matrix to a decomposition, which may be off by a phase."""
-    return (
+    is_constant = (
         (operation.has_matrix or operation.has_sparse_matrix)
         and len(operation.wires) <= MAX_MATRIX_QUBITS
         and not isinstance(operation, (qml.ops.Prod, *_BETTER_DECOMPOSED))
-        and not any(map(is_variable, operation.data))
+        and not _has_variables(operation)
         and operation.batch_size is None
     )
+    if not is_constant:
+        return None
+    matrix = operation.matrix() if operation.has_matrix else operation.sparse_matrix()
+    # A user's own operation may keep a variable among its hyperparameters.
+    return None if is_variable(matrix) else matrix
 
 
 def _bytes(values: Any) -> bytes:
