@@ -73,9 +73,12 @@ def test_pennylane_iqp(n, pattern, n_repeats):
 
 
 def test_unscaled_features_agree_with_pennylane_too():
-    rows = random_rows("pennylane-iqp", 4, 4) * np.array([[1e2], [1e4], [1e8], [1e100]])
-    want = pennylane(qml.IQPEmbedding, rows, 4, n_repeats=2)
-    assert error(kf.encode(rows, kf.IQPEmbedding(2)), want) < 1e-9
+    rows = random_rows("pennylane-iqp", 5, 4) * np.array([[1e2], [1e4], [1e6], [1e8], [1e100]])
+    want = pennylane(qml.IQPEmbedding, rows[:3], 4, n_repeats=2)
+    # The products of the last two rows' features have no correct digit as phases.
+    states = kf.encode(rows, kf.IQPEmbedding(2), invalid="skip")
+    assert states.rows.tolist() == [0, 1, 2]
+    assert error(states, want) < 1e-9
 
 
 @pytest.mark.parametrize("options", [{}, {"reps": 1}, {"reps": 3, "alpha": 0.7}])
