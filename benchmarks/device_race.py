@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import headlines
 import numpy as np
 from circuits_race import report
 from steps_race import jax_step
@@ -65,7 +66,11 @@ def race_layers() -> None:
                 (best_time(lightning) * rows / len(some), "lightning.qubit"),
             )
             title = f"A `TorchLayer` step, {style}, {rows} x {qubits}"
-            report(title, best_time(ours), name, theirs, target)
+            seconds = best_time(ours)
+            headlines.note(
+                "A TorchLayer step on ketflow.qubit", "default.qubit or Lightning", theirs / seconds
+            )
+            report(title, seconds, name, theirs, target)
 
 
 def race_jitted_steps() -> None:
@@ -75,7 +80,7 @@ def race_jitted_steps() -> None:
     def z0() -> Any:
         return qml.expval(qml.Z(0))
 
-    for rows, qubits in [(32, 4), (4096, 4), (256, 10)]:
+    for rows, qubits in [(32, 4), (4096, 4), (256, 10), (16, 14)]:
         x, weights, _ = model.sample(rows, qubits)
         ours, theirs = (
             jax_step(model.node(name, qubits, z0, interface="jax"), x, weights)
