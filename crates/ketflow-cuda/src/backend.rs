@@ -197,7 +197,7 @@ pub fn check_writable(
 
 /// Kernels store complex results in whole packs.
 pub fn check_results(out: &CudaTensor, ordinal: usize) -> Result<()> {
-    let alignment = if out.dtype().kind() == 'c' { PACK_BYTES } else { out.dtype().size() };
+    let alignment = if out.dtype().is_complex() { PACK_BYTES } else { out.dtype().size() };
     check_writable("out", out, ordinal, alignment)
 }
 

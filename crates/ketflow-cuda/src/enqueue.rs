@@ -188,7 +188,7 @@ impl CudaProgram {
         }
         if let Some(weights) = call.weights {
             check_gpu("the weights", weights, ordinal)?;
-            if weights.dtype().kind() == 'c' {
+            if weights.dtype().is_complex() {
                 return refuse(format!("weights are real numbers, not {}", weights.dtype()));
             }
         }

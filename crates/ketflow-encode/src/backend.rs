@@ -81,7 +81,7 @@ pub trait Backend: Sync {
 /// Fails unless an upstream gradient suits results of this type and shape.
 pub fn check_upstream(given: (DType, &[usize]), dtype: DType, shape: [usize; 2]) -> Result<()> {
     let (given_type, given_shape) = given;
-    if given_shape == shape && (given_type.kind() == 'c') == (dtype.kind() == 'c') {
+    if given_shape == shape && given_type.is_complex() == dtype.is_complex() {
         return Ok(());
     }
     Err(Error::Argument(format!(

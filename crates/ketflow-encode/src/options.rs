@@ -101,7 +101,7 @@ pub struct Weights {
 impl Weights {
     /// Copies real numbers of any type, in the shape that the circuit declares.
     pub fn new(values: &TensorView) -> Result<Self> {
-        if values.dtype().kind() == 'c' {
+        if values.dtype().is_complex() {
             return Err(Error::Argument(format!(
                 "weights are real numbers, not {}",
                 values.dtype()

@@ -66,6 +66,26 @@ impl DType {
         }
     }
 
+    /// Whether it is a signed or unsigned integer. `bool` is not.
+    pub fn is_integer(self) -> bool {
+        matches!(self.kind(), 'i' | 'u')
+    }
+
+    /// Whether it is a real floating-point type.
+    pub fn is_float(self) -> bool {
+        self.kind() == 'f'
+    }
+
+    /// Whether its values have an imaginary part.
+    pub fn is_complex(self) -> bool {
+        self.kind() == 'c'
+    }
+
+    /// Whether it is float or complex, and so can hold fractions and NaN.
+    pub fn is_inexact(self) -> bool {
+        self.is_float() || self.is_complex()
+    }
+
     /// The NumPy type of that [kind](Self::kind) and [size](Self::size), if there is one.
     pub fn from_kind(kind: char, size: usize) -> Option<Self> {
         Self::ALL.iter().copied().find(|dtype| dtype.kind() == kind && dtype.size() == size)

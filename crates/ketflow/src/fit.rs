@@ -107,7 +107,7 @@ pub fn fit<'a>(
     let refuse = |cause: &str| Err(Error::Data(format!("no range can be fitted: {cause}")));
     if shape.is_one_row {
         return refuse("the data has one axis, so it is one row; give it as rows x features");
-    } else if shape.dtype.kind() == 'c' {
+    } else if shape.dtype.is_complex() {
         return refuse("complex numbers have no least or greatest");
     } else if shape.count == 0 || shape.width == 0 {
         return refuse("the data has no values");

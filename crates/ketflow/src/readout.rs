@@ -210,7 +210,7 @@ impl<'a> Readout<'a> {
     }
 
     fn feature_type(&self) -> DType {
-        if self.source.shape.dtype.kind() == 'c' {
+        if self.source.shape.dtype.is_complex() {
             self.plan.precision.dtype()
         } else {
             self.real_type()

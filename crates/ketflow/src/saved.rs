@@ -172,7 +172,7 @@ fn numbers(tensor: &Tensor) -> Result<Vec<usize>> {
 }
 
 fn complex(tensor: Tensor) -> Result<Tensor> {
-    if tensor.dtype().kind() == 'c' { Ok(tensor) } else { Err(damaged()) }
+    if tensor.dtype().is_complex() { Ok(tensor) } else { Err(damaged()) }
 }
 
 /// The amplitudes and their shape.

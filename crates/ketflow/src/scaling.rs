@@ -54,7 +54,7 @@ impl PerFeature {
     ///
     /// `name` is what errors call them.
     pub fn new(name: &str, view: &TensorView) -> Result<Self> {
-        if view.dtype().kind() == 'c' {
+        if view.dtype().is_complex() {
             return Err(Error::Argument(format!("{name} is real, not {}", view.dtype())));
         }
         let values = view.to_tensor()?.widen(DType::F64)?;

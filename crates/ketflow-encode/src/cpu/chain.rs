@@ -32,7 +32,7 @@ pub fn for_each_task<T: Real>(
     let plan = batch.plan;
     let count = batch.rows.shape()[0];
     let size = plan.precision.dtype().real().size();
-    let row_bytes = plan.width * size * if batch.rows.dtype().kind() == 'c' { 2 } else { 1 };
+    let row_bytes = plan.width * size * if batch.rows.dtype().is_complex() { 2 } else { 1 };
     let mut features = gradients.features.unwrap_or_default();
     let mut weights = gradients.weights_by_row.unwrap_or_default();
     let step = count.div_ceil(MOST_TASKS).next_multiple_of(step);

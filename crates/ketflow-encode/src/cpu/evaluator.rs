@@ -109,7 +109,7 @@ impl<'a, T: Real> Evaluator<'a, T> {
             self.is_invalid = angles.evaluate(Scope::Shared, weights, values) != 0;
         }
         let features = &mut values[..angles.feature_count()];
-        let stride = if self.batch.rows.dtype().kind() == 'c' { 2 * width } else { *width };
+        let stride = if self.batch.rows.dtype().is_complex() { 2 * width } else { *width };
         let (at, count) = (first * stride + angles.columns().start, angles.columns().len());
         match &self.features {
             _ if count == 0 => {}

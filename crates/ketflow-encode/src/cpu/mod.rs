@@ -109,7 +109,7 @@ impl Backend for Cpu {
             Input::Device(rows) => Rows::Dense(rows.view()),
         };
         assert_eq!(upstream.shape(), [rows.count(), measurement.width(plan)]);
-        assert_eq!(upstream.dtype().kind() == 'c', *measurement == Measurement::State);
+        assert_eq!(upstream.dtype().is_complex(), *measurement == Measurement::State);
         rows.with_dense(|rows| {
             Batch::run(plan, rows, Invalid::Skip, |batch| match measurement {
                 Measurement::State if plan.normalises() && plan.gates.is_none() => {

@@ -20,7 +20,7 @@ pub fn backward(batch: &Batch, upstream: &TensorView, gradients: Gradients) -> R
 fn run<T: Real>(batch: &Batch, upstream: &TensorView, out: &mut [T]) -> Result<()> {
     let (rows, size) = (batch.rows_per_task::<T>(), 1 << batch.plan.qubits);
     let row_len = out.len() / batch.rows.shape()[0];
-    let is_complex = batch.rows.dtype().kind() == 'c';
+    let is_complex = batch.rows.dtype().is_complex();
     batch.for_each_task(rows, out.chunks_mut(rows * row_len), |first, out| {
         let rows = first..first + out.len() / row_len;
         let mut states = Buffer::of::<[T; 2]>(rows.len() * size)?;

@@ -29,7 +29,7 @@ pub fn encode_sparse(
 fn run<X: Real, T: Real>(csr: &Csr, out: &mut [u8], mut norms: &mut [f64]) -> Result<Vec<usize>> {
     let mut out: &mut [T] = bytemuck::cast_slice_mut(out);
     let values = csr.values();
-    let complex = values.dtype().kind() == 'c';
+    let complex = values.dtype().is_complex();
     let tasks = csr.tasks().map(|rows| {
         let out = out.split_off_mut(..2 * csr.entries(rows.clone()).len()).unwrap_or_default();
         (norms.split_off_mut(..rows.len()).unwrap_or_default(), out, rows)

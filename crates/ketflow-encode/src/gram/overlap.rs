@@ -49,7 +49,7 @@ impl<'a> Overlap<'a> {
                 dense(Plan { start, ..plan.clone() })
             }
             Start::ScaledCopy { pad } => {
-                let real = pad.im == 0.0 && dtypes.iter().all(|dtype| dtype.kind() != 'c');
+                let real = pad.im == 0.0 && dtypes.iter().all(|dtype| !dtype.is_complex());
                 let sparse = are_sparse && padding(plan, pad) == 0;
                 let (plan, len) = least_padded(plan, pad);
                 Self::Vectors(Vectors { plan, len, real, sparse })

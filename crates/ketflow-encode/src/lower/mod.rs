@@ -70,7 +70,7 @@ impl Encoding {
             return lower_integer(qubits, request);
         }
         let qubits = self.qubits(width, request.qubits)?;
-        if request.dtype.kind() == 'c' && !self.takes_complex_rows() {
+        if request.dtype.is_complex() && !self.takes_complex_rows() {
             return Err(Error::Data(format!(
                 "{} takes real values, and the data is {}",
                 self.name(),

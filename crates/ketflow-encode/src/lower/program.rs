@@ -163,7 +163,7 @@ impl<'a> Program<'a> {
     /// Every feature must be finite, and real, whether or not an angle shows it.
     pub fn finish(mut self) -> Angles {
         for of in (0..self.is_checked.len()).filter(|&of| !self.is_checked[of]) {
-            let is_imaginary = self.dtype.kind() == 'c' && of % 2 == 1;
+            let is_imaginary = self.dtype.is_complex() && of % 2 == 1;
             let scale = if is_imaginary { f64::MAX } else { 0.0 };
             self.angles.push(Node::Reduced { of, scale, limit: 0.0 });
         }

@@ -109,7 +109,7 @@ impl Labels {
     /// Fails if a label is NaN, which stands for a missing one. `first` numbers the first row.
     pub(crate) fn refuse_nan(&self, first: usize) -> Result<()> {
         let Self::Numbers { dtype, bytes, .. } = self else { return Ok(()) };
-        if !matches!(dtype.kind(), 'f' | 'c') {
+        if !dtype.is_inexact() {
             return Ok(());
         }
         let found = with_element!(dtype.real(), T => {

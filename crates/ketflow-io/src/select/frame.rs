@@ -171,7 +171,7 @@ fn null(row: usize, column: &str, way_out: &str) -> Error {
 /// The position of the first value that is NaN, or has such a part.
 fn first_nan(values: &Tensor) -> Option<usize> {
     let dtype = values.dtype();
-    if !matches!(dtype.kind(), 'f' | 'c') {
+    if !dtype.is_inexact() {
         return None;
     }
     let part = with_element!(dtype.real(), T => {

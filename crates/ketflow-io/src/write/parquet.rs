@@ -31,7 +31,7 @@ fn failed(error: impl std::error::Error + Send + Sync + 'static) -> Error {
 
 pub fn write(file: &File, header: &Header, batches: Batches) -> Result<()> {
     let mut types = header.labels.iter().filter_map(Labels::dtype).chain([header.dtype]);
-    if header.shape.is_empty() || header.width() == 0 || types.any(|dtype| dtype.kind() == 'c') {
+    if header.shape.is_empty() || header.width() == 0 || types.any(|dtype| dtype.is_complex()) {
         let holds = header.describe();
         return Err(Error::Data(format!(
             "Parquet holds rows of real numbers, not {holds}; write .npy"

@@ -20,7 +20,7 @@ impl Indices {
     /// A copy in another integer type, which the caller knows to hold them.
     pub fn convert(indices: &TensorView, dtype: DType) -> Result<Tensor> {
         let stored = indices.dtype();
-        if !matches!(stored.kind(), 'i' | 'u') {
+        if !stored.is_integer() {
             return Err(Error::Data(format!("indices are integers, not {stored}")));
         }
         if stored == dtype {
@@ -116,7 +116,7 @@ impl Csr {
             Err(Error::Data(_)) if matrix.dtype().size() < 8 => {
                 matrix.widen(DType::I64)?.coalesce()
             }
-            Ok(summed) if summed.nnz() < matrix.nnz() && "fc".contains(matrix.dtype().kind()) => {
+            Ok(summed) if summed.nnz() < matrix.nnz() && matrix.dtype().is_inexact() => {
                 matrix.widen(DType::common(&[matrix.dtype(), DType::F64]))?.coalesce()
             }
             summed => summed,

@@ -48,7 +48,7 @@ impl Row {
                 }
             }
         }
-        Ok(Self { entries, is_complex: row.dtype().kind() == 'c' })
+        Ok(Self { entries, is_complex: row.dtype().is_complex() })
     }
 
     pub fn value(&self, position: usize) -> Complex64 {

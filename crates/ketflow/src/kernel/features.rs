@@ -47,7 +47,7 @@ pub fn check(x: &Source, y: &Source) -> Result<()> {
 /// One plan serves both sides, and its angles read real and complex rows at other places.
 pub fn check_types(sides: [&Source; 2], [x_plan, y_plan]: [&Plan; 2]) -> Result<()> {
     let [x, y] = sides.map(|side| side.shape.dtype);
-    if (x.kind() == 'c') != (y.kind() == 'c') && x_plan.angles != y_plan.angles {
+    if x.is_complex() != y.is_complex() && x_plan.angles != y_plan.angles {
         return Err(Error::Data(format!(
             "x is {x} and y is {y}; this circuit needs both real or both complex"
         )));

@@ -15,7 +15,7 @@ use crate::{DType, Error, Invalid, Measurement, Precision, Result, Tensor, Tenso
 pub fn projected_kernel(x: &TensorView, y: Option<&TensorView>, gamma: f64) -> Result<Tensor> {
     check_gamma(gamma)?;
     let other = y.unwrap_or(x);
-    let are_real = x.dtype().kind() == 'f' && other.dtype().kind() == 'f';
+    let are_real = x.dtype().is_float() && other.dtype().is_float();
     let shape = match (x.shape(), other.shape()) {
         (&[rows, a, 3], &[columns, b, 3]) if a == b && a > 0 && are_real => [rows, columns],
         (x, y) => {

@@ -47,7 +47,7 @@ impl WrittenStart {
             }
         }
         let indices = Indices::new((0..plan.qubits).map(|bit| 1 << bit));
-        let is_complex = batch.rows.dtype().kind() == 'c';
+        let is_complex = batch.rows.dtype().is_complex();
         Ok(Self { plan, first_row: rows.start, is_complex, states, norms, indices })
     }
 

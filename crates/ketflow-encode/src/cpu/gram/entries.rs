@@ -49,7 +49,7 @@ impl Panel {
         let range = csr.entries(rows.clone());
         let pointers = &csr.pointers()[rows.start..=rows.end];
         let values = floats::<f64>(&csr.values(), range.clone())?;
-        let complex = csr.values().dtype().kind() == 'c';
+        let complex = csr.values().dtype().is_complex();
         let count = range.len();
         let mut amplitudes = vec![Complex64::ZERO; count];
         let mut norms = vec![0.0; rows.len()];

@@ -61,7 +61,7 @@ pub fn run<T: Real>(
     states: &mut [T],
     norms: &mut [f64],
 ) -> Result<()> {
-    let complex = batch.rows.dtype().kind() == 'c';
+    let complex = batch.rows.dtype().is_complex();
     let floats = batch.plan.width << usize::from(complex);
     let shape = Shape { complex, floats, state_len: batch.state_len(), pad };
     let rows = batch.rows_per_task::<T>();

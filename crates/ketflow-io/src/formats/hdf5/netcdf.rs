@@ -67,7 +67,7 @@ pub fn unpack(
             if attributes.contains_key(name) { (name, 0) } else { ("valid_range", end) };
         // Against the convention, some writers bound the unpacked values, in floats.
         let is_unpacked =
-            scaling.is_some() && dtype.kind() != 'f' && attributes.get(name)?.to_f64s().is_some();
+            scaling.is_some() && !dtype.is_float() && attributes.get(name)?.to_f64s().is_some();
         let bound = *numbers(attributes, name).ok()?.get(at)?;
         (!is_unpacked).then(|| as_packed(bound))
     };
@@ -75,7 +75,7 @@ pub fn unpack(
     if packed == dtype && scaling.is_none() && missing.is_empty() && lowest.or(highest).is_none() {
         return Ok(stored);
     }
-    if dtype.kind() == 'c' && scaling.is_some() {
+    if dtype.is_complex() && scaling.is_some() {
         return Err(Error::format("it holds packed complex numbers; unpack them first"));
     }
     let dtype = if scaling.is_some() { DType::F64 } else { packed };
@@ -83,7 +83,7 @@ pub fn unpack(
     let lowest = lowest.unwrap_or(f64::NEG_INFINITY);
     let highest = highest.unwrap_or(f64::INFINITY);
     let mut rules = Unpacking { header, packed, scaling, missing, lowest, highest, nulls };
-    if nulls == Nulls::Nan && !matches!(dtype.kind(), 'f' | 'c') && rules.finds_missing(&*stored)? {
+    if nulls == Nulls::Nan && !dtype.is_inexact() && rules.finds_missing(&*stored)? {
         rules.header.dtype = DType::F64;
     }
     let header = rules.header.clone();

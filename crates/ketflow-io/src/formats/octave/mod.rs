@@ -258,9 +258,7 @@ impl Variable {
             ("float", _) => Some(DType::F32),
             ("complex", _) => Some(DType::C128),
             ("float complex", _) => Some(DType::C64),
-            (name, _) => {
-                name.parse::<DType>().ok().filter(|dtype| matches!(dtype.kind(), 'i' | 'u'))
-            }
+            (name, _) => name.parse::<DType>().ok().filter(|dtype| dtype.is_integer()),
         };
         dtype.ok_or_else(|| not_numbers(&self.kind))
     }

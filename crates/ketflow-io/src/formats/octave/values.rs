@@ -76,8 +76,8 @@ fn fill<E: Element>(text: &Text, mut values: &mut [E], width: usize) -> Result<(
 fn value<E: Element>(fields: &mut Fields) -> Result<E, Fault> {
     let field = fields.next().ok_or("a value is missing")?;
     let fault = || format!("the value {} is not {}", shown(field), E::DTYPE);
-    if matches!(E::DTYPE.kind(), 'f' | 'c') {
-        let number = complex(field).filter(|number| E::DTYPE.kind() == 'c' || number.im == 0.0);
+    if E::DTYPE.is_inexact() {
+        let number = complex(field).filter(|number| E::DTYPE.is_complex() || number.im == 0.0);
         return number.map(|number| E::from_parts((0, number.re, number.im))).ok_or_else(fault);
     }
     let integer: i128 =

@@ -214,7 +214,7 @@ impl Container for Torch {
 
 /// Negates the real parts, the imaginary parts or both.
 fn flip_signs(dtype: DType, bytes: &mut [u8], real: bool, imaginary: bool) -> Result<()> {
-    if real && !matches!(dtype.kind(), 'f' | 'c') {
+    if real && !dtype.is_inexact() {
         return Err(Error::format("it is a negative view of integers; save tensor.resolve_neg()"));
     }
     let part = dtype.real().size();

@@ -211,7 +211,7 @@ impl Table {
         let types: Vec<_> = features.iter().filter_map(|column| column.dtype).collect();
         let ReadOptions { nulls, mut exact, .. } = *options;
         let mut dtype = DType::common(&types);
-        if nulls == Nulls::Nan && dtype.kind() != 'f' && has_nulls(&records, &read, &features)? {
+        if nulls == Nulls::Nan && !dtype.is_float() && has_nulls(&records, &read, &features)? {
             dtype = DType::F64;
             // A null in one row must not round the integers of the others.
             exact = true;
@@ -290,7 +290,7 @@ impl Table {
         let width = self.header.width();
         let mut values = Tensor::for_overwrite(dtype, &self.header.batch_shape(rows))?;
         // A file may have a null where it said that there is none.
-        let can_hold_nulls = self.nulls != Nulls::Nan || dtype.kind() == 'f';
+        let can_hold_nulls = self.nulls != Nulls::Nan || dtype.is_float();
         let nulls = if can_hold_nulls { self.nulls } else { Nulls::Error };
         let mut at = 0;
         for tile in self.features.chunks(interleave::COLUMNS) {
