@@ -302,7 +302,9 @@ SQUARE = np.ones((3, 3))
         ({"out": SQUARE}, ValueError, "overlaps"),
         ({"x": np.ones((3, 3)), "y": SQUARE, "out": SQUARE}, ValueError, "overlaps"),
         ({"x": np.broadcast_to(1.0, (10**7, 2))}, MemoryError, "800000000000000 bytes.*`out`"),
-        ({"x": np.ones((2, 45)), "encoding": "qiskit-zz"}, MemoryError, "fewer qubits"),
+        ({"x": np.ones((2, 45)), "encoding": "qiskit-zz"}, MemoryError, "a qubit per feature"),
+        ({"encoding": "pennylane-iqp", "memory": 99}, MemoryError, "fewer features.*`memory`"),
+        ({"encoding": "angle", "memory": 1}, MemoryError, "raise it, or use fewer qubits"),
         ({"x": np.ones((2, 99)), "encoding": "qiskit-zz"}, MemoryError, "99 qubits"),
     ],
 )

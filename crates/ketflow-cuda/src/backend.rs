@@ -12,7 +12,7 @@ use ketflow_tensor::{DType, TensorView};
 
 use crate::arguments::{Floats, StridedRows};
 use crate::gpu::{Gpu, STAGING_BYTES, lock};
-use crate::gram::CudaGram;
+use crate::gram::Destination;
 use crate::program::{Direction, Launcher, Program, RowGradients, Turn};
 use crate::queue::Queue;
 use crate::tensor::{MOVE_BYTES, PACK_BYTES};
@@ -283,7 +283,10 @@ impl Backend for Cuda {
         })
     }
 
-    fn gram(&self, plan: &Plan, gram: Gram) -> Result<()> {
-        CudaGram::of(plan, gram).run(&[self])
+    fn gram(&self, gram: Gram) -> Result<()> {
+        let Gram { x, y, entries, memory, output } = gram;
+        let x = x.with_rows(Input::Host(x.rows.clone()));
+        let y = y.map(|y| y.with_rows(Input::Host(y.rows.clone())));
+        Self::gram_on(&[self], Gram { x, y, entries, memory, output: Destination::Host(output) })
     }
 }

@@ -31,7 +31,7 @@ pub use compiler::compile_all;
 pub use driver::Stream;
 pub use enqueue::{CudaCall, CudaGradients, CudaProgram};
 pub use gpu::{empty_cache, usable_gpus};
-pub use gram::{CudaGram, CudaSide, Destination, Entries};
+pub use gram::Destination;
 pub use libraries::add_wheel_folder;
 pub use nvtx::Profiler;
 pub use program::Direction;

@@ -75,7 +75,7 @@ pub trait Backend: Sync {
     ) -> Result<Vec<usize>>;
 
     /// Fills a Gram matrix.
-    fn gram(&self, plan: &Plan, gram: Gram) -> Result<()>;
+    fn gram(&self, gram: Gram) -> Result<()>;
 }
 
 /// Fails unless an upstream gradient suits results of this type and shape.

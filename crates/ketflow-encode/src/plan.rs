@@ -173,6 +173,11 @@ impl Plan {
         self.gates.is_none() && matches!(self.start, Start::Product(_) | Start::OneHot { .. })
     }
 
+    /// Whether it needs whole states, with a qubit for each feature.
+    pub(crate) fn doubles_with_each_feature(&self) -> bool {
+        self.qubits == self.width && !self.is_product() && !self.normalises()
+    }
+
     /// The precision that the states are worked out in, on any device.
     pub fn working_precision(&self) -> Precision {
         let layers = match &self.start {
@@ -216,16 +221,15 @@ impl Plan {
     }
 }
 
+pub(crate) const FEWER_FEATURES: &str =
+    "this encoding takes a qubit per feature, so use fewer features or \"amplitude\"";
+
 pub(crate) fn state_bytes(qubits: usize, width: usize, precision: Precision) -> Result<usize> {
     let bits = qubits.saturating_add(precision.dtype().size().ilog2() as usize);
     if bits <= usize::BITS as usize - 6 {
         return Ok(1 << bits);
     }
-    let way_out = if qubits == width {
-        "this encoding takes a qubit per feature, so use fewer features or \"amplitude\""
-    } else {
-        "use fewer qubits"
-    };
+    let way_out = if qubits == width { FEWER_FEATURES } else { "use fewer qubits" };
     let exact = if bits < 128 { format!(" = {}", 1u128 << bits) } else { String::new() };
     Err(Error::Memory(format!(
         "one state of {qubits} qubits needs 2^{bits}{exact} bytes; {way_out}"

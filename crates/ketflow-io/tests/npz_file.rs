@@ -15,7 +15,7 @@ fn members_come_back_as_they_were_written() -> Result<()> {
         let mut npz = NpzWriter::new(file.file(), "a comment")?;
         npz.describe_sparse(b"csr", &[2, 4])?;
         npz.add_tensor("data", &data)?;
-        npz.add_labels(file, &labels)?;
+        npz.add_labels("labels", file, &labels)?;
         npz.add_text("note", "|ψ⟩ 🙂")?;
         npz.add_text("empty", "")?;
         npz.finish()

@@ -90,7 +90,7 @@ pub fn save_states(
         }
         add(&mut npz, "rows", &TensorView::from_slice(&rows.numbers.to_vec(), &[count])?)?;
         if let Some(labels) = &rows.labels {
-            npz.add_labels(file, labels)?;
+            npz.add_labels("labels", file, labels)?;
         }
         if let Some(norms) = &rows.norms {
             npz.add_tensor("norms", norms)?;

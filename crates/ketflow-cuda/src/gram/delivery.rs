@@ -1,11 +1,11 @@
-//! Taking a tile's entries to their places in the matrix.
+//! Taking a region's entries to their places in the matrix.
 
-use ketflow_encode::gram::{Mirror, Output, Progress, Target};
+use ketflow_encode::gram::{Mirror, Output, Progress, Region, Target};
 use ketflow_encode::{Input, Precision};
 use ketflow_runtime::Result;
 use ketflow_tensor::DType;
 
-use super::{Tile, Work};
+use super::Work;
 use crate::CudaTensor;
 use crate::backend::{check_apart, check_results};
 use crate::compiler::Module;
@@ -46,16 +46,20 @@ impl Destination<'_> {
     }
 
     /// `entries` are on the queue's GPU, and follow its work so far.
-    pub(super) fn take(&mut self, queue: &Queue, tile: &Tile, entries: &CudaTensor) -> Result<()> {
+    pub(super) fn take(
+        &mut self,
+        queue: &Queue,
+        region: &Region,
+        entries: &CudaTensor,
+    ) -> Result<()> {
         match self {
             Self::Host(output) => {
-                let Tile { rows, columns, mirror } = tile.clone();
-                output.fill(rows, columns, mirror, &|target| bring_down(queue, entries, target))
+                output.fill(region.clone(), &|target| bring_down(queue, entries, target))
             }
             Self::Device(out, progress) => {
-                place(queue, tile, entries, out)?;
-                let copies = if tile.mirror == Mirror::Below { 2 } else { 1 };
-                progress(copies * tile.rows.len() * tile.columns.len())
+                place(queue, region, entries, out)?;
+                let copies = if region.mirror == Mirror::Below { 2 } else { 1 };
+                progress(copies * region.rows.len() * region.columns.len())
             }
         }
     }
@@ -81,8 +85,8 @@ fn bring_down(queue: &Queue, from: &CudaTensor, target: &Target) -> Result<()> {
 }
 
 /// Does on the GPU what a [`Target`] does in main memory.
-fn place(queue: &Queue, tile: &Tile, entries: &CudaTensor, out: &CudaTensor) -> Result<()> {
-    let Tile { rows, columns, mirror } = tile;
+fn place(queue: &Queue, region: &Region, entries: &CudaTensor, out: &CudaTensor) -> Result<()> {
+    let Region { rows, columns, mirror } = region;
     let stride = out.shape()[1];
     let address = |row: usize, column: usize| {
         out.address() + ((row * stride + column) * out.dtype().size()) as u64

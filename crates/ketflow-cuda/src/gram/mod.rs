@@ -8,8 +8,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use ketflow_encode::gram::{Blocks, Gram, Mirror, Overlap, Side};
-use ketflow_encode::{Input, Plan, Precision};
+use ketflow_encode::gram::{Blocks, Entries, Gram, Mirror, Overlap, Region};
+use ketflow_encode::{Input, Precision};
 use ketflow_runtime::{Error, Result, interrupt, steps};
 
 pub use self::delivery::Destination;
@@ -22,50 +22,11 @@ use crate::{Cuda, CudaTensor};
 const MOST_ROWS_ON_DEVICE: usize = 4096;
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-/// A matrix to fill.
-pub struct CudaGram<'a> {
-    /// Its rows.
-    pub x: CudaSide<'a>,
-    /// Its columns. None for `x` again, of which one triangle is then worked out.
-    pub y: Option<CudaSide<'a>>,
-    /// What its entries are.
-    pub entries: Entries<'a>,
-    /// The most bytes of workspace on each GPU. None leaves the choice to the backend.
-    pub memory: Option<usize>,
-    /// Where it goes.
-    pub destination: Destination<'a>,
-}
-
-/// The rows on one side of a Gram matrix.
-pub struct CudaSide<'a> {
-    /// In main memory, or on any GPU.
-    pub rows: Input<'a, CudaTensor>,
-    /// The error for one that has no state.
-    pub error: &'a dyn Fn(usize) -> Error,
-}
-
-/// What the entries of a Gram matrix are.
-#[derive(Clone, Copy)]
-pub enum Entries<'a> {
-    /// Of the states that this plan makes of the rows.
-    Fidelities(&'a Plan),
-    /// exp(-gamma Σ |a - b|² / 2), where each row is the Bloch vectors of its qubits.
-    #[allow(missing_docs)]
-    Gaussians { gamma: f64, qubits: usize, precision: Precision },
-}
-
-/// One block of x against one of y.
-#[derive(Clone)]
-struct Tile {
-    rows: Range<usize>,
-    columns: Range<usize>,
-    mirror: Mirror,
-}
-
 /// What the GPUs' threads share.
 struct Work<'a> {
     sides: [&'a Input<'a, CudaTensor>; 2],
     symmetric: bool,
+    entries: Entries<'a>,
     form: Form,
     precision: Precision,
     /// The rows in a block of each side.
@@ -75,24 +36,13 @@ struct Work<'a> {
 /// Gives the error for a row of side 0 or 1.
 type Rejection<'a> = &'a dyn Fn(usize, usize) -> Error;
 
-impl<'a> CudaGram<'a> {
-    pub(crate) fn of<'g: 'a>(plan: &'a Plan, gram: Gram<'g>) -> Self {
-        let side = |Side { rows, error }| CudaSide { rows: Input::Host(rows), error };
-        Self {
-            x: side(gram.x),
-            y: gram.y.map(side),
-            entries: Entries::Fidelities(plan),
-            memory: gram.memory,
-            destination: Destination::Host(gram.output),
-        }
-    }
-
-    /// Fills the matrix. The GPUs take its tiles in turn.
+impl Cuda {
+    /// Fills a Gram matrix, whose rows are in main memory or on any GPU. The GPUs take its blocks in turn.
     ///
     /// # Panics
     /// Without a GPU, or if the destination has another shape or type than the matrix.
-    pub fn run(self, gpus: &[&Cuda]) -> Result<()> {
-        let Self { x, y, entries, memory, mut destination } = self;
+    pub fn gram_on(gpus: &[&Self], gram: Gram<Input<CudaTensor>, Destination>) -> Result<()> {
+        let Gram { x, y, entries, memory, output: mut destination } = gram;
         let sides = [&x, y.as_ref().unwrap_or(&x)];
         let mut work = Work::new(sides.map(|side| &side.rows), y.is_none(), entries)?;
         destination.prepare(&work)?;
@@ -109,8 +59,8 @@ impl<'a> CudaGram<'a> {
             if !work.symmetric && (0..2).all(|side| work.counts()[side] > work.steps[side]) {
                 work.check(&method, 0, &rejection)?;
             }
-            work.compare(&method, work.tiles(), &rejection, |tile, entries| {
-                destination.take(&method.queue, &tile, &entries)
+            work.compare(&method, work.regions(), &rejection, |region, entries| {
+                destination.take(&method.queue, &region, &entries)
             })?;
             return method.queue.context.wait(&method.queue.mark()?);
         }
@@ -127,10 +77,10 @@ impl<'a> Work<'a> {
     fn new(
         sides: [&'a Input<'a, CudaTensor>; 2],
         symmetric: bool,
-        entries: Entries,
+        entries: Entries<'a>,
     ) -> Result<Self> {
         let (form, precision) = match entries {
-            Entries::Gaussians { gamma, qubits, precision } => {
+            Entries::Projected { gamma, qubits, precision } => {
                 (Form::Gaussians { gamma, qubits }, precision)
             }
             Entries::Fidelities(plan) => {
@@ -138,7 +88,7 @@ impl<'a> Work<'a> {
                 (Form::of(plan, overlap)?, plan.precision)
             }
         };
-        Ok(Self { sides, symmetric, form, precision, steps: [1, 1] })
+        Ok(Self { sides, symmetric, entries, form, precision, steps: [1, 1] })
     }
 
     fn counts(&self) -> [usize; 2] {
@@ -162,6 +112,7 @@ impl<'a> Work<'a> {
         let blocks = Blocks {
             counts,
             symmetric: self.symmetric,
+            entries: self.entries,
             most_rows: counts[0].max(counts[1]).div_ceil(gpus.len()).clamp(1, most_rows),
             memory,
             block_bytes: &|side, count| self.form.block_bytes(dtype_of(self.sides[side]), count),
@@ -172,21 +123,8 @@ impl<'a> Work<'a> {
         blocks.rows()
     }
 
-    /// Of a symmetric matrix, only those on and above the diagonal.
-    fn tiles(&self) -> impl Iterator<Item = Tile> {
-        let [x_count, y_count] = self.counts();
-        steps(0..x_count, self.steps[0]).flat_map(move |rows| {
-            let diagonal =
-                Tile { rows: rows.clone(), columns: rows.clone(), mirror: Mirror::Within };
-            let (first, mirror) =
-                if self.symmetric { (rows.end, Mirror::Below) } else { (0, Mirror::None) };
-            let others = steps(first..y_count, self.steps[1]).map(move |columns| Tile {
-                rows: rows.clone(),
-                columns,
-                mirror,
-            });
-            self.symmetric.then_some(diagonal).into_iter().chain(others)
-        })
+    fn regions(&self) -> impl Iterator<Item = Region> {
+        Region::all(self.counts(), self.steps, self.symmetric)
     }
 
     fn block(
@@ -209,13 +147,13 @@ impl<'a> Work<'a> {
         blocks.try_for_each(|rows| self.block(method, side, rows, rejection).map(drop))
     }
 
-    /// Gives `take` the entries of each tile, which the method's stream may still be writing.
+    /// Gives `take` the entries of each region, which the method's stream may still be writing.
     fn compare(
         &self,
         method: &Method,
-        tiles: impl Iterator<Item = Tile>,
+        regions: impl Iterator<Item = Region>,
         rejection: Rejection,
-        mut take: impl FnMut(Tile, CudaTensor) -> Result<()>,
+        mut take: impl FnMut(Region, CudaTensor) -> Result<()>,
     ) -> Result<()> {
         let mut held: [Option<(Range<usize>, CudaTensor)>; 2] = [None, None];
         let mut block = |side: usize, rows: &Range<usize>| {
@@ -230,13 +168,13 @@ impl<'a> Work<'a> {
             held[side] = Some((rows.clone(), block.clone()));
             Ok::<_, Error>(block)
         };
-        for tile in tiles {
-            let x = block(0, &tile.rows)?;
-            let entries = match tile.mirror {
+        for region in regions {
+            let x = block(0, &region.rows)?;
+            let entries = match region.mirror {
                 Mirror::Within => method.compare(&x, None)?,
-                _ => method.compare(&x, Some(&block(1, &tile.columns)?))?,
+                _ => method.compare(&x, Some(&block(1, &region.columns)?))?,
             };
-            take(tile, entries)?;
+            take(region, entries)?;
         }
         Ok(())
     }
@@ -248,12 +186,12 @@ impl<'a> Work<'a> {
             for (turn, gpu) in gpus.iter().enumerate() {
                 let sender = sender.clone();
                 scope.spawn(move || {
-                    let tiles = self.tiles().skip(turn).step_by(gpus.len());
+                    let regions = self.regions().skip(turn).step_by(gpus.len());
                     let changed = |_, _| Error::Data("the rows changed during the call".into());
                     let outcome = Method::new(gpu, self).and_then(|method| {
-                        self.compare(&method, tiles, &changed, |tile, entries| {
+                        self.compare(&method, regions, &changed, |region, entries| {
                             method.queue.finish()?;
-                            sender.send(Ok((tile, entries))).map_err(|_| Error::Interrupted)
+                            sender.send(Ok((region, entries))).map_err(|_| Error::Interrupted)
                         })
                     });
                     if let Err(error) = outcome {
@@ -266,11 +204,11 @@ impl<'a> Work<'a> {
                 interrupt::poll()?;
                 match finished.recv_timeout(POLL_INTERVAL) {
                     Ok(outcome) => {
-                        let (tile, entries) = outcome?;
+                        let (region, entries) = outcome?;
                         let gpu = destination.gpu().unwrap_or(entries.gpu());
-                        // Its other stream is busy with the next tile.
+                        // Its other stream is busy with the next region.
                         let queue = Queue::on(gpu, gpu.copy)?;
-                        destination.take(&queue, &tile, &entries.copied_to(&queue)?)?;
+                        destination.take(&queue, &region, &entries.copied_to(&queue)?)?;
                         queue.finish()?;
                     }
                     Err(RecvTimeoutError::Timeout) => {}

@@ -28,12 +28,14 @@ use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::{DType, Tensor, TensorView};
 
 use self::batch::{Batch, TASK_BYTES};
-use self::gram::{EntryProducts, IndexEquality, MixedProducts, QubitProducts, VectorProducts};
+use self::gram::{
+    EntryProducts, Gaussians, IndexEquality, MixedProducts, QubitProducts, VectorProducts,
+};
 pub use self::level::SimdLevel;
 pub use self::one_hot::basis_indices;
 pub use self::sparse::encode_sparse;
 pub(crate) use self::vector::Real;
-use crate::gram::{Gram, Overlap};
+use crate::gram::{Entries, Gram, Overlap};
 use crate::{Backend, Gradients, Input, Invalid, Measurement, Plan, Rows};
 
 /// Sparse rows are made dense about this many bytes at a time, which stay in the cache.
@@ -123,7 +125,14 @@ impl Backend for Cpu {
         })
     }
 
-    fn gram(&self, plan: &Plan, gram: Gram) -> Result<()> {
+    fn gram(&self, gram: Gram) -> Result<()> {
+        let plan = match gram.entries {
+            Entries::Fidelities(plan) => plan,
+            // For Bloch vectors a and b, the squared Frobenius distance is |a - b|² / 2.
+            Entries::Projected { gamma, qubits, .. } => {
+                return gram.run(&Gaussians { width: 3 * qubits, gamma: gamma / 2.0 });
+            }
+        };
         match Overlap::of(plan, &gram) {
             Overlap::Qubits(factors) => gram.run(&QubitProducts::new(plan, factors)),
             Overlap::Indices => gram.run(&IndexEquality(plan)),

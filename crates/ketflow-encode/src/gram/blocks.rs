@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use ketflow_runtime::{Error, Result, interrupt, memory, steps};
 
-use super::{Gram, Method, Mirror, Side, Target};
+use super::{Entries, Gram, Method, Mirror, Region, Side};
 use crate::Rows;
+use crate::plan::FEWER_FEATURES;
 
 /// The default workspace is this, or room for [`LEAST_ROWS`] if that is more.
 const DEFAULT_BYTES: u128 = 1 << 30;
@@ -28,40 +29,35 @@ impl Side<'_> {
 }
 
 impl Gram<'_> {
-    pub(crate) fn sides(&self) -> [&Rows<'_>; 2] {
-        [&self.x.rows, &self.y.as_ref().unwrap_or(&self.x).rows]
-    }
-
     /// Fills the matrix.
     pub fn run<M: Method>(self, method: &M) -> Result<()> {
         let [x_step, y_step] = self.rows_per_block(method)?;
         let [x_count, y_count] = self.sides().map(Rows::count);
-        let (x, y) = (&self.x, self.y.as_ref().unwrap_or(&self.x));
+        let x = &self.x;
+        let y = self.y.as_ref().unwrap_or(x);
         let symmetric = self.y.is_none();
         let _stage = tracing::debug_span!("compare").entered();
-        let (mut x_block, mut y_block) = Default::default();
+        let mut x_block = M::Block::default();
+        let mut y_block = M::Block::default();
         // A bad row should not turn up hours in. The first block of x meets all rows of y anyway.
-        if !symmetric && x_count > x_step && y_count > y_step {
+        if y_count == 0 || (!symmetric && x_count > x_step && y_count > y_step) {
             steps(0..x_count, x_step).try_for_each(|rows| x.prepare(method, rows, &mut x_block))?;
         }
+        let mut in_x_block = 0..0;
         let mut in_y_block = 0..0;
-        for rows in steps(0..x_count, x_step) {
-            x.prepare(method, rows.clone(), &mut x_block)?;
-            if symmetric {
-                let compare = &|target: &Target| method.compare(&x_block, &x_block, target);
-                self.output.fill(rows.clone(), rows.clone(), Mirror::Within, compare)?;
+        for region in Region::all([x_count, y_count], [x_step, y_step], symmetric) {
+            interrupt::poll()?;
+            if in_x_block != region.rows {
+                in_x_block = region.rows.clone();
+                x.prepare(method, region.rows.clone(), &mut x_block)?;
             }
-            let (first, mirror) =
-                if symmetric { (rows.end, Mirror::Below) } else { (0, Mirror::None) };
-            for columns in steps(first..y_count, y_step) {
-                interrupt::poll()?;
-                if in_y_block != columns {
-                    y.prepare(method, columns.clone(), &mut y_block)?;
-                    in_y_block = columns.clone();
-                }
-                let compare = &|target: &Target| method.compare(&x_block, &y_block, target);
-                self.output.fill(rows.clone(), columns, mirror, compare)?;
+            let is_diagonal = region.mirror == Mirror::Within;
+            if !is_diagonal && in_y_block != region.columns {
+                in_y_block = region.columns.clone();
+                y.prepare(method, region.columns.clone(), &mut y_block)?;
             }
+            let other = if is_diagonal { &x_block } else { &y_block };
+            self.output.fill(region, &|target| method.compare(&x_block, other, target))?;
         }
         Ok(())
     }
@@ -71,6 +67,7 @@ impl Gram<'_> {
         let blocks = Blocks {
             counts: sides.map(Rows::count),
             symmetric: self.y.is_none(),
+            entries: self.entries,
             most_rows: Blocks::MOST_ROWS,
             memory: self.memory,
             block_bytes: &|side, count| method.block_bytes(sides[side], count),
@@ -87,6 +84,8 @@ pub struct Blocks<'a> {
     pub counts: [usize; 2],
     /// Whether y is x.
     pub symmetric: bool,
+    /// As in [`Gram::entries`].
+    pub entries: Entries<'a>,
     /// No block has more.
     pub most_rows: usize,
     /// As in [`Gram::memory`].
@@ -120,11 +119,7 @@ impl Blocks<'_> {
         };
         let least = bytes_of(0, 1) + bytes_of(1, 1) + self.pair_bytes as u128;
         let Some(spare) = bytes.checked_sub(least) else {
-            return Err(Error::Memory(format!(
-                "comparing two rows takes {least} bytes ({}), and `memory` is {}; raise it, or use fewer qubits or complex64",
-                memory::readable(least),
-                memory::readable(bytes)
-            )));
+            return Err(self.too_little(least, bytes));
         };
         let pair_bytes = |x: usize, y: usize| (x * y * self.pair_bytes) as u128;
         let side = most(self.most_rows, |side| pair_bytes(side, side) <= spare / 4);
@@ -136,6 +131,20 @@ impl Blocks<'_> {
         let few = most(y, |y| bytes_of(1, y) <= (room / 4).min(room - bytes_of(0, 1)));
         let x = most(x, |x| bytes_of(0, x) + bytes_of(1, few) <= room);
         Ok([x, most(y, |y| bytes_of(0, x) + bytes_of(1, y) <= room)])
+    }
+
+    fn too_little(&self, needed: u128, allowed: u128) -> Error {
+        let way_out = match self.entries {
+            Entries::Fidelities(plan) if plan.doubles_with_each_feature() => {
+                format!("{FEWER_FEATURES}, or else raise `memory` or use complex64")
+            }
+            _ => "raise it, or use fewer qubits or complex64".into(),
+        };
+        Error::Memory(format!(
+            "comparing two rows takes {needed} bytes ({}), and `memory` is {}; {way_out}",
+            memory::readable(needed),
+            memory::readable(allowed)
+        ))
     }
 }
 

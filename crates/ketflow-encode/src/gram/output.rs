@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ketflow_runtime::Result;
+use ketflow_runtime::{Result, steps};
 
 use super::{Progress, Target};
 use crate::Precision;
@@ -18,19 +18,46 @@ pub enum Mirror {
     Below,
 }
 
+/// The place of a block in the matrix.
+#[derive(Clone)]
+pub struct Region {
+    /// Those of x.
+    pub rows: Range<usize>,
+    /// Those of y.
+    pub columns: Range<usize>,
+    /// Where its transpose goes.
+    pub mirror: Mirror,
+}
+
+impl Region {
+    /// Those of a whole matrix, row by row. Of a symmetric one, only those on and above the diagonal.
+    pub fn all(
+        shape: [usize; 2],
+        block_shape: [usize; 2],
+        symmetric: bool,
+    ) -> impl Iterator<Item = Self> {
+        steps(0..shape[0], block_shape[0]).flat_map(move |rows| {
+            let diagonal =
+                Self { rows: rows.clone(), columns: rows.clone(), mirror: Mirror::Within };
+            let (first, mirror) =
+                if symmetric { (rows.end, Mirror::Below) } else { (0, Mirror::None) };
+            let others = steps(first..shape[1], block_shape[1]).map(move |columns| Self {
+                rows: rows.clone(),
+                columns,
+                mirror,
+            });
+            symmetric.then_some(diagonal).into_iter().chain(others)
+        })
+    }
+}
+
 /// Gives a target the fidelities of one block.
 pub type Compare<'a> = dyn Fn(&Target) -> Result<()> + 'a;
 
 /// Takes a matrix block by block.
 pub trait Output {
-    /// Has `compare` make the block of these rows and columns.
-    fn fill(
-        &mut self,
-        rows: Range<usize>,
-        columns: Range<usize>,
-        mirror: Mirror,
-        compare: &Compare,
-    ) -> Result<()>;
+    /// Has `compare` make the block of this region.
+    fn fill(&mut self, region: Region, compare: &Compare) -> Result<()>;
 }
 
 /// A row-major matrix that is being filled.
@@ -75,13 +102,8 @@ pub struct InMemory<'a> {
 }
 
 impl Output for InMemory<'_> {
-    fn fill(
-        &mut self,
-        rows: Range<usize>,
-        columns: Range<usize>,
-        mirror: Mirror,
-        compare: &Compare,
-    ) -> Result<()> {
+    fn fill(&mut self, region: Region, compare: &Compare) -> Result<()> {
+        let Region { rows, columns, mirror } = region;
         let matrix = self.matrix;
         let row_bytes = matrix.bytes(matrix.shape[1]);
         let part = |range: &Range<usize>| matrix.bytes(range.start)..matrix.bytes(range.end);

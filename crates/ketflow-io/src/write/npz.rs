@@ -74,10 +74,10 @@ impl<'a> NpzWriter<'a> {
     }
 
     /// Adds `labels`, by way of a scratch file beside `output`.
-    pub fn add_labels(&mut self, output: &AtomicFile, labels: &Labels) -> Result<()> {
+    pub fn add_labels(&mut self, key: &str, output: &AtomicFile, labels: &Labels) -> Result<()> {
         let mut array = SpooledArray::for_labels(output, labels)?;
         array.push_labels(labels)?;
-        self.add("labels", array)
+        self.add(key, array)
     }
 
     /// Adds a whole array that was gathered on the side.

@@ -127,7 +127,7 @@ pub fn npz(file: &AtomicFile, tensor: &SparseTensor, labels: Option<&Labels>) ->
         npz.add_tensor("coords", &coords.permute(&[1, 0])?.to_tensor()?)?;
     }
     if let Some(labels) = labels {
-        npz.add_labels(file, labels)?;
+        npz.add_labels("labels", file, labels)?;
     }
     npz.finish()
 }

@@ -2,38 +2,13 @@
 
 use ketflow_encode::Backend;
 use ketflow_encode::cpu::Cpu;
-use ketflow_encode::cpu::gram::Gaussians;
-use ketflow_encode::gram::{self, Gram, Output, Progress};
+use ketflow_encode::gram::{self, Output, Progress};
 
 use super::{Engine, Engines, Input, Place};
-use crate::{Error, Plan, Precision, Result};
+use crate::{Error, Result};
 
-/// A matrix to fill.
-pub struct GramJob<'a> {
-    pub x: Side<'a>,
-    /// None for `x` again.
-    pub y: Option<Side<'a>>,
-    pub entries: Entries<'a>,
-    pub memory: Option<usize>,
-    pub destination: Destination<'a>,
-}
-
-pub struct Side<'a> {
-    pub rows: Input<'a>,
-    /// The error for a row that has no state.
-    pub error: &'a dyn Fn(usize) -> Error,
-}
-
-#[cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "only a GPU reads some fields"))]
-pub enum Entries<'a> {
-    Fidelities(&'a Plan),
-    /// The projected kernel. Each row is the Bloch vectors of its qubits.
-    Projected {
-        gamma: f64,
-        qubits: usize,
-        precision: Precision,
-    },
-}
+pub type Gram<'a> = gram::Gram<'a, Input<'a>, Destination<'a>>;
+pub type Side<'a> = gram::Side<'a, Input<'a>>;
 
 #[cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "only a GPU reads some fields"))]
 pub enum Destination<'a> {
@@ -55,68 +30,42 @@ impl<'a> Destination<'a> {
     }
 }
 
-impl GramJob<'_> {
-    pub fn run(self, engines: &Engines) -> Result<()> {
-        match engines.first() {
-            Engine::Cpu => self.on_cpu(),
+impl Engines {
+    pub fn gram(&self, gram: Gram) -> Result<()> {
+        match self.first() {
+            Engine::Cpu => on_cpu(gram),
             #[cfg(feature = "cuda")]
-            Engine::Cuda(_) => self.on_gpus(&engines.gpus()),
+            Engine::Cuda(_) => on_gpus(gram, &self.gpus()),
         }
-    }
-
-    pub fn on_cpu(self) -> Result<()> {
-        let Self { x, y, entries, memory, destination } = self;
-        let Destination::Host(output) = destination else {
-            return Err(Error::Argument("out is on a GPU, but `device` is the CPU".into()));
-        };
-        let mut run = |x: gram::Side, y: Option<gram::Side>| {
-            let gram = Gram { x, y, memory, output };
-            match entries {
-                Entries::Fidelities(plan) => Cpu.gram(plan, gram),
-                // For Bloch vectors a and b, the squared Frobenius distance is |a - b|² / 2.
-                Entries::Projected { gamma, qubits, .. } => {
-                    gram.run(&Gaussians { width: 3 * qubits, gamma: gamma / 2.0 })
-                }
-            }
-        };
-        x.on_host(|x| match &y {
-            Some(y) => y.on_host(|y| run(x, Some(y))),
-            None => run(x, None),
-        })
-    }
-
-    #[cfg(feature = "cuda")]
-    fn on_gpus(self, gpus: &[&ketflow_cuda::Cuda]) -> Result<()> {
-        use ketflow_cuda as cuda;
-
-        let entries = match self.entries {
-            Entries::Fidelities(plan) => cuda::Entries::Fidelities(plan),
-            Entries::Projected { gamma, qubits, precision } => {
-                cuda::Entries::Gaussians { gamma, qubits, precision }
-            }
-        };
-        let out;
-        let destination = match self.destination {
-            Destination::Host(output) => cuda::Destination::Host(output),
-            Destination::Device(Place::Cuda(tensor), progress) => {
-                out = tensor;
-                cuda::Destination::Device(&out, progress)
-            }
-            Destination::Device(Place::Host { .. }, _) => unreachable!("it is a GPU's memory"),
-        };
-        let x = self.x.for_cuda();
-        let y = self.y.as_ref().map(Side::for_cuda);
-        cuda::CudaGram { x, y, entries, memory: self.memory, destination }.run(gpus)
     }
 }
 
-impl Side<'_> {
-    fn on_host(&self, take: impl FnOnce(gram::Side) -> Result<()>) -> Result<()> {
-        self.rows.with_host(|rows| take(gram::Side { rows, error: self.error }))
-    }
+pub fn on_cpu(Gram { x, y, entries, memory, output }: Gram) -> Result<()> {
+    let Destination::Host(output) = output else {
+        return Err(Error::Argument("out is on a GPU, but `device` is the CPU".into()));
+    };
+    let mut run = |x: gram::Side, y: Option<gram::Side>| {
+        Cpu.gram(gram::Gram { x, y, entries, memory, output })
+    };
+    x.rows.with_host(|x_rows| match &y {
+        Some(y) => y.rows.with_host(|y_rows| run(x.with_rows(x_rows), Some(y.with_rows(y_rows)))),
+        None => run(x.with_rows(x_rows), None),
+    })
+}
 
-    #[cfg(feature = "cuda")]
-    fn for_cuda(&self) -> ketflow_cuda::CudaSide<'_> {
-        ketflow_cuda::CudaSide { rows: self.rows.for_cuda(), error: self.error }
-    }
+#[cfg(feature = "cuda")]
+fn on_gpus(gram: Gram, gpus: &[&ketflow_cuda::Cuda]) -> Result<()> {
+    let Gram { x, y, entries, memory, output } = gram;
+    let out;
+    let output = match output {
+        Destination::Host(output) => ketflow_cuda::Destination::Host(output),
+        Destination::Device(Place::Cuda(tensor), progress) => {
+            out = tensor;
+            ketflow_cuda::Destination::Device(&out, progress)
+        }
+        Destination::Device(Place::Host { .. }, _) => unreachable!("it is a GPU's memory"),
+    };
+    let x = x.with_rows(x.rows.for_cuda());
+    let y = y.as_ref().map(|y| y.with_rows(y.rows.for_cuda()));
+    ketflow_cuda::Cuda::gram_on(gpus, gram::Gram { x, y, entries, memory, output })
 }

@@ -1,8 +1,6 @@
 //! Fidelities as a finite number of shots would estimate them.
 
-use std::ops::Range;
-
-use ketflow_encode::gram::{Compare, Mirror, Output, Target};
+use ketflow_encode::gram::{Compare, Mirror, Output, Region, Target};
 use ketflow_tensor::Buffer;
 
 use crate::{Precision, Result, Shots};
@@ -14,13 +12,8 @@ pub struct Estimates<'a> {
 }
 
 impl Output for Estimates<'_> {
-    fn fill(
-        &mut self,
-        rows: Range<usize>,
-        columns: Range<usize>,
-        mirror: Mirror,
-        compare: &Compare,
-    ) -> Result<()> {
+    fn fill(&mut self, region: Region, compare: &Compare) -> Result<()> {
+        let Region { rows, columns, mirror } = region.clone();
         let width = columns.len();
         let mut exact = Buffer::of::<f64>(rows.len() * width)?;
         let exact_rows = exact.chunks_mut(width * size_of::<f64>());
@@ -32,7 +25,7 @@ impl Output for Estimates<'_> {
             let mut draws = shots.draws(&[rows.start + row, columns.start + column]);
             draws.frequency(exact[row * width + column])
         };
-        self.output.fill(rows.clone(), columns.clone(), mirror, &|target| {
+        self.output.fill(region, &|target| {
             target.for_each_tile(0..rows.len(), width, |rows, columns| {
                 let mut tile = Vec::with_capacity(rows.len() * columns.len());
                 for row in rows.clone() {

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use ketflow_encode::gram::{Compare, Mirror, Output};
+use ketflow_encode::gram::{Compare, Entries, Mirror, Output, Region};
 use ketflow_runtime::steps;
 
 use super::Kernel;
 use crate::Result;
 use crate::device::Engines;
-use crate::device::gram::{Destination, Entries, GramJob, Side};
+use crate::device::gram::{Destination, Gram, Side};
 use crate::source::Source;
 
 const BLOCK_VALUES: usize = 4 << 20;
@@ -16,14 +16,9 @@ const BLOCK_VALUES: usize = 4 << 20;
 impl Kernel<'_> {
     pub(super) fn fill_expanded(&self, engines: &Engines, output: &mut dyn Output) -> Result<()> {
         let fill = |x: &Side, y: Option<Side>, output: &mut Shifted| {
-            let job = GramJob {
-                x: Side { rows: x.rows.clone(), error: x.error },
-                y,
-                entries: Entries::Fidelities(&self.plan),
-                memory: self.memory,
-                destination: Destination::Host(output),
-            };
-            job.run(engines)
+            let entries = Entries::Fidelities(&self.plan);
+            let output = Destination::Host(output);
+            engines.gram(Gram { x: x.clone(), y, entries, memory: self.memory, output })
         };
         self.for_each_block("x", &self.x, 0, |rows, x| {
             let Some(y) = &self.y else {
@@ -78,18 +73,13 @@ impl<'a> Shifted<'a> {
 }
 
 impl Output for Shifted<'_> {
-    fn fill(
-        &mut self,
-        rows: Range<usize>,
-        columns: Range<usize>,
-        mirror: Mirror,
-        compare: &Compare,
-    ) -> Result<()> {
-        self.output.fill(
-            self.row + rows.start..self.row + rows.end,
-            self.column + columns.start..self.column + columns.end,
-            if self.is_mirrored { Mirror::Below } else { mirror },
-            compare,
-        )
+    fn fill(&mut self, region: Region, compare: &Compare) -> Result<()> {
+        let Region { rows, columns, mirror } = region;
+        let shifted = Region {
+            rows: self.row + rows.start..self.row + rows.end,
+            columns: self.column + columns.start..self.column + columns.end,
+            mirror: if self.is_mirrored { Mirror::Below } else { mirror },
+        };
+        self.output.fill(shifted, compare)
     }
 }

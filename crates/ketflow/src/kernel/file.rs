@@ -5,8 +5,8 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use ketflow_encode::gram::{Compare, Matrix, Mirror, Output};
-use ketflow_io::write::{AtomicFile, NpyType, NpyWriter, NpzWriter, SpooledArray, ending};
+use ketflow_encode::gram::{Compare, Matrix, Mirror, Output, Region};
+use ketflow_io::write::{AtomicFile, NpyType, NpyWriter, NpzWriter, ending};
 use ketflow_tensor::{Buffer, with_element};
 
 use super::Kernel;
@@ -71,9 +71,7 @@ impl Kernel<'_> {
         };
         for (key, labels) in [("labels", of_rows), ("column_labels", of_columns)] {
             if let Some(labels) = labels {
-                let mut array = SpooledArray::for_labels(file, &labels)?;
-                array.push_labels(&labels)?;
-                npz.add(key, array)?;
+                npz.add_labels(key, file, &labels)?;
             }
         }
         npz.finish()
@@ -120,13 +118,8 @@ impl<'a> InFile<'a> {
 }
 
 impl Output for InFile<'_> {
-    fn fill(
-        &mut self,
-        rows: Range<usize>,
-        columns: Range<usize>,
-        mirror: Mirror,
-        compare: &Compare,
-    ) -> Result<()> {
+    fn fill(&mut self, region: Region, compare: &Compare) -> Result<()> {
+        let Region { rows, columns, mirror } = region;
         let matrix = self.matrix;
         let bytes = matrix.bytes(rows.len() * columns.len());
         let mut block = Buffer::new(bytes)?;

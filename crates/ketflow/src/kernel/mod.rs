@@ -7,14 +7,14 @@ mod file;
 mod projected;
 
 use ketflow_encode::Purpose;
-use ketflow_encode::gram::{InMemory, Matrix, Output, Progress};
+use ketflow_encode::gram::{Entries, InMemory, Matrix, Output, Progress};
 
 use self::estimates::Estimates;
 pub use self::file::Extremes;
 pub use self::projected::projected_kernel;
 use crate::data::RowShape;
 use crate::device::Engines;
-use crate::device::gram::{Destination, Entries, GramJob, Side};
+use crate::device::gram::{Destination, Gram, Side};
 use crate::source::Source;
 use crate::step::{BatchStep, Origin};
 use crate::{
@@ -184,9 +184,9 @@ impl<'a> Kernel<'a> {
             let x = self.bloch_vectors(&engines, "x", &self.x)?;
             let y = self.y.as_ref().map(|y| self.bloch_vectors(&engines, "y", y)).transpose()?;
             let y = y.as_ref().map(Tensor::view);
-            let job =
-                projected::job(x.view(), y, gamma, self.options.dtype, destination.reborrow());
-            return GramJob { memory: self.memory, ..job }.run(&engines);
+            let gram =
+                projected::gram(x.view(), y, gamma, self.options.dtype, destination.reborrow());
+            return engines.gram(Gram { memory: self.memory, ..gram });
         }
         let destination = match destination {
             Destination::Host(output) if self.expands() => {
@@ -196,8 +196,13 @@ impl<'a> Kernel<'a> {
         };
         let run = |x: Side, y: Option<Side>| {
             let entries = Entries::Fidelities(&self.plan);
-            let destination = destination.reborrow();
-            GramJob { x, y, entries, memory: self.memory, destination }.run(&engines)
+            engines.gram(Gram {
+                x,
+                y,
+                entries,
+                memory: self.memory,
+                output: destination.reborrow(),
+            })
         };
         self.with_side("x", &self.x, |x| match &self.y {
             Some(y) => self.with_side("y", y, |y| run(x, Some(y))),

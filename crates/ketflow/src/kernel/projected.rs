@@ -1,9 +1,9 @@
 //! Projected kernels, from the qubits' Bloch vectors.
 
 use ketflow_encode::Rows;
-use ketflow_encode::gram::{InMemory, Matrix};
+use ketflow_encode::gram::{Entries, InMemory, Matrix};
 
-use crate::device::gram::{Destination, Entries, GramJob, Side};
+use crate::device::gram::{Destination, Gram, Side, on_cpu};
 use crate::device::{Engines, Input, Place};
 use crate::readout::allocate;
 use crate::source::Source;
@@ -29,7 +29,7 @@ pub fn projected_kernel(x: &TensorView, y: Option<&TensorView>, gamma: f64) -> R
     let mut entries = allocate(precision.dtype().real(), &shape)?;
     let matrix = Matrix { shape, precision, progress: &|_| Ok(()) };
     let mut output = InMemory { out: entries.bytes_mut(), matrix };
-    job(x.clone(), y.cloned(), gamma, precision, Destination::Host(&mut output)).on_cpu()?;
+    on_cpu(gram(x.clone(), y.cloned(), gamma, precision, Destination::Host(&mut output)))?;
     Ok(entries)
 }
 
@@ -53,17 +53,17 @@ pub fn bloch_vectors(engines: &Engines, step: &BatchStep, source: &Source) -> Re
 }
 
 /// The matrix for the Bloch vectors of both sides.
-pub fn job<'a>(
+pub fn gram<'a>(
     x: TensorView<'a>,
     y: Option<TensorView<'a>>,
     gamma: f64,
     precision: Precision,
-    destination: Destination<'a>,
-) -> GramJob<'a> {
+    output: Destination<'a>,
+) -> Gram<'a> {
     let side = |vectors| Side {
         rows: Input::Host(Rows::Dense(vectors)),
         error: &|_| unreachable!("no row is rejected"),
     };
     let entries = Entries::Projected { gamma, qubits: x.shape()[1], precision };
-    GramJob { x: side(x), y: y.map(side), entries, memory: None, destination }
+    Gram { x: side(x), y: y.map(side), entries, memory: None, output }
 }
