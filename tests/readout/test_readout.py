@@ -244,7 +244,7 @@ def test_bad_options():
     with pytest.raises(MemoryError):
         kf.sample(X, "angle", shots=2**50)
     with pytest.raises(MemoryError):
-        kf.sample(np.ones(50), "angle", shots=1)
+        kf.sample(np.ones(50), "qiskit-zz", shots=1)
     for keywords in (
         {"kind": "rbf"},
         {"gamma": 2},

@@ -109,7 +109,7 @@ impl Cuda {
         let scratch = queue.scratch(workspace_bytes)?;
         let launcher = Launcher::new(program, &queue, tables, weights, scratch, step.min(count))?;
         let status = queue.scratch(8 + count)?;
-        let device_norms = queue.scratch(if plan.normalises() { 8 * count } else { 0 })?;
+        let device_norms = queue.scratch(8 * plan.norm_count(count))?;
         queue.zero(status, 8 + count)?;
 
         let mut in_flight = VecDeque::new();
@@ -219,7 +219,7 @@ impl Backend for Cuda {
         norms: &mut [f64],
     ) -> Result<Vec<usize>> {
         let _stage = tracing::debug_span!("encode").entered();
-        assert_eq!(norms.len(), if plan.normalises() { count_of(&rows) } else { 0 });
+        assert_eq!(norms.len(), plan.norm_count(count_of(&rows)));
         let program = Program::new(plan, dtype_of(&rows), &Measurement::State, Direction::Forward);
         self.forward(&program, &rows, states, norms)
     }

@@ -168,6 +168,11 @@ impl Plan {
         matches!(self.start, Start::ScaledCopy { .. })
     }
 
+    /// How many norms it reports for so many rows.
+    pub fn norm_count(&self, rows: usize) -> usize {
+        if self.normalises() { rows } else { 0 }
+    }
+
     /// Whether its states are products, whose means come from their qubits' Bloch vectors.
     pub fn is_product(&self) -> bool {
         self.gates.is_none() && matches!(self.start, Start::Product(_) | Start::OneHot { .. })

@@ -1,5 +1,6 @@
 //! Reading states out as they are made, and the gradients of that.
 
+mod jacobian;
 mod sampling;
 
 use ketflow_encode::{Gradients, Purpose, check_upstream};
@@ -173,7 +174,7 @@ impl<'a> Readout<'a> {
         let measure = |rows: &Input, [mut out]: [Place; 1]| {
             let rejected = match &of_states {
                 Some(plan) => {
-                    let mut norms = vec![0.0; if plan.normalises() { rows.count() } else { 0 }];
+                    let mut norms = vec![0.0; plan.norm_count(rows.count())];
                     engine.encode(plan, rows, invalid, out.reborrow(), &mut norms)?
                 }
                 None => engine.measure(
@@ -304,66 +305,6 @@ impl<'a> Readout<'a> {
             Some(weights.bytes_mut()),
         )?;
         Ok(Derivatives { features, weights })
-    }
-
-    /// The derivatives of each mean: rows x observables x the shape of a row, or of the weights.
-    pub fn jacobian(&self, observables: &[Observable]) -> Result<Derivatives> {
-        self.results(&Measurement::Means(observables.into()))?;
-        let all = |dtype, axes: &[usize]| {
-            allocate(dtype, &[&[self.rows(), observables.len()], axes].concat())
-        };
-        let mut features = all(self.feature_type(), &self.source.shape.axes)?;
-        let mut weights = all(self.real_type(), self.encoding.weight_shape())?;
-        let engine = Engines::new(&self.options)?;
-        let places = [Place::of(&mut features), Place::of(&mut weights)];
-        self.step().walk(&self.source, places, |rows, [features, weights]| {
-            let mut results = [features.into_bytes()?, weights.into_bytes()?];
-            let rejected = self.fill_jacobian(&engine, rows, observables, &mut results)?;
-            if !self.gives_nan {
-                return Ok(((), rejected));
-            }
-            for results in results {
-                self.fill_with_nan(results, rows.count(), &rejected);
-            }
-            Ok(((), Vec::new()))
-        })?;
-        self.source.shape.unscale(features.dtype(), features.bytes_mut());
-        Ok(Derivatives { features, weights })
-    }
-
-    /// One backward pass for each observable, into the `results` by features and by weights.
-    fn fill_jacobian(
-        &self,
-        engine: &Engines,
-        rows: &Input,
-        observables: &[Observable],
-        results: &mut [&mut [u8]; 2],
-    ) -> Result<Vec<usize>> {
-        let count = rows.count();
-        let ones = vec![1.0; count];
-        let ones = TensorView::from_slice(&ones, &[count, 1])?;
-        let mut by_features =
-            Tensor::for_overwrite(self.feature_type(), &[count, self.plan.width])?;
-        let mut by_weights =
-            Tensor::for_overwrite(self.real_type(), &[count, self.plan.weights.len()])?;
-        let mut rejected = Vec::new();
-        for (number, observable) in observables.iter().enumerate() {
-            let gradients = Gradients {
-                features: Some(by_features.bytes_mut()),
-                weights_by_row: Some(by_weights.bytes_mut()),
-                weights: &mut vec![0.0; self.plan.weights.len()],
-            };
-            let mean = Measurement::Means(vec![observable.clone()]);
-            rejected = engine.backward(&self.plan, rows, &mean, &ones, gradients)?;
-            for (all, one) in results.iter_mut().zip([&by_features, &by_weights]) {
-                let len = (one.shape()[1] * one.dtype().size()).max(1);
-                let places = all.chunks_mut(len).skip(number).step_by(observables.len());
-                for (place, row) in places.zip(one.bytes().chunks(len)) {
-                    place.copy_from_slice(row);
-                }
-            }
-        }
-        Ok(rejected)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The noise of a finite number of measurements.
 
+use std::hint::select_unpredictable;
+
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand_distr::{Binomial, Distribution, StandardUniform};
@@ -13,6 +15,8 @@ const MOST_SHOTS: u64 = 1 << 53;
 /// differ widely, and the last bits of a matrix product depend on its blocks.
 const GRID: f64 = (1u64 << 44) as f64;
 const DRAWS_BETWEEN_POLLS: usize = 1 << 16;
+/// Each qubit uses up about one of a draw's 53 bits at most.
+const QUBITS_PER_DRAW: usize = 28;
 
 /// How often each measurement is repeated, and the seed of the outcomes.
 ///
@@ -73,6 +77,30 @@ impl Draws {
             for outcome in run {
                 let share: f64 = StandardUniform.sample(&mut self.generator);
                 *outcome = bounds.partition_point(|&bound| bound <= share * total) as i64;
+            }
+        }
+        Ok(())
+    }
+
+    /// [`Self::outcomes`] of qubits that are not entangled, given their means of Z. The first is the
+    /// lowest bit. Each bit halves the search among the outcomes, so their probabilities are not needed.
+    pub fn independent_outcomes(&mut self, means: &[f64], out: &mut [i64]) -> Result<()> {
+        for run in out.chunks_mut(DRAWS_BETWEEN_POLLS) {
+            interrupt::poll()?;
+            for outcome in run {
+                *outcome = 0;
+                for means in means.rchunks(QUBITS_PER_DRAW) {
+                    // The draw's place among the outcomes that are left, and their probability.
+                    let mut place: f64 = StandardUniform.sample(&mut self.generator);
+                    let mut left = 1.0;
+                    for mean in means.iter().rev() {
+                        let of_zero = left * ((1.0 + mean) / 2.0);
+                        let is_one = place >= of_zero && *mean < 1.0;
+                        place -= select_unpredictable(is_one, of_zero, 0.0);
+                        left = select_unpredictable(is_one, left - of_zero, of_zero);
+                        *outcome = 2 * *outcome + i64::from(is_one);
+                    }
+                }
             }
         }
         Ok(())

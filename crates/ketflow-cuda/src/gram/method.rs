@@ -105,7 +105,7 @@ impl<'a> Method<'a> {
             Form::States(Vectors { plan, .. }, _) => {
                 let states =
                     self.queue.allocate(plan.precision.dtype(), &[count, 1 << plan.qubits])?;
-                let mut norms = vec![0.0; if plan.normalises() { count } else { 0 }];
+                let mut norms = vec![0.0; plan.norm_count(count)];
                 let invalid =
                     self.backend.encode(plan, rows, Invalid::Error, &states, &mut norms)?;
                 (states, invalid)

@@ -1,9 +1,10 @@
 //! Cutting a batch of dense rows into tasks, and noting the rows that have no state.
 
+use std::ops::Range;
 use std::sync::Mutex;
 
 use ketflow_runtime::{Result, threads};
-use ketflow_tensor::TensorView;
+use ketflow_tensor::{Buffer, TensorView};
 
 use super::level::in_precision;
 use super::{gates, layers, one_hot, product, scaled_copy};
@@ -49,7 +50,7 @@ impl<'a> Batch<'a> {
     ) -> Result<Vec<usize>> {
         let _stage = tracing::debug_span!("encode").entered();
         assert_eq!(states.len(), rows.shape()[0] * plan.state_bytes()?);
-        assert_eq!(norms.len(), if plan.normalises() { rows.shape()[0] } else { 0 });
+        assert_eq!(norms.len(), plan.norm_count(rows.shape()[0]));
         Self::run(plan, rows, invalid, |batch| match &plan.start {
             Start::ScaledCopy { pad } if plan.gates.is_none() => {
                 in_precision!(plan.precision, T => scaled_copy::run::<T>(batch, *pad, bytemuck::cast_slice_mut(states), norms))
@@ -61,6 +62,23 @@ impl<'a> Batch<'a> {
             Start::PhaseLayers(layers) => layers::run(batch, *layers, states),
             _ => gates::forward(batch, &Measurement::State, states, norms),
         })
+    }
+
+    /// The states and norms of some of the rows, by a `plan` that may take only their first values.
+    /// Rejects the rows that have no state.
+    pub fn states_of(&self, plan: &Plan, rows: Range<usize>) -> Result<(Buffer, Vec<f64>)> {
+        let mut states = Buffer::new(rows.len() * plan.state_bytes()?)?;
+        let mut norms = vec![0.0; plan.norm_count(rows.len())];
+        let mut values = self.rows.slice(0, rows.clone());
+        let flat;
+        if plan.width < self.plan.width {
+            flat = values.to_tensor()?.reshape(&[rows.len(), self.plan.width])?;
+            values = flat.view().slice(1, 0..plan.width);
+        }
+        for row in Batch::encode(plan, &values, Invalid::Skip, &mut states, &mut norms)? {
+            self.reject(rows.start + row);
+        }
+        Ok((states, norms))
     }
 
     /// The real and imaginary parts in one state.

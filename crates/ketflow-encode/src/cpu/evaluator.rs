@@ -58,7 +58,8 @@ impl<'a, T: Real> Evaluator<'a, T> {
     }
 
     fn with_tiles_of(tile_len: usize, batch: &'a Batch<'a>, rows: Range<usize>) -> Result<Self> {
-        let (angles, width) = (&batch.plan.angles, batch.plan.width);
+        let angles = &batch.plan.angles;
+        let width = batch.plan.width;
         let range =
             if angles.columns().is_empty() { 0..0 } else { rows.start * width..rows.end * width };
         let features = if fits_f32(batch.rows.dtype()) {
@@ -110,7 +111,8 @@ impl<'a, T: Real> Evaluator<'a, T> {
         }
         let features = &mut values[..angles.feature_count()];
         let stride = if self.batch.rows.dtype().is_complex() { 2 * width } else { *width };
-        let (at, count) = (first * stride + angles.columns().start, angles.columns().len());
+        let at = first * stride + angles.columns().start;
+        let count = angles.columns().len();
         match &self.features {
             _ if count == 0 => {}
             Features::Narrow(rows) => load_columns(simd, &rows[at..], stride, count, features),

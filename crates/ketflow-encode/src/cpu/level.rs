@@ -71,7 +71,8 @@ impl SimdLevel {
 macro_rules! dispatch {
     ($simd:ident => $call:expr) => {{
         use $crate::cpu::SimdLevel;
-        let (current, found) = (SimdLevel::current(), fearless_simd::Level::new());
+        let current = SimdLevel::current();
+        let found = fearless_simd::Level::new();
         match current {
             #[cfg(target_arch = "x86_64")]
             SimdLevel::Avx512

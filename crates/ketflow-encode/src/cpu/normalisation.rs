@@ -4,13 +4,13 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use ketflow_runtime::Result;
-use ketflow_tensor::{Buffer, TensorView};
+use ketflow_tensor::TensorView;
 
 use super::batch::Batch;
 use super::level::{dispatch, in_precision};
 use super::rows::floats;
 use super::vector::{GROUP, Real, Wide};
-use crate::{Gradients, Invalid};
+use crate::Gradients;
 
 pub fn backward(batch: &Batch, upstream: &TensorView, gradients: Gradients) -> Result<()> {
     let Some(out) = gradients.features else { return Ok(()) };
@@ -18,22 +18,13 @@ pub fn backward(batch: &Batch, upstream: &TensorView, gradients: Gradients) -> R
 }
 
 fn run<T: Real>(batch: &Batch, upstream: &TensorView, out: &mut [T]) -> Result<()> {
-    let (rows, size) = (batch.rows_per_task::<T>(), 1 << batch.plan.qubits);
+    let rows = batch.rows_per_task::<T>();
+    let size = 1 << batch.plan.qubits;
     let row_len = out.len() / batch.rows.shape()[0];
     let is_complex = batch.rows.dtype().is_complex();
     batch.for_each_task(rows, out.chunks_mut(rows * row_len), |first, out| {
         let rows = first..first + out.len() / row_len;
-        let mut states = Buffer::of::<[T; 2]>(rows.len() * size)?;
-        let mut norms = vec![0.0; rows.len()];
-        for row in Batch::encode(
-            batch.plan,
-            &batch.rows.slice(0, rows.clone()),
-            Invalid::Skip,
-            &mut states,
-            &mut norms,
-        )? {
-            batch.reject(first + row);
-        }
+        let (states, norms) = batch.states_of(batch.plan, rows.clone())?;
         let upstream = floats::<T>(upstream, rows.start * size..rows.end * size)?;
         let rows = Normalised {
             states: states.as_slice(),
@@ -58,8 +49,8 @@ impl<T: Real> Normalised<'_, T> {
     /// Writes the gradient by those values to the front of each row of `out`.
     #[simd]
     pub fn pull_back<S: Simd>(&self, simd: S, upstream: &[T], out: &mut [T]) {
-        let (state_len, row_len) =
-            (self.states.len() / self.norms.len(), out.len() / self.norms.len());
+        let state_len = self.states.len() / self.norms.len();
+        let row_len = out.len() / self.norms.len();
         let rows = self.states.chunks_exact(state_len).zip(upstream.chunks_exact(state_len));
         for (((state, upstream), norm), out) in
             rows.zip(self.norms).zip(out.chunks_exact_mut(row_len))

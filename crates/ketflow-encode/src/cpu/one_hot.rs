@@ -13,7 +13,8 @@ use crate::fault::exact_limit;
 use crate::{Plan, Start};
 
 pub fn run<T: Real>(batch: &Batch, states: &mut [T]) -> Result<()> {
-    let (state_len, rows) = (batch.state_len(), batch.rows_per_task::<T>());
+    let state_len = batch.state_len();
+    let rows = batch.rows_per_task::<T>();
     batch.for_each_task(rows, states.chunks_mut(rows * state_len), |first, states| {
         fill(bytemuck::cast_slice_mut(states))?;
         let rows = first..first + states.len() / state_len;

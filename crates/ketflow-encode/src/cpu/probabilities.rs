@@ -3,12 +3,11 @@
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 use ketflow_runtime::{Result, threads};
-use ketflow_tensor::Buffer;
 
 use super::batch::{Batch, TASK_BYTES};
 use super::level::{dispatch, in_precision};
 use super::vector::Real;
-use crate::{Invalid, Plan};
+use crate::Plan;
 
 /// Whether each outcome of these qubits is the index of one amplitude.
 pub fn suits(plan: &Plan, qubits: &[usize]) -> bool {
@@ -24,12 +23,7 @@ fn run_as<T: Real>(batch: &Batch, out: &mut [T]) -> Result<()> {
     let step = batch.rows_per_task::<T>();
     batch.for_each_task(step, out.chunks_mut(step << plan.qubits), |first, out| {
         let count = out.len() >> plan.qubits;
-        let rows = batch.rows.slice(0, first..first + count);
-        let mut states = Buffer::of::<[T; 2]>(out.len())?;
-        let mut norms = vec![0.0; if plan.normalises() { count } else { 0 }];
-        for row in Batch::encode(plan, &rows, Invalid::Skip, &mut states, &mut norms)? {
-            batch.reject(first + row);
-        }
+        let (states, _) = batch.states_of(plan, first..first + count)?;
         let piece = TASK_BYTES / size_of::<T>();
         threads::for_each(
             states.as_slice().chunks(piece).zip(out.chunks_mut(piece)),

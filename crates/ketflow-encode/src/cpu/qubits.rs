@@ -30,8 +30,10 @@ fn rows_per_task(plan: &Plan, observables: &[Observable]) -> usize {
 }
 
 pub fn means(batch: &Batch, observables: &[Observable], mut out: &mut [u8]) -> Result<()> {
-    let (plan, count) = (batch.plan, batch.rows.shape()[0]);
-    let (step, row_bytes) = (rows_per_task(plan, observables), out.len() / count);
+    let plan = batch.plan;
+    let count = batch.rows.shape()[0];
+    let step = rows_per_task(plan, observables);
+    let row_bytes = out.len() / count;
     let tasks =
         steps(0..count, step).map(|rows| (super::front(&mut out, rows.len() * row_bytes), rows));
     batch.for_each_task(step, tasks, |_, (out, rows)| {
@@ -143,7 +145,8 @@ fn task_backward<S: Simd>(
     upstream: &TensorView,
     mut chain: Chain<f64>,
 ) -> Result<Vec<f64>> {
-    let (plan, rows) = (batch.plan, chain.rows.clone());
+    let plan = batch.plan;
+    let rows = chain.rows.clone();
     let upstream =
         floats::<f64>(upstream, rows.start * observables.len()..rows.end * observables.len())?;
     let mut evaluator = Evaluator::<f64>::by_group(batch, rows.clone())?;

@@ -17,7 +17,8 @@ const ROUNDER: f64 = (3u64 << 51) as f64;
 /// The Taylor coefficients ±1/n!, with the signs that they have in the sine and the cosine.
 const TAYLOR: [f64; 18] = {
     let mut terms = [1.0; 18];
-    let (mut n, mut factorial) = (1, 1.0);
+    let mut n = 1;
+    let mut factorial = 1.0;
     while n < terms.len() {
         factorial *= n as f64;
         terms[n] = if n & 2 == 0 { 1.0 } else { -1.0 } / factorial;
@@ -50,7 +51,8 @@ fn reduce<S: Simd>(angles: f64x8<S>) -> (f64x8<S>, f64x8<S>) {
 /// exp(i t) for |t| ≤ π/4, by the series up to the even `degree`.
 #[inline(always)]
 fn near_zero<S: Simd, T: Real>(angles: T::Vector<S>, degree: usize) -> Planar<S, T> {
-    let (simd, square) = (angles.token(), angles * angles);
+    let simd = angles.token();
+    let square = angles * angles;
     let mut cos = T::Vector::splat(simd, T::from_f64(TAYLOR[degree]));
     let mut sin = T::Vector::splat(simd, T::from_f64(TAYLOR[degree - 1]));
     for half in (0..degree / 2).rev() {
@@ -69,7 +71,8 @@ fn turn<S: Simd, T: Real>(
     turns: <T::Vector<S> as SimdFloat<S>>::Bits,
 ) -> Planar<S, T> {
     let sign_bit = 8 * size_of::<T>() as u32 - 1;
-    let (odd, half) = (turns << sign_bit, (turns >> 1) << sign_bit);
+    let odd = turns << sign_bit;
+    let half = (turns >> 1) << sign_bit;
     let even = odd.simd_eq(T::Bits::default());
     let (re, im) = (even.select(unit.re, unit.im), even.select(unit.im, unit.re));
     Planar {

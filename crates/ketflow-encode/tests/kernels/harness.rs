@@ -24,7 +24,7 @@ pub fn view<'a>(plan: &Plan, rows: &'a [f64]) -> TensorView<'a> {
 pub fn encode(plan: &Plan, rows: &[f64]) -> (Vec<Complex64>, Vec<usize>) {
     let count = rows.len() / plan.width;
     let mut states = Cpu.allocate(plan.precision.dtype(), &[count, 1 << plan.qubits]).unwrap();
-    let mut norms = vec![0.0; if plan.normalises() { count } else { 0 }];
+    let mut norms = vec![0.0; plan.norm_count(count)];
     let rows = Input::Host(Rows::Dense(view(plan, rows)));
     let rejected = Cpu.encode(plan, rows, Invalid::Skip, states.bytes_mut(), &mut norms).unwrap();
     (states.widen(DType::C128).unwrap().values().unwrap().to_vec(), rejected)

@@ -6,7 +6,8 @@ use super::{Readout, allocate};
 use crate::device::{Engines, Place};
 use crate::shots::Draws;
 use crate::{
-    DType, Invalid, Measurement, Observable, Out, PauliString, Result, Shots, Tensor, threads,
+    DType, Invalid, Measurement, Observable, Out, PauliString, Result, Rotation, Shots, Tensor,
+    threads,
 };
 
 /// A task has as many rows as give about so many values, and at least one.
@@ -73,7 +74,19 @@ impl Readout<'_> {
 
     fn fill_samples(&self, qubits: Option<Vec<usize>>, shots: Shots, out: Place) -> Result<()> {
         let measurement = self.probabilities(qubits);
-        self.draw(&measurement, shots, shots.count() as usize, out, |exact, mut draws, out| {
+        let count = shots.count() as usize;
+        if let Measurement::Probabilities(qubits) = &measurement
+            && self.plan.is_product()
+            && !qubits.is_empty()
+        {
+            self.results(&measurement)?;
+            let each_z = qubits.iter().map(|&qubit| Observable::pauli(qubit, Rotation::Z));
+            let each_z = Measurement::Means(each_z.collect());
+            return self.draw(&each_z, shots, count, out, |means, mut draws, out| {
+                draws.independent_outcomes(means, bytemuck::cast_slice_mut(out))
+            });
+        }
+        self.draw(&measurement, shots, count, out, |exact, mut draws, out| {
             draws.outcomes(exact, bytemuck::cast_slice_mut(out))
         })
     }

@@ -25,7 +25,14 @@ impl Means {
         Self { observables: observables.len(), groups }
     }
 
-    /// Each observable's share from the block that `lanes` is for, which is as long as `scratch`.
+    /// Room for [`Self::of_block`].
+    pub fn room<T: Real>(&self) -> Vec<T::Lanes> {
+        let most_terms = self.groups.values().map(Vec::len).max().unwrap_or(0);
+        vec![T::Lanes::zeroed(); self.observables + most_terms]
+    }
+
+    /// Writes each observable's share from the block that `lanes` is for to the front of `room`. The
+    /// block is as long as `scratch`.
     #[simd]
     pub fn of_block<S: Simd, T: Real>(
         &self,
@@ -33,10 +40,11 @@ impl Means {
         lanes: Lanes<T>,
         state: &[Planes<T>],
         scratch: &mut [T::Lanes],
-    ) -> Vec<T::Lanes> {
+        room: &mut [T::Lanes],
+    ) {
         let first = (lanes.base >> lanes.bits()) as usize;
-        let mut means = vec![T::Lanes::zeroed(); self.observables];
-        let mut sums = Vec::new();
+        let (means, sums) = room.split_at_mut(self.observables);
+        means.fill(T::Lanes::zeroed());
         for (&(flip, is_imaginary), terms) in &self.groups {
             let flip = Flip::new(simd, lanes, flip);
             for (at, product) in (first..).zip(&mut *scratch) {
@@ -45,9 +53,8 @@ impl Means {
                 *product =
                     stored::<S, T>(if is_imaginary { there.cross(here) } else { there.dot(here) });
             }
-            sums.resize(terms.len(), T::Lanes::zeroed());
-            diagonal::gather(simd, lanes, terms, scratch, &mut sums);
-            for ((_, term), sum) in terms.iter().zip(&sums) {
+            diagonal::gather(simd, lanes, terms, scratch, sums);
+            for ((_, term), sum) in terms.iter().zip(&*sums) {
                 let mean = &mut means[term.observable];
                 *mean = stored::<S, T>(
                     load::<S, T>(simd, sum) * T::from_f64(term.coefficient)
@@ -55,7 +62,6 @@ impl Means {
                 );
             }
         }
-        means
     }
 
     /// Writes one block of the gradient by the state, 2 Σ u O ψ, given the `upstream` u for each O.
@@ -98,8 +104,8 @@ impl Means {
             for ((at, gradient), weight) in (first..).zip(&mut *gradient).zip(&*scratch) {
                 let there = flip.lanes(Planar::<S, T>::load(simd, &state[at ^ flip.vectors]));
                 let there = if is_imaginary { there.times_i() } else { there };
-                let (weight, sum) =
-                    (load::<S, T>(simd, weight), Planar::<S, T>::load(simd, gradient));
+                let weight = load::<S, T>(simd, weight);
+                let sum = Planar::<S, T>::load(simd, gradient);
                 Planar::<S, T> {
                     re: there.re.mul_add(weight, sum.re),
                     im: there.im.mul_add(weight, sum.im),

@@ -37,7 +37,8 @@ pub fn forward(
     mut out: &mut [u8],
     mut norms: &mut [f64],
 ) -> Result<()> {
-    let (plan, count) = (batch.plan, batch.rows.shape()[0]);
+    let plan = batch.plan;
+    let count = batch.rows.shape()[0];
     let row_bytes = out.len() / count;
     in_precision!(plan.working_precision(), T => {
         let schedule = Schedule::new::<T>(plan, measurement);
@@ -96,7 +97,8 @@ fn backward_task<S: Simd, T: Real>(
 ) -> Result<Vec<f64>> {
     let rows = chain.rows.clone();
     let mut evaluator = Evaluator::<T>::by_group(simulator.batch, rows.clone())?;
-    let (width, features) = (upstream.shape()[1], chain.features.len() / rows.len());
+    let width = upstream.shape()[1];
+    let features = chain.features.len() / rows.len();
     for vector in steps(0..rows.len(), T::LANES) {
         let units = evaluator.units(simd, vector.start);
         for lanes in simulator.schedule.split(units, rows.start + vector.start, vector.len()) {

@@ -34,6 +34,8 @@ pub struct Simulator<'a, T: Real> {
     pub start: Option<WrittenStart>,
     /// What each stage's gradient takes, those of the start first, with a row in each lane.
     sums: Vec<T::Lanes>,
+    /// Each observable's mean or, in a backward pass, the gradient by it.
+    means: Vec<T::Lanes>,
 }
 
 impl<'a, T: Real> Simulator<'a, T> {
@@ -56,6 +58,10 @@ impl<'a, T: Real> Simulator<'a, T> {
                 _ => Some(WrittenStart::new::<T>(batch, rows)?),
             },
             sums: vec![Zeroable::zeroed(); if is_backward { sums } else { 0 }],
+            means: match &schedule.readout {
+                Readout::Means(means) => means.room::<T>(),
+                _ => Vec::new(),
+            },
         })
     }
 
@@ -80,8 +86,8 @@ impl<'a, T: Real> Simulator<'a, T> {
 
     /// Writes the rows' results.
     pub fn measure<S: Simd>(&mut self, simd: S, lanes: Lanes<T>, out: &mut [T]) -> Result<()> {
-        let (state, scratch) =
-            (self.state.as_slice::<Planes<T>>(), self.scratch.as_mut_slice::<Planes<T>>());
+        let state = self.state.as_slice::<Planes<T>>();
+        let scratch = self.scratch.as_mut_slice::<Planes<T>>();
         let means = match &self.schedule.readout {
             Readout::State(indices) => return indices.store(simd, lanes, state, scratch, out),
             Readout::Probabilities(indices) => {
@@ -90,24 +96,26 @@ impl<'a, T: Real> Simulator<'a, T> {
             Readout::Means(means) => means,
         };
         let len = scratch.len();
+        let blocks;
         let shares = if len == state.len() {
-            vec![means.of_block(simd, lanes, state, &mut scratch.as_flattened_mut()[..len])]
+            let scratch = &mut scratch.as_flattened_mut()[..len];
+            means.of_block(simd, lanes, state, scratch, &mut self.means);
+            std::slice::from_ref(&self.means)
         } else {
-            threads::map(0..state.len() / len, |block| {
-                Ok(means.of_block(
-                    simd,
-                    lanes.in_block(block, len),
-                    state,
-                    Buffer::of::<T::Lanes>(len)?.as_mut_slice(),
-                ))
-            })?
+            blocks = threads::map(0..state.len() / len, |block| {
+                let lanes = lanes.in_block(block, len);
+                let mut scratch = Buffer::of::<T::Lanes>(len)?;
+                let mut share = means.room::<T>();
+                means.of_block(simd, lanes, state, scratch.as_mut_slice(), &mut share);
+                Ok(share)
+            })?;
+            &blocks[..]
         };
         for observable in 0..means.observables {
             let mut mean = T::Lanes::zeroed();
             total(lanes, shares.iter().map(|share| &share[observable]), &mut mean);
-            for (row, mean) in
-                mean.as_ref()[lanes.row.unwrap_or(0)..][..lanes.count].iter().enumerate()
-            {
+            let of_rows = &mean.as_ref()[lanes.row.unwrap_or(0)..][..lanes.count];
+            for (row, mean) in of_rows.iter().enumerate() {
                 out[row * means.observables + observable] = *mean;
             }
         }
@@ -116,15 +124,15 @@ impl<'a, T: Real> Simulator<'a, T> {
 
     /// Makes the gradient by the state from that by the rows' results.
     pub fn seed<S: Simd>(&mut self, simd: S, lanes: Lanes<T>, upstream: &[T]) -> Result<()> {
-        let (state, gradient) =
-            (self.state.as_slice::<Planes<T>>(), self.gradient.as_mut_slice::<Planes<T>>());
+        let state = self.state.as_slice::<Planes<T>>();
+        let gradient = self.gradient.as_mut_slice::<Planes<T>>();
         match &self.schedule.readout {
             Readout::State(indices) => indices.load(simd, lanes, upstream, gradient),
             Readout::Probabilities(indices) => {
                 indices.seed_probabilities(simd, lanes, state, upstream, gradient)
             }
             Readout::Means(means) => {
-                let mut by_lane = vec![T::Lanes::zeroed(); means.observables];
+                let by_lane = &mut self.means[..means.observables];
                 for (observable, by_lane) in by_lane.iter_mut().enumerate() {
                     for (lane, value) in by_lane.as_mut().iter_mut().enumerate() {
                         *value =
@@ -137,7 +145,7 @@ impl<'a, T: Real> Simulator<'a, T> {
                         simd,
                         lanes,
                         state,
-                        &by_lane,
+                        by_lane,
                         gradient,
                         &mut self.scratch.as_mut_slice()[..len],
                     );
@@ -149,7 +157,7 @@ impl<'a, T: Real> Simulator<'a, T> {
                         simd,
                         lanes.in_block(block, len),
                         state,
-                        &by_lane,
+                        by_lane,
                         gradient,
                         scratch.as_mut_slice(),
                     );

@@ -226,8 +226,8 @@ impl Indices {
             gradient[at][0].as_mut()[lane] = upstream[index]
         });
         for (gradient, amplitudes) in gradient.iter_mut().zip(stored) {
-            let (upstream, psi) =
-                (Planar::<S, T>::load(simd, gradient).re, Planar::<S, T>::load(simd, amplitudes));
+            let upstream = Planar::<S, T>::load(simd, gradient).re;
+            let psi = Planar::<S, T>::load(simd, amplitudes);
             Planar::<S, T> {
                 re: psi.re * (upstream + upstream),
                 im: psi.im * (upstream + upstream),

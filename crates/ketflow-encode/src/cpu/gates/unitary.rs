@@ -72,8 +72,8 @@ impl Unitary<'_> {
             }
         }
         for (at, _, enabled) in active {
-            let (new, old) =
-                (Planar::<S, T>::load(simd, &scratch[at]), Planar::load(simd, &state[at]));
+            let new = Planar::<S, T>::load(simd, &scratch[at]);
+            let old = Planar::load(simd, &state[at]);
             Planar::select(simd, enabled, new, old).store(&mut state[at]);
         }
     }

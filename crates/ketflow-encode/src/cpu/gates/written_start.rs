@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 use ketflow_runtime::Result;
-use ketflow_tensor::Buffer;
+use ketflow_tensor::{Buffer, Complex64};
 
 use super::lanes::Lanes;
 use super::transfer::Indices;
 use crate::cpu::batch::Batch;
 use crate::cpu::normalisation::Normalised;
 use crate::cpu::vector::{Planes, Real};
-use crate::{Invalid, Plan, Start};
+use crate::{Plan, Start};
 
 pub struct WrittenStart {
     plan: Plan,
@@ -28,24 +28,10 @@ impl WrittenStart {
     /// Rejects the rows that have no state.
     pub fn new<T: Real>(batch: &Batch, rows: Range<usize>) -> Result<Self> {
         let plan = Plan { precision: batch.plan.working_precision(), ..batch.plan.of_start() };
-        let mut states = Buffer::of::<[T; 2]>(rows.len() << plan.qubits)?;
-        let mut norms = vec![0.0; if plan.normalises() { rows.len() } else { 0 }];
-        if let Start::Constant(amplitudes) = &plan.start {
-            for (out, amplitude) in states.as_mut_slice().iter_mut().zip(amplitudes.iter().cycle())
-            {
-                *out = [T::from_f64(amplitude.re), T::from_f64(amplitude.im)];
-            }
-        } else {
-            let mut values = batch.rows.slice(0, rows.clone());
-            let flat;
-            if plan.width < batch.plan.width {
-                flat = values.to_tensor()?.reshape(&[rows.len(), batch.plan.width])?;
-                values = flat.view().slice(1, 0..plan.width);
-            }
-            for row in Batch::encode(&plan, &values, Invalid::Skip, &mut states, &mut norms)? {
-                batch.reject(rows.start + row);
-            }
-        }
+        let (states, norms) = match &plan.start {
+            Start::Constant(amplitudes) => (repeated::<T>(amplitudes, rows.len())?, Vec::new()),
+            _ => batch.states_of(&plan, rows.clone())?,
+        };
         let indices = Indices::new((0..plan.qubits).map(|bit| 1 << bit));
         let is_complex = batch.rows.dtype().is_complex();
         Ok(Self { plan, first_row: rows.start, is_complex, states, norms, indices })
@@ -80,4 +66,13 @@ impl WrittenStart {
         rows.pull_back(simd, upstream.as_slice(), features);
         Ok(())
     }
+}
+
+/// The same state for each of so many rows.
+fn repeated<T: Real>(amplitudes: &[Complex64], rows: usize) -> Result<Buffer> {
+    let mut states = Buffer::of::<[T; 2]>(rows * amplitudes.len())?;
+    for (out, amplitude) in states.as_mut_slice().iter_mut().zip(amplitudes.iter().cycle()) {
+        *out = [T::from_f64(amplitude.re), T::from_f64(amplitude.im)];
+    }
+    Ok(states)
 }

@@ -147,7 +147,7 @@ impl<'a> Storage<'a> {
 
     fn encode(&self, rows: &Rows, states: &mut [u8]) -> Result<Option<usize>> {
         let plan = &self.vectors.plan;
-        let mut norms = vec![0.0; if plan.normalises() { rows.count() } else { 0 }];
+        let mut norms = vec![0.0; plan.norm_count(rows.count())];
         let invalid =
             Cpu.encode(plan, Input::Host(rows.clone()), Invalid::Error, states, &mut norms)?;
         Ok(invalid.first().copied())

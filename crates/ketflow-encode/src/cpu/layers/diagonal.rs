@@ -220,7 +220,8 @@ impl<'a, T: Real> Diagonal<'a, T> {
         let own = self.node_of(self.number);
         let parent = self.node_of(self.number & (self.number - 1));
         let (lower, parent) = self.nodes.split_at_mut(parent);
-        let (node, parent) = (&mut lower[own..][..1 + set], &parent[..2 + set]);
+        let node = &mut lower[own..][..1 + set];
+        let parent = &parent[..2 + set];
         (Planar::<S, T>::load(simd, &parent[0]) * Planar::load(simd, &parent[1 + set]))
             .store(&mut node[0]);
         for at in 0..set {

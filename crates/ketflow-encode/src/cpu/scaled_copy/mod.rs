@@ -172,10 +172,12 @@ pub fn entries_of_rows<S: Simd, X: Real, T: Real>(
     let parts = 1 + usize::from(complex);
     let mut invalid = Vec::new();
     for (row, (ends, norm)) in pointers.windows(2).zip(norms).enumerate() {
-        let (start, len) = (ends[0] - pointers[0], ends[1] - ends[0]);
+        let start = ends[0] - pointers[0];
+        let len = ends[1] - ends[0];
         let shape =
             Shape { complex, floats: parts * len, state_len: 2 * len, pad: Complex64::ZERO };
-        let (values, state) = (&values[parts * start..], &mut states[2 * start..]);
+        let values = &values[parts * start..];
+        let state = &mut states[2 * start..];
         *norm = sum_squares(simd, values, shape.floats).sqrt();
         if is_safe(*norm) {
             divide(simd, shape, values, (*norm, 1.0 / *norm), state);
