@@ -109,12 +109,13 @@ impl Angles {
                 Node::Unary(function, of) => function.apply(&operands[of], value),
                 Node::Binary(operator, a, b) => operator.apply(&operands[a], &operands[b], value),
                 Node::Reduced { of, scale, limit } => {
-                    let mut are_small = true;
+                    // Sizes compare as their bits do, and NaN's are larger than any.
+                    let mut excess = 0;
                     for (angle, of) in value.iter_mut().zip(&operands[of]) {
                         *angle = of * scale;
-                        are_small &= angle.abs() <= REDUCED_ABOVE;
+                        excess |= REDUCED_ABOVE.to_bits().wrapping_sub(angle.abs().to_bits());
                     }
-                    if !are_small {
+                    if excess.cast_signed() < 0 {
                         invalid |= reduce(value, limit);
                     }
                 }
@@ -188,6 +189,7 @@ fn add_chained<const N: usize>(
 
 /// Gives a bit for each angle that is invalid.
 #[cold]
+#[inline(never)]
 pub(crate) fn reduce(angles: &mut [f64], limit: f64) -> u64 {
     let mut invalid = 0;
     for (row, angle) in angles.iter_mut().enumerate() {

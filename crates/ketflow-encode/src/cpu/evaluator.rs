@@ -17,7 +17,7 @@ use crate::angles::Scope;
 /// A long tile spreads the cost of interpreting a node over this many rows. A short one is a group.
 const LONG_TILE: usize = 64;
 /// The nodes of a long tile stay in the first-level cache.
-const MOST_NODES_IN_LONG_TILE: usize = 80;
+const MOST_NODES_IN_LONG_TILE: usize = 96;
 
 enum Features<'a> {
     Narrow(Values<'a, f32>),

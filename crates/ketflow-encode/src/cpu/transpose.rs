@@ -5,7 +5,9 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::vector::{Planar, Planes, Real, runs, unrolled, widen};
+use super::vector::{Planar, Planes, Real, runs, shuffles_whole_vectors, unrolled, widen};
+
+type Block<S, T> = <<T as Real>::Vector<S> as SimdBase<S>>::Block;
 
 /// Weaves `K` vectors into one sequence: every first lane, then every second lane, and so on.
 #[inline(always)]
@@ -70,6 +72,12 @@ fn load_tile<S: Simd, X: Real, const N: usize, const USED: usize>(
 pub fn store_states<S: Simd, T: Real>(simd: S, amplitudes: &[Planes<T>], states: &mut [T]) {
     let columns = amplitudes.as_flattened();
     if states.len() == columns.len() * T::LANES {
+        if !shuffles_whole_vectors::<S>() {
+            return match T::LANES {
+                8 => store_blocks::<S, T, 2>(simd, columns, states),
+                _ => store_blocks::<S, T, 4>(simd, columns, states),
+            };
+        }
         let states = bytemuck::cast_slice_mut(states);
         return match columns.len().min(T::LANES) {
             4 => store_tiles::<S, T, 4>(simd, columns, states),
@@ -92,7 +100,8 @@ pub fn store_few<S: Simd, T: Real, const N: usize>(
     states: &mut [T],
 ) {
     let mut stored = [Planes::<T>::zeroed(); N];
-    if states.len() < 2 * N * T::LANES {
+    let would_spill = N > 4 && !shuffles_whole_vectors::<S>();
+    if states.len() < 2 * N * T::LANES || would_spill {
         unrolled(
             N,
             #[inline(always)]
@@ -147,6 +156,25 @@ fn store_tiles<S: Simd, T: Real, const K: usize>(
         }
         for (vector, row) in weave(vectors).into_iter().zip(&mut rows) {
             vector.store_slice(row[number].as_mut());
+        }
+    }
+}
+
+/// [`store_tiles`] in blocks of 16 bytes, or `K` values, which need no shuffle across registers.
+#[inline(always)]
+fn store_blocks<S: Simd, T: Real, const K: usize>(simd: S, columns: &[T::Lanes], states: &mut [T]) {
+    let (tiles, _) = columns.as_chunks::<K>();
+    let (blocks, _) = states.as_chunks_mut::<K>();
+    for (quarter, rows) in blocks.chunks_exact_mut(K * tiles.len()).take(4).enumerate() {
+        let mut rows = runs::<_, K>(rows, tiles.len());
+        for (number, tile) in tiles.iter().enumerate() {
+            let mut vectors = [Block::<S, T>::splat(simd, T::default()); K];
+            for (vector, column) in vectors.iter_mut().zip(tile) {
+                *vector = SimdBase::from_slice(simd, &column.as_ref()[K * quarter..][..K]);
+            }
+            for (vector, row) in weave(vectors).into_iter().zip(&mut rows) {
+                vector.store_slice(&mut row[number]);
+            }
         }
     }
 }

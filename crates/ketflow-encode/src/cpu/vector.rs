@@ -126,6 +126,11 @@ impl<S: Simd> Mul for Wide<S> {
     }
 }
 
+/// Only AVX-512 shuffles a whole vector at once. Elsewhere it lies in several registers.
+pub const fn shuffles_whole_vectors<S: Simd>() -> bool {
+    size_of::<S::f32s>() == 64
+}
+
 /// A [`Planar`] in memory.
 pub type Planes<T> = [<T as Real>::Lanes; 2];
 

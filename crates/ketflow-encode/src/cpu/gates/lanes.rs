@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::u8x64;
 use ketflow_tensor::Complex;
 
-use crate::cpu::vector::{LANES_WITH_BIT, Planar, Planes, Real, lane};
+use crate::cpu::vector::{LANES_WITH_BIT, Planar, Planes, Real, lane, shuffles_whole_vectors};
 use crate::{Factor, factor};
 
 /// Some rows of a batch, or a block of one row's state.
@@ -105,8 +105,8 @@ pub struct Flip<S: Simd, T> {
 }
 
 impl<S: Simd, T: Real> Flip<S, T> {
-    /// Only AVX-512 shuffles a whole vector at once. Elsewhere its quarters are moved apart.
-    const IS_WHOLE: bool = size_of::<S::f32s>() == 64;
+    /// Otherwise its quarters are moved apart.
+    const IS_WHOLE: bool = shuffles_whole_vectors::<S>();
 
     #[inline(always)]
     pub fn new(simd: S, lanes: Lanes<T>, bits: u64) -> Self {
