@@ -62,6 +62,47 @@ def test_expect_writes_labels_and_takes_the_range_of_other_data(wine, command, t
     assert np.array_equal(written["labels"], pd.read_csv(tmp_path / "test.csv")["target"])
 
 
+ROWS = np.array([[1.0, 10, 100], [2, 30, 500], [1.5, 15, 400]])
+
+
+def write_table(path, names):
+    frame = pd.DataFrame(ROWS, columns=names)
+    if path.suffix == ".parquet":
+        frame.to_parquet(path)
+    else:
+        header = "".join(f"@attribute {name} numeric\n" for name in names)
+        path.write_text(f"@relation x\n{header}@data\n{frame.to_csv(header=False, index=False)}")
+
+
+@pytest.mark.parametrize(
+    ("train", "names", "flags"),
+    [
+        ("train.parquet", ["2", "0", "1"], []),
+        ("train.arff", ["-1", "-2", "-3"], []),
+        ("train.parquet", ["1", "2", "y"], ["--exclude=y"]),
+        ("train.parquet", ["2", "1", "0"], ["--columns=1", "--label=0"]),
+    ],
+)
+def test_fitted_names_are_not_taken_for_other_positions(command, tmp_path, train, names, flags):
+    write_table(tmp_path / train, names)
+    flags = [*flags, "--range=0:1", f"--fit={train}", "-eangle", "-o", "out.npz"]
+    np.savetxt(tmp_path / "bare.csv", ROWS, delimiter=",")
+    write_table(tmp_path / "other.parquet", ["a", "b", "c"])
+    for other in ("bare.csv", "other.parquet"):
+        assert "names are not its positions" in command("encode", other, *flags).stderr
+    assert command("encode", train, *flags).returncode == 0
+
+
+@pytest.mark.parametrize(("names", "test"), [("012", "bare.csv"), ("201", "sorted.parquet")])
+def test_fitted_names_that_are_numbers_find_their_columns(command, tmp_path, names, test):
+    write_table(tmp_path / "train.parquet", list(names))
+    np.savetxt(tmp_path / "bare.csv", ROWS, delimiter=",")
+    pd.DataFrame(ROWS, columns=list(names))[sorted(names)].to_parquet(tmp_path / "sorted.parquet")
+    command("encode", test, "--range=0:1", "--fit=train.parquet", "-eangle", "-o", "out.npy")
+    wanted = kf.encode(MinMaxScaler().fit_transform(ROWS), "angle")
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), wanted, atol=1e-12)
+
+
 def test_numbers_as_flags_nulls_and_piped_input(command, tmp_path):
     text = "a,b\n255,0\n,7\n0,510\n"
     flags = ["encode", "/dev/stdin", "--format=csv", "--invalid=skip", "-eangle", "-o", "out.npz"]

@@ -249,6 +249,16 @@ def test_fit_refuses_names_that_are_other_columns_positions(kind, reading):
         kf.fit(table, range=(0, 1), **reading)
 
 
+@pytest.mark.parametrize(
+    ("names", "reading"),
+    [("201", {"columns": ["0", "1"]}), ("021", {"label": "2"}), ("x01", {"exclude": ["x"]})],
+)
+def test_fit_counts_the_columns_of_a_file_that_are_no_features(tmp_path, names, reading):
+    pd.DataFrame(np.eye(3), columns=list(names)).to_parquet(tmp_path / "x.parquet")
+    with pytest.raises(ValueError, match="is not at position"):
+        kf.fit(tmp_path / "x.parquet", range=(0, 1), **reading)
+
+
 def test_fit_takes_numbers_as_names_where_no_array_can_be_mixed_up(tmp_path):
     x = np.array([[1.0, 10, 100], [2, 30, 500]])
     pd.DataFrame(x, columns=["2", "0", "1"]).to_parquet(tmp_path / "x.parquet")

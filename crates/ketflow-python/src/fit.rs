@@ -19,7 +19,7 @@ enum Key {
 impl From<Column> for Key {
     fn from(column: Column) -> Self {
         match column {
-            Column::Name(name) => Self::Name(name),
+            Column::Name(name) | Column::NameOnly(name) => Self::Name(name),
             Column::Position(position) => Self::Position(position),
         }
     }
@@ -30,6 +30,8 @@ impl From<Column> for Key {
 pub struct Keywords {
     label: Option<Key>,
     columns: Option<Vec<String>>,
+    /// No keyword, but a column that `columns` and `label` would mix up with another in an array.
+    misplaced: Option<String>,
     features: Option<usize>,
     index_base: Option<usize>,
     scale: Option<Vec<f64>>,
@@ -46,11 +48,13 @@ pub fn fit<'py>(
     let defaults = ReadOptions { nulls: Nulls::Nan, ..options.reading() };
     let input = Input::with_options(data, read_options(reading, defaults)?, reading.len())?;
     let fit = || input.with_data(|data| ketflow::fit(data, range, &options.beside(None)));
-    let Fitted { label, columns, features, index_base, scale, offset } = detached(data.py(), fit)?;
+    let Fitted { label, columns, misplaced, features, index_base, scale, offset } =
+        detached(data.py(), fit)?;
     let label = match label {
         Some(Label::Column(column)) => Some(column.into()),
         Some(Label::Columns(all)) => Some(Key::List(all.into_iter().map(Key::from).collect())),
         _ => None,
     };
-    Ok(Keywords { label, columns, features, index_base, scale, offset })
+    let misplaced = misplaced.filter(|column| column.all_are_positions).map(|column| column.name);
+    Ok(Keywords { label, columns, misplaced, features, index_base, scale, offset })
 }

@@ -12,8 +12,8 @@ use crate::scaling::{RUN_VALUES, widen_into};
 use crate::source::Source;
 use crate::step::Batches;
 use crate::{
-    Column, Csr, DType, Data, Dataset, Encoding, Error, Indices, Invalid, Label, Options,
-    ReadOptions, Result, TensorView, excerpt, memory, threads,
+    Column, Csr, DType, Data, Dataset, Encoding, Error, Indices, Invalid, Label, Misplaced,
+    Options, ReadOptions, Result, TensorView, excerpt, memory, threads,
 };
 
 /// A feature that varies by less than this is constant, as in scikit-learn.
@@ -26,6 +26,8 @@ pub struct Fitted {
     pub label: Option<Label>,
     /// The names of the features, if each has its own.
     pub columns: Option<Vec<String>>,
+    /// If a column's name is a number but not its position, no name is taken for a position.
+    pub misplaced: Option<Misplaced>,
     /// svmlight: the width of the rows.
     pub features: Option<usize>,
     /// svmlight: the number of the first feature.
@@ -39,11 +41,14 @@ pub struct Fitted {
 impl Fitted {
     /// Puts them in place of those in `reading` and `options`.
     pub fn apply(self, reading: &mut ReadOptions, options: &mut Options) {
-        if let Some(label) = self.label {
-            reading.label = Some(label);
+        let named = if self.misplaced.is_some() { Column::NameOnly } else { Column::Name };
+        match self.label {
+            Some(Label::Column(Column::Name(name))) => reading.label = Some(named(name).into()),
+            Some(label) => reading.label = Some(label),
+            None => {}
         }
         if let Some(names) = self.columns {
-            reading.columns = Some(names.into_iter().map(Column::Name).collect());
+            reading.columns = Some(names.into_iter().map(named).collect());
             reading.exclude.clear();
         }
         reading.features = self.features.or(reading.features);
@@ -66,6 +71,7 @@ impl Fitted {
         Self {
             label,
             columns: if are_distinct && !names.is_empty() { Some(names) } else { None },
+            misplaced: if are_distinct { header.misplaced.clone() } else { None },
             features: header.features,
             index_base: header.index_base,
             ..Self::default()

@@ -70,8 +70,8 @@ pub use ketflow_encode::{
 pub use ketflow_io::write::AtomicFile;
 pub use ketflow_io::{
     Batch, Block, Column, Dataset, Entry, Files, Format, Frame, Header, Label, Labels, Locations,
-    Nulls, ReadOptions, SchemaRef, Separator, Sparse, SparseBatch, SparseHeader, Symmetry, Texts,
-    ValueKind,
+    Misplaced, Nulls, ReadOptions, SchemaRef, Separator, Sparse, SparseBatch, SparseHeader,
+    Symmetry, Texts, ValueKind,
 };
 pub use ketflow_qasm as qasm;
 pub use ketflow_runtime::{Error, Result, counted, excerpt, interrupt, memory, threads};

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use ketflow_runtime::{Error, Result, excerpt, listing};
 use ketflow_tensor::DType;
 
-use super::{Column, Label, Labels, ReadOptions};
+use super::{Column, Label, Labels, Misplaced, ReadOptions};
 
 /// Positions of columns.
 pub(crate) struct Selection {
@@ -36,6 +36,16 @@ impl Selection {
     pub fn label_name(&self, names: &[String]) -> Option<String> {
         let names = self.labels.iter().map(|&column| names[column].clone());
         names.reduce(|all, name| all + "," + &name)
+    }
+
+    /// The first feature or label whose name would be taken for another position than its own.
+    pub fn misplaced(&self, names: &[String]) -> Option<Misplaced> {
+        let chosen = || self.features.iter().chain(&self.labels).copied();
+        let number = |column: usize| names.get(column)?.parse::<i64>().ok();
+        let named = |column| at_position(number(column)?, names.len()).ok();
+        let first = chosen().find(|&at| number(at).is_some() && named(at) != Some(at))?;
+        let all_are_positions = chosen().all(|column| named(column).is_some());
+        Some(Misplaced { name: names[first].clone(), all_are_positions })
     }
 
     /// For `count` columns, which have `names` unless that is empty. Unless `columns` lists the
@@ -148,7 +158,13 @@ impl<'a> Finder<'a> {
 
     fn find(&self, column: &Column) -> Result<usize> {
         match column {
-            Column::Name(name) => self.by_name(name),
+            Column::NameOnly(name) if name.parse::<i64>().is_ok() && self.named(name).is_none() => {
+                Err(Error::format(format!(
+                    "no column is named {}, and the fitted data's names are not its positions; give these columns the same names, or fit data without names",
+                    excerpt(name)
+                )))
+            }
+            Column::Name(name) | Column::NameOnly(name) => self.by_name(name),
             Column::Position(position) => {
                 match (at_position(*position, self.count), self.named(&position.to_string())) {
                     (Ok(at), Some(&named)) if named != Some(at) => Err(Error::format(format!(

@@ -18,7 +18,7 @@ pub(crate) use format::Kind;
 pub use labels::Labels;
 pub use options::{Column, Label, ReadOptions, Separator};
 pub(crate) use reader::{BATCH_BYTES, Batches, Container, Mapped, Opened, Reader, single};
-pub use reader::{Batch, Entry, Header, Nulls};
+pub use reader::{Batch, Entry, Header, Misplaced, Nulls};
 pub(crate) use records::{Arrays, Decoder, Group, Records, Scan};
 pub use sparse::{Sparse, SparseBatch, SparseHeader, Symmetry, ValueKind};
 pub use texts::Texts;

@@ -174,6 +174,8 @@ impl<C: Into<Column>> From<C> for Label {
 pub enum Column {
     /// A name. If no column has it and it is a whole number, a position.
     Name(String),
+    /// A name that is never a position, even if it is a whole number.
+    NameOnly(String),
     /// From 0, or from -1 for the last. A pandas index is not counted.
     Position(i64),
 }
@@ -181,7 +183,7 @@ pub enum Column {
 impl fmt::Display for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Name(name) => name.fmt(f),
+            Self::Name(name) | Self::NameOnly(name) => name.fmt(f),
             Self::Position(position) => position.fmt(f),
         }
     }

@@ -23,6 +23,8 @@ pub struct Header {
     pub columns: Vec<(String, usize)>,
     /// The name of the column of labels, if it has one.
     pub label_column: Option<String>,
+    /// A feature or label whose name is a whole number, but not its position.
+    pub misplaced: Option<Misplaced>,
     /// The empty columns at the left of a text table that has no names to tell columns by.
     pub(crate) margin: usize,
     /// The number of the first feature, in a format that leaves that open.
@@ -44,6 +46,7 @@ impl Header {
             shape,
             columns: Vec::new(),
             label_column: None,
+            misplaced: None,
             margin: 0,
             index_base: None,
             features: None,
@@ -91,6 +94,16 @@ impl Header {
         let rows = bytes.checked_div(self.row_bytes()).unwrap_or(usize::MAX).max(1);
         self.rows().min(start.saturating_add(rows))
     }
+}
+
+/// A column named as if it stood elsewhere, such as a first one named "2".
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Misplaced {
+    /// Its name.
+    pub name: String,
+    /// Whether each feature and label has a position in the table as its name. Those names would
+    /// then choose other columns, without an error, from the same table as an array.
+    pub all_are_positions: bool,
 }
 
 /// Consecutive rows.

@@ -139,6 +139,7 @@ impl Frame {
         let mut header =
             Header::new(DType::common(&types), vec![self.rows, selection.features.len()]);
         header.label_column = selection.label_name(&self.names);
+        header.misplaced = selection.misplaced(&self.names);
         let take_name = |&position: &usize| (std::mem::take(&mut self.names[position]), 1);
         header.columns = selection.features.iter().map(take_name).collect();
         let part_bytes = batch_bytes(selection.features.len() + selection.labels.len());

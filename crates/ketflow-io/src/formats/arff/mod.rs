@@ -62,6 +62,7 @@ pub(crate) fn open(source: &Source, options: &ReadOptions) -> Opened {
     let header = Header {
         columns: selection.features.iter().map(|&column| (names[column].clone(), 1)).collect(),
         label_column: selection.label_name(names),
+        misplaced: selection.misplaced(names),
         labels: selection.join_labels(columns.no_labels())?,
         ..Header::new(DType::F64, vec![rows, selection.features.len()])
     };

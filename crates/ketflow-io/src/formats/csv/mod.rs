@@ -130,6 +130,7 @@ impl Csv {
             header.columns =
                 features.iter().map(|&column| (names[column].clone(), width_of(column))).collect();
             header.label_column = selection.label_name(names);
+            header.misplaced = selection.misplaced(names);
         }
         let has_text = features.iter().any(|&column| table.starts_with_text(column));
         let source = source.clone();

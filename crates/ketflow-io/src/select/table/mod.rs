@@ -219,6 +219,7 @@ impl Table {
         let header = Header {
             columns: widths(&features),
             label_column: selection.label_name(&names),
+            misplaced: selection.misplaced(&names),
             labels: selection.join_labels(labels.iter().map(Column::no_labels).collect())?,
             ..Header::new(dtype, shape(rows, &features))
         };
