@@ -1,7 +1,5 @@
 """From a cached file to complex64 amplitude states: the time, and the command's memory."""
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +12,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from peak_memory import peak_bytes
 from pyarrow import feather
 from safetensors.numpy import save_file
 from timing import best_time, ms, row, table, times, verdict
@@ -94,16 +93,6 @@ WRITERS: dict[str, tuple[str, Callable[[Path, Any], object]]] = {
     "HDF5, chunked": ("h5", write_hdf5),
     "safetensors": ("safetensors", write_safetensors),
 }
-
-# A process's peak includes that of the one it was forked from, so a small one measures it.
-MEASURE = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"""
-
-
-def peak_bytes(*python_args: object) -> int:
-    args = [sys.executable, "-c", MEASURE, sys.executable, *map(str, python_args)]
-    return int(subprocess.run(args, check=True, stdout=subprocess.PIPE).stdout)
 
 
 def command_memory() -> None:

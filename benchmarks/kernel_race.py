@@ -10,7 +10,7 @@ from typing import Any
 import headlines
 import numpy as np
 import scipy.sparse
-from files_race import peak_bytes
+from peak_memory import peak_bytes
 from timing import best_time, ms, row, table, times, verdict
 
 import ketflow as kf

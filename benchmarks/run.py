@@ -47,7 +47,6 @@ def main() -> None:
         "files": files_race.against_readers,
         "images": images_race.against_pillow,
         "scaling": data_race.against_scalers,
-        "frames": data_race.against_arrays,
         "formats": formats_race.against_scipy,
         "memory": files_race.command_memory,
         "sparse": sparse_race.against_peers,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
-from files_race import peak_bytes
+from peak_memory import peak_bytes
 from sklearn.preprocessing import normalize
 from timing import best_time, ms, row, table, times, verdict
 

@@ -64,13 +64,12 @@ def plot(points: list[Point], path: Path) -> None:
     figure = Figure(figsize=(11, 5.2), layout="constrained")
     grid = figure.subplots(len(DTYPES), len(TARGETS), sharex=True, sharey=True)
     for dtype, line in zip(DTYPES, grid, strict=True):
-        for (encoding, target), axes in zip(TARGETS.items(), line, strict=True):
+        for encoding, axes in zip(TARGETS, line, strict=True):
             for batch in BATCHES:
                 own = [
                     p for p in points if (p.encoding, p.dtype, p.batch) == (encoding, dtype, batch)
                 ]
                 axes.plot([p.qubits for p in own], [p.ratio for p in own], ".-", label=batch)
-            axes.hlines(target, LEAST_JUDGED_QUBITS, 26, "gray", "dashed", label="target")
             axes.set(title=f"{encoding}, {dtype}", yscale="log", ylim=(0.5, 40))
             axes.set_yticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
     grid[0, 1].legend()
