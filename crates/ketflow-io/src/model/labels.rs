@@ -1,10 +1,11 @@
 use std::ops::Range;
 
 use ketflow_runtime::{Error, Result, memory};
-use ketflow_tensor::{Buffer, DType, Element, Tensor, TensorView, with_element};
+use ketflow_tensor::{Buffer, DType, Tensor, TensorView};
 
 use super::Texts;
 use super::rounding::first_rounded;
+use super::values::first_nan;
 
 /// A label for each row, in the type that the file gave it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,15 +110,8 @@ impl Labels {
     /// Fails if a label is NaN, which stands for a missing one. `first` numbers the first row.
     pub(crate) fn refuse_nan(&self, first: usize) -> Result<()> {
         let Self::Numbers { dtype, bytes, .. } = self else { return Ok(()) };
-        if !dtype.is_inexact() {
-            return Ok(());
-        }
-        let found = with_element!(dtype.real(), T => {
-            let is_nan = |value| bytemuck::pod_read_unaligned::<T>(value).to_f64().is_nan();
-            bytes.chunks_exact(size_of::<T>()).position(is_nan)
-        });
-        let Some(value) = found else { return Ok(()) };
-        let row = first + value * dtype.real().size() / self.row_bytes();
+        let Some(value) = first_nan(*dtype, bytes) else { return Ok(()) };
+        let row = first + value * dtype.size() / self.row_bytes();
         Err(Error::format(format!("row {row} has no label (NaN); fill it in or remove the row")))
     }
 

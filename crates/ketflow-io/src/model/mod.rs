@@ -11,6 +11,7 @@ mod records;
 pub mod rounding;
 mod sparse;
 mod texts;
+pub(crate) mod values;
 
 pub(crate) use faults::{damaged, shielded, under_key};
 pub use format::Format;

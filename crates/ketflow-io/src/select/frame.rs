@@ -10,6 +10,7 @@ use ketflow_tensor::{DType, Element, Lender, Tensor, TensorView, with_element};
 use super::table::{HAS_NULL, SAMPLE_ROWS, Table, batch_bytes};
 use super::with_labels;
 use crate::model::columns::Selection;
+use crate::model::values::{are_whole, first_nan};
 use crate::model::{
     BATCH_BYTES, Batches, Header, Label, Labels, Nulls, Opened, ReadOptions, Reader, Records,
     rounding,
@@ -110,12 +111,7 @@ impl Frame {
         };
         let is_whole = |position| {
             let first = runs(&[position])?[0].view(0..self.rows.min(SAMPLE_ROWS))?.to_tensor()?;
-            if self.rows == 0 || matches!(first.dtype().kind(), 'b' | 'c') {
-                return Ok(false);
-            }
-            let numbers = first.widen(DType::F64)?;
-            let numbers: &[f64] = bytemuck::cast_slice(numbers.bytes());
-            Ok(numbers.iter().all(|number| number.fract() == 0.0 || number.is_nan()))
+            Ok(self.rows > 0 && are_whole(first.dtype(), first.bytes()))
         };
         let selection = self.select(options, is_whole)?;
         let labels = match label_table {
@@ -126,7 +122,7 @@ impl Frame {
                 let mut columns = Vec::new();
                 for &position in &selection.labels {
                     let values = runs(&[position])?[0].view(0..self.rows)?.to_tensor()?;
-                    if let Some(row) = first_nan(&values) {
+                    if let Some(row) = first_nan(values.dtype(), values.bytes()) {
                         return Err(null(row, &self.names[position], "every row needs a label"));
                     }
                     columns.push(Labels::from_tensor(&values.reshape(&[self.rows])?)?);
@@ -167,23 +163,6 @@ fn read_labels(records: Records, selection: &Selection) -> Result<Option<Labels>
 
 fn null(row: usize, column: &str, way_out: &str) -> Error {
     Error::format(format!("row {row}: column {} {HAS_NULL}; {way_out}", excerpt(column)))
-}
-
-/// The position of the first value that is NaN, or has such a part.
-fn first_nan(values: &Tensor) -> Option<usize> {
-    let dtype = values.dtype();
-    if !dtype.is_inexact() {
-        return None;
-    }
-    let part = with_element!(dtype.real(), T => {
-        let parts = bytemuck::cast_slice::<u8, T>(values.bytes());
-        // Without an early exit, the usual case runs in vectors.
-        if !parts.iter().fold(false, |found, part| found | part.to_f64().is_nan()) {
-            return None;
-        }
-        parts.iter().position(|part| part.to_f64().is_nan())?
-    });
-    Some(part * dtype.real().size() / dtype.size())
 }
 
 struct Features {
@@ -246,8 +225,10 @@ impl Features {
 
     /// `first` is the number of the first row.
     fn replace_nulls(&self, first: usize, mut values: Tensor) -> Result<Tensor> {
-        let found = if self.nulls == Nulls::Nan { None } else { first_nan(&values) };
-        let Some(item) = found else { return Ok(values) };
+        if self.nulls == Nulls::Nan {
+            return Ok(values);
+        }
+        let Some(item) = first_nan(values.dtype(), values.bytes()) else { return Ok(values) };
         if self.nulls == Nulls::Error {
             let width = self.header.width();
             return Err(null(

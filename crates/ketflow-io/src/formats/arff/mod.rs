@@ -18,6 +18,7 @@ use super::common::text::{CHUNK_BYTES, Fields, Syntax, Text, with_line_feeds};
 use crate::model::columns::Selection;
 use crate::model::{
     Batch, Batches, Entry, Header, Labels, Mapped, Nulls, Opened, ReadOptions, Reader, single,
+    values,
 };
 use crate::source::Source;
 
@@ -79,7 +80,7 @@ fn starts_with_whole_numbers(
     let columns = Columns::new(attributes, &[column], &[], Nulls::Zero)?;
     let mut is_whole = true;
     let mut row =
-        Row { feature: |_, number: f64| is_whole &= number.fract() == 0.0, labels: &mut [] };
+        Row { feature: |_, number| is_whole &= values::is_whole(number), labels: &mut [] };
     text.parse(chunk, |_, _, fields| columns.decode(fields.line(), &mut row))?;
     Ok(is_whole)
 }

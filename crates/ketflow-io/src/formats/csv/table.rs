@@ -8,7 +8,7 @@ use super::records::{Record, Records};
 use super::sample::Sample;
 use super::{MAX_ROW_BYTES, dialect, heading, too_long, vector};
 use crate::formats::common::text::without_bom;
-use crate::model::ReadOptions;
+use crate::model::{ReadOptions, values};
 use crate::source::Source;
 
 const SAMPLE_BYTES: usize = 64 << 10;
@@ -116,7 +116,7 @@ impl Table {
 
     pub fn starts_with_whole_numbers(&self, column: usize) -> bool {
         let is_whole = |cell| match cell {
-            Cell::Float(float) => float.fract() == 0.0 || float.is_nan(),
+            Cell::Float(float) => values::is_whole(float),
             other => matches!(other, Cell::Integer(_) | Cell::Empty | Cell::Null),
         };
         !self.first_rows.is_empty() && self.first_cells(column).all(is_whole)

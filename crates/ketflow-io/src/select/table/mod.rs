@@ -23,7 +23,7 @@ pub(crate) use self::leaves::SHARED_TYPES;
 use crate::model::columns::{Selection, is_stored_index};
 use crate::model::{
     BATCH_BYTES, Batch, Batches, Entry, Header, Labels, Nulls, Opened, ReadOptions, Reader,
-    Records, Scan, single,
+    Records, Scan, single, values,
 };
 
 /// Each column costs some time in every batch, so wide tables get larger ones.
@@ -87,11 +87,7 @@ fn starts_with_whole_numbers(records: &Records, position: usize) -> Result<bool>
     }
     let arrays = records.decoder.arrays(scan)?.next().transpose()?;
     let array = arrays.and_then(|mut arrays| arrays.pop()).ok_or_else(miscounted)?;
-    column.with_numbers(0, &array, Nulls::Zero, |dtype, bytes| {
-        let mut numbers = vec![0f64; array.len()];
-        dtype.widen_runs(bytes, DType::F64, bytemuck::cast_slice_mut(&mut numbers), 1, 1);
-        numbers.iter().all(|number| number.fract() == 0.0 || number.is_nan())
-    })
+    column.with_numbers(0, &array, Nulls::Zero, values::are_whole)
 }
 
 /// A list's type does not give its length, so the first row that is not null does.
