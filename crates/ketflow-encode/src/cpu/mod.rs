@@ -8,7 +8,7 @@ mod chain;
 mod evaluator;
 mod expand;
 mod gates;
-pub mod gram;
+mod gram;
 mod layers;
 mod level;
 mod normalisation;

@@ -49,11 +49,6 @@ impl<'a> Target<'a> {
         Self { mirror: rows.map(Mutex::new).collect(), ..self }
     }
 
-    /// Whether only the entries above the diagonal are wanted.
-    pub fn is_triangle(&self) -> bool {
-        self.triangle
-    }
-
     /// Calls `work`, in parallel, with the rows and columns of each wanted tile.
     ///
     /// `rows` starts at a multiple of [`Self::TILE`].

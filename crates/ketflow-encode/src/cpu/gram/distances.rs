@@ -1,7 +1,6 @@
 //! Projected kernels: exp(-gamma |a - b|²), for rows a and b of real numbers.
 
 use std::f64::consts::LOG2_E;
-use std::ops::Range;
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
@@ -9,12 +8,12 @@ use fearless_simd_macros::simd;
 use ketflow_runtime::Result;
 use ketflow_tensor::Buffer;
 
+use super::groups::{GROUP, Groups};
 use crate::Rows;
 use crate::cpu::level::dispatch;
 use crate::cpu::rows::floats;
 use crate::gram::{Method, Target};
 
-const GROUP: usize = 8;
 /// Lower powers of e become 0, because subnormal numbers are slow on many processors.
 const LEAST_EXPONENT: f64 = -700.0;
 
@@ -29,27 +28,21 @@ pub struct Gaussians {
     pub gamma: f64,
 }
 
-/// Rows as `[group of 8 rows][coordinate][row]`.
-#[derive(Default)]
-pub struct Points {
-    rows: usize,
-    coordinates: Vec<Coordinate>,
-}
+type Points = Groups<Coordinate>;
 
 impl Method for Gaussians {
     type Block = Points;
 
     fn block_bytes(&self, _: &Rows, count: usize) -> u128 {
-        (count.div_ceil(GROUP) * size_of::<Coordinate>()) as u128 * self.width as u128
+        Points::bytes(count, self.width)
     }
 
     fn prepare(&self, rows: &Rows, block: &mut Points) -> Result<Option<usize>> {
-        block.rows = rows.count();
-        block.coordinates.resize(block.rows.div_ceil(GROUP) * self.width, Coordinate::default());
+        let coordinates = block.resize(rows.count(), self.width);
         rows.with_dense(|rows| {
             let values = floats::<f64>(rows, 0..rows.len())?;
             for (row, values) in values.chunks(self.width).enumerate() {
-                let group = &mut block.coordinates[row / GROUP * self.width..];
+                let group = &mut coordinates[row / GROUP * self.width..];
                 for (coordinate, value) in group.iter_mut().zip(values) {
                     coordinate[row % GROUP] = *value;
                 }
@@ -59,11 +52,8 @@ impl Method for Gaussians {
     }
 
     fn compare(&self, x: &Points, y: &Points, target: &Target) -> Result<()> {
-        let width = self.width;
-        let groups =
-            |rows: &Range<usize>| rows.start / GROUP * width..rows.end.div_ceil(GROUP) * width;
         target.for_each_tile(0..x.rows, y.rows, |rows, columns| {
-            let (x, y) = (&x.coordinates[groups(&rows)], &y.coordinates[groups(&columns)]);
+            let (x, y) = (x.of(&rows), y.of(&columns));
             let stride = columns.len().next_multiple_of(GROUP);
             let mut tile = Buffer::of::<f64>(rows.len().next_multiple_of(GROUP) * stride)?;
             dispatch!(simd => self.fill(simd, x, y, tile.as_mut_slice(), stride));

@@ -60,9 +60,9 @@ impl Panel {
         let columns: &[usize] = bytemuck::cast_slice(columns.bytes());
         let mut entries = Vec::with_capacity(count);
         for (row, ends) in pointers.windows(2).enumerate() {
-            let own = ends[0] - pointers[0]..ends[1] - pointers[0];
-            let own = columns[own.clone()].iter().zip(&amplitudes[own]);
-            entries.extend(own.map(|(&column, &amplitude)| Entry { column, row, amplitude }));
+            let of_row = ends[0] - pointers[0]..ends[1] - pointers[0];
+            let pairs = columns[of_row.clone()].iter().zip(&amplitudes[of_row]);
+            entries.extend(pairs.map(|(&column, &amplitude)| Entry { column, row, amplitude }));
         }
         let first_invalid = invalid.first().map(|row| rows.start + row);
         Ok(Self { rows: rows.len(), first_invalid, entries, starts: Vec::new() })
@@ -84,10 +84,11 @@ impl Panel {
 
     /// Gives `add` each of its entries with each of `indexed` in the same column.
     fn join(&self, indexed: &Self, mut add: impl FnMut(&Entry, &Entry)) {
-        for own in &self.entries {
-            for other in indexed.near(own.column).iter().filter(|other| other.column == own.column)
-            {
-                add(own, other);
+        for entry in &self.entries {
+            for other in indexed.near(entry.column) {
+                if other.column == entry.column {
+                    add(entry, other);
+                }
             }
         }
     }

@@ -7,22 +7,22 @@ use crate::cpu::basis_indices;
 use crate::gram::{Method, Target};
 use crate::{Plan, Rows, Start};
 
-/// The method for a one-hot plan. A block holds [a few words](Self::words) for each row.
+/// The method for a one-hot plan. A block holds a few words for each row.
 pub struct IndexEquality<'a>(pub &'a Plan);
 
 impl IndexEquality<'_> {
     /// The 64-bit words of one index.
-    pub fn words(&self) -> usize {
+    fn words(&self) -> usize {
         self.0.qubits.div_ceil(64)
     }
 
     /// None for an invalid row's.
     fn word(&self, rows: &TensorView, word: usize) -> Result<Vec<Option<u64>>> {
-        let (count, width) = (rows.shape()[0], self.0.width);
+        let count = rows.shape()[0];
         if self.0.start != (Start::OneHot { bits: true }) {
             return basis_indices(self.0, rows, 0..count);
         }
-        let bits = 64 * word..width.min(64 * word + 64);
+        let bits = 64 * word..self.0.width.min(64 * word + 64);
         let plan = Plan { qubits: bits.len(), width: bits.len(), ..self.0.clone() };
         basis_indices(&plan, &rows.slice(1, bits), 0..count)
     }

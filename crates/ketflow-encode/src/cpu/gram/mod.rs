@@ -2,6 +2,7 @@
 
 mod distances;
 mod entries;
+mod groups;
 mod indices;
 mod mixed;
 mod qubits;
@@ -13,5 +14,5 @@ pub use distances::Gaussians;
 pub use entries::EntryProducts;
 pub use indices::IndexEquality;
 pub use mixed::MixedProducts;
-pub use qubits::{BlochVectors, QubitProducts};
+pub use qubits::QubitProducts;
 pub use vectors::VectorProducts;

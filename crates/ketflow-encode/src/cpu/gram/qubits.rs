@@ -1,7 +1,6 @@
 //! Product states: two qubits with Bloch vectors a and b have the fidelity (1 + a·b) / 2.
 
 use std::f64::consts::FRAC_1_SQRT_2;
-use std::ops::Range;
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
@@ -9,6 +8,7 @@ use fearless_simd_macros::simd;
 use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::{Buffer, Complex64};
 
+use super::groups::{GROUP, Groups};
 use crate::cpu::batch::Batch;
 use crate::cpu::evaluator::Evaluator;
 use crate::cpu::level::dispatch;
@@ -17,7 +17,6 @@ use crate::cpu::vector::bloch_vector;
 use crate::gram::{Method, Target};
 use crate::{Factor, Invalid, Plan, Rows, factor};
 
-const GROUP: usize = 8;
 /// Smaller products become 0 on the way, because subnormal numbers are slow on many processors.
 const NEGLIGIBLE: f64 = 1e-280;
 const TASK_QUBITS: usize = 1 << 12;
@@ -33,19 +32,8 @@ pub struct QubitProducts<'a> {
     flat_axes: Vec<Option<usize>>,
 }
 
-/// Each qubit's Bloch vector over √2, as `[group of 8 rows][qubit][coordinate][row]`.
-#[derive(Default)]
-pub struct BlochVectors {
-    rows: usize,
-    qubits: Vec<Qubit>,
-}
-
-impl BlochVectors {
-    /// The coordinates, in the layout above.
-    pub fn bytes(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.qubits)
-    }
-}
+/// Each qubit's Bloch vector over √2.
+type BlochVectors = Groups<Qubit>;
 
 /// Coordinates are polynomials in the sines of the angles, so only zero ones vanish at arbitrary angles.
 fn flat_axis(factors: &[Factor]) -> Option<usize> {
@@ -84,15 +72,14 @@ impl Method for QubitProducts<'_> {
     type Block = BlochVectors;
 
     fn block_bytes(&self, _: &Rows, count: usize) -> u128 {
-        (count.div_ceil(GROUP) * size_of::<Qubit>()) as u128 * self.plan.qubits as u128
+        BlochVectors::bytes(count, self.plan.qubits)
     }
 
     fn prepare(&self, rows: &Rows, block: &mut BlochVectors) -> Result<Option<usize>> {
         let qubits = self.plan.qubits;
         let step = TASK_QUBITS.div_ceil(qubits).next_multiple_of(2 * GROUP);
-        block.rows = rows.count();
-        block.qubits.resize(block.rows.div_ceil(GROUP) * qubits, Qubit::default());
-        let tasks = steps(0..block.rows, step).zip(block.qubits.chunks_mut(step / GROUP * qubits));
+        let vectors = block.resize(rows.count(), qubits);
+        let tasks = steps(0..rows.count(), step).zip(vectors.chunks_mut(step / GROUP * qubits));
         let rejected = threads::map(tasks, |(run, out)| {
             let fill = |batch: &Batch| dispatch!(simd => self.fill(simd, batch, out));
             let rows = rows.slice(run.clone());
@@ -106,10 +93,8 @@ impl Method for QubitProducts<'_> {
     fn compare(&self, x: &BlochVectors, y: &BlochVectors, target: &Target) -> Result<()> {
         let width = self.plan.qubits;
         let is_flat = self.flat_axes.iter().all(Option::is_some);
-        let groups =
-            |rows: &Range<usize>| rows.start / GROUP * width..rows.end.div_ceil(GROUP) * width;
         target.for_each_tile(0..x.rows, y.rows, |rows, columns| {
-            let (x, y) = (&x.qubits[groups(&rows)], &y.qubits[groups(&columns)]);
+            let (x, y) = (x.of(&rows), y.of(&columns));
             let mut tile = Buffer::of::<f64>(rows.len().next_multiple_of(GROUP) * Target::TILE)?;
             if is_flat {
                 dispatch!(simd => products::<_, 2>(simd, x, y, width, tile.as_mut_slice()));

@@ -35,7 +35,8 @@ impl<'a> VectorProducts<'a> {
             let piece =
                 if is_one_sum { LONGEST_SUM } else { len.div_ceil(MOST_PIECES).max(LEAST_PIECE) };
             let pieces = threads::map(steps(0..len, piece), |piece| inner_products(&x, &y, piece))?;
-            let (first, more) = (pieces[0].as_slice::<E>(), &pieces[1..]);
+            let first = pieces[0].as_slice::<E>();
+            let more = &pieces[1..];
             let fidelities = match more {
                 [] => Vec::from_iter(first.iter().map(|sum| sum.widened().norm_sqr())),
                 _ => {
