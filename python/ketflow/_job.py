@@ -136,8 +136,7 @@ class Job:
         facts = self.options("complex128").facts(width, dtype)
         if self.kind == "fidelity" and not (facts.is_product or self.is_basis):
             return _native.Measurement.state()
-        paulis = [f"{axis}{qubit}" for qubit in range(facts.qubits) for axis in "XYZ"]
-        return _native.Measurement.means(paulis)
+        return _native.Measurement.bloch(facts.qubits)
 
     def prepared(
         self, width: int, dtype: str, precision: str, weight_shape: Shape | None

@@ -69,7 +69,10 @@ impl Cuda {
         check_results(out, self.gpu.ordinal)?;
         let row_bytes = (program.plan.width * dtype_of(rows).size()).max(1);
         let step = match rows {
-            Input::Device(rows) => check_apart(rows, out).map(|()| usize::MAX)?,
+            Input::Device(rows) => {
+                check_apart(rows, out)?;
+                usize::MAX
+            }
             Input::Host(Rows::Dense(_)) => STAGING_BYTES / row_bytes,
             Input::Host(_) => MOVE_BYTES / row_bytes,
         };
@@ -134,8 +137,7 @@ impl Cuda {
                 queue.context.wait(&oldest)?;
             }
         }
-        // Unlike a download, this wait ends on Ctrl-C.
-        queue.context.wait(&queue.mark()?)?;
+        queue.finish_interruptibly()?;
         let mut any_invalid = [0; 8];
         queue.download(&mut any_invalid, status)?;
         let mut flags = vec![0; if any_invalid == [0; 8] { 0 } else { count }];
@@ -269,8 +271,7 @@ impl Backend for Cuda {
             }
             let gradients = RowGradients { features: places[0], weights: places[1], are_summed };
             launcher.backward(turn, upstream.strided_rows()?, gradients)?;
-            // Unlike a download, this wait ends on Ctrl-C.
-            queue.context.wait(&queue.mark()?)?;
+            queue.finish_interruptibly()?;
             for (bytes, tensor) in downloads {
                 queue.download(bytes, tensor.address())?;
             }

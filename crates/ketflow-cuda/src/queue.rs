@@ -74,6 +74,11 @@ impl Queue {
         self.context.finish(Some(self.stream))
     }
 
+    /// Unlike [`Self::finish`] or a download, this wait ends on Ctrl-C.
+    pub fn finish_interruptibly(&self) -> Result<()> {
+        self.context.wait(&self.mark()?)
+    }
+
     pub fn mark(&self) -> Result<Event> {
         self.context.mark(self.stream)
     }

@@ -41,6 +41,11 @@ impl Measurement {
     }
 
     #[staticmethod]
+    fn bloch(qubits: usize) -> Self {
+        Self(Kind::Fixed(ketflow::Measurement::bloch(qubits)))
+    }
+
+    #[staticmethod]
     fn probabilities(qubits: Option<Vec<usize>>) -> Self {
         Self(Kind::Probabilities(qubits))
     }

@@ -41,7 +41,8 @@ def exact_results(tapes: Sequence[Any], settings: Settings, interface: str) -> l
 
 
 def _read(runs: list["_Run"], settings: Settings) -> None:
-    first, front = runs[0], runs[0].front
+    first = runs[0]
+    front = first.front
     pairs = [arguments(front, run.split) for run in runs]
     x, weights = pairs[0]
     counts = x.shape[1], len(weights)
@@ -132,7 +133,8 @@ class _Run:
         return total
 
     def _of_state(self, measurement: Any, state: Any) -> Any:
-        places, is_batched = self.split.places, self.split.rows is not None
+        places = self.split.places
+        is_batched = self.split.rows is not None
         state = self.front.xp.reshape(state, (*state.shape[:-1], *[2] * max(1, len(places))))
         return qml.devices.qubit.measure(measurement.map_wires(places), state, is_batched)
 

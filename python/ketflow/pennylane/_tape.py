@@ -173,7 +173,8 @@ class Split:
         return True
 
     def _start(self, operation: Any) -> None:
-        state, qubits = operation.data[0], self._qubits(operation.wires)[::-1]
+        state = operation.data[0]
+        qubits = self._qubits(operation.wires)[::-1]
         if hasattr(state, "toarray"):
             state = state.toarray()[0] if operation.batch_size is None else state.toarray()
         if state.ndim == 2:
@@ -202,7 +203,8 @@ class Split:
             word = operation.hyperparameters["pauli_word"] if kind is qml.PauliRot else None
             self._nodes.append(("rotation", kind, self._qubits(operation.wires), batched, word))
         elif kind in _TEMPLATES and _has_plain_settings(operation):
-            value, axes = operation.data[0], _TEMPLATES[kind]
+            value = operation.data[0]
+            axes = _TEMPLATES[kind]
             parameter = self._take(value, axes), tuple(value.shape[-axes:])
             settings = tuple(operation.hyperparameters.items())
             self._nodes.append(
@@ -252,7 +254,8 @@ class Split:
             )
 
     def _add_block(self, base: Any, controls: Iterable[tuple[int, bool]], power: int) -> None:
-        first, ancillas = len(self._nodes), len(self.selected)
+        first = len(self._nodes)
+        ancillas = len(self.selected)
         self._add(base)
         if len(self.selected) > ancillas:
             raise refusal("a controlled or inverted Projector", "it is not unitary")
@@ -276,19 +279,20 @@ class Split:
         for part in parts:
             self._add(part)
 
-    def _evolve(self, operation: Any, time: Any) -> None:
-        terms = [
-            ("".join(word.values()), [self.places[wire] for wire in word], complex(size).real)
-            for word, size in operation.base.pauli_rep.items()
+    def _terms(self, operation: Any) -> list[tuple[str, list[int], Any]]:
+        """The letters, qubits and coefficient of each Pauli string in the exponent."""
+        return [
+            ("".join(word.values()), [self.places[wire] for wire in word], size)
+            for word, size in (operation.base.pauli_rep or {}).items()
         ]
+
+    def _evolve(self, operation: Any, time: Any) -> None:
+        terms = [(word, on, complex(size).real) for word, on, size in self._terms(operation)]
         self._add_gates(operation, evolution(operation.name, terms, time))
 
     def _evolve_by_variables(self, operation: Any) -> None:
         """PennyLane's decomposition drops a term whose coefficient is 0, and so its gradient."""
-        terms = [
-            ("".join(word.values()), [self.places[wire] for wire in word], size)
-            for word, size in (operation.base.pauli_rep or {}).items()
-        ]
+        terms = self._terms(operation)
         if not terms or not commute(terms):
             raise refusal(
                 operation.name,

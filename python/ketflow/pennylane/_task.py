@@ -113,7 +113,8 @@ class Task:
         z = x if self._is_wide else widened(front, x, weights)
         rows, width = z.shape
         shifted = z[:, None, None, :] + front.array(_SHIFTS[:, None, None] * np.eye(width))
-        wide, unused = task_of(*self._description, True), front.zeros((1,))
+        wide = task_of(*self._description, True)
+        unused = front.zeros((1,))
         results = front.run(wide, front.xp.reshape(shifted, (-1, width)), unused)
         results = front.xp.reshape(results, (rows, len(_SHIFTS), width, -1))
         factors = np.repeat(_FACTORS[:, None], width, axis=1)

@@ -62,7 +62,7 @@ impl Cuda {
             work.compare(&method, work.regions(), &rejection, |region, entries| {
                 destination.take(&method.queue, &region, &entries)
             })?;
-            return method.queue.context.wait(&method.queue.mark()?);
+            return method.queue.finish_interruptibly();
         }
         // So that the row which is named does not depend on which GPU is quicker.
         for side in 0..if work.symmetric { 1 } else { 2 } {
