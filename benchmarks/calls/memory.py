@@ -16,6 +16,7 @@ from calls.case import Case
 import ketflow as kf
 
 SHAPES = [(32, 4), (200_000, 16), (2000, 1024)]
+VERY_WIDE = (100, 16_384)
 
 
 def amplitude(x: Any) -> Any:
@@ -44,6 +45,8 @@ def _forms(x: Any) -> Iterator[tuple[str, Any, Callable[[Any], Any]]]:
     yield "pandas frame", pd.DataFrame(x), pd.DataFrame.to_numpy
     mixed = pd.DataFrame(x).astype({0: np.float32})
     yield "mixed pandas frame", mixed, pd.DataFrame.to_numpy
+    apart = pd.DataFrame(dict(enumerate(x.T.copy())), copy=False)
+    yield "pandas frame with a block for each column", apart, pd.DataFrame.to_numpy
     frame = pl.DataFrame(x)
     yield "polars frame", frame, pl.DataFrame.to_numpy
     table: pa.Table = frame.to_arrow()
@@ -97,7 +100,12 @@ def _options(x: Any, size: str) -> Iterator[Case]:
         lambda: 1 / (x.max(axis=0) - x.min(axis=0)),
     )
     numbers = np.arange(len(x)) % 3
-    for kind, labels in [("integer", numbers), ("text", np.array(["ab", "cd", "ef"])[numbers])]:
+    texts = np.array(["ab", "cd", "ef"])[numbers]
+    for kind, labels in [
+        ("integer", numbers),
+        ("text", texts),
+        ("category", pd.Categorical(texts)),
+    ]:
         frame = pd.DataFrame(x).assign(y=labels)
 
         def ours(frame: Any = frame) -> Any:
@@ -133,3 +141,4 @@ def cases() -> Iterator[Case]:
         yield from _frameworks(x, size)
         yield from _options(x, size)
         yield from _encodings(rows, width.bit_length() - 1)
+    yield from _inputs(np.random.default_rng(0).random(VERY_WIDE))
