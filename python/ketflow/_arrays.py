@@ -71,7 +71,7 @@ def on_host(values: Any) -> Any:
     if is_torch(values):
         return values.cpu()
     if is_on_a_gpu(values):
-        return np.from_dlpack(_native.Array.copy_of(capsule_of(values)))
+        return _native.Array.copy_of(capsule_of(values)).numpy()
     return values
 
 
@@ -267,7 +267,7 @@ def _plain_objects(array: NDArray) -> NDArray | None:
     plain = _native.object_numbers(array.T if by_column else np.ascontiguousarray(array))
     if plain is None:
         return None
-    return np.from_dlpack(plain).T if by_column else np.from_dlpack(plain)
+    return plain.numpy().T if by_column else plain.numpy()
 
 
 def _are_numbers(objects: NDArray) -> bool:

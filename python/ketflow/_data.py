@@ -36,18 +36,18 @@ class _Options(dict[str, Any]):
 
 
 def native_data(data: Any, options: Mapping[str, Any], nulls: str = "error") -> object:
-    """A list of paths, a sparse tensor, a frame, an Arrow stream or a DLPack capsule.
+    """A list of paths, a sparse tensor, a frame, an Arrow stream, an array or a DLPack capsule.
 
     A sparse tensor from a GPU is paired with the number of that GPU. `nulls` holds unless the
     `options` have their own.
     """
     if type(data) is np.ndarray:
-        return capsule_to_read(data)
+        return data
+    if type(data) is States:
+        return data._amplitudes
     if is_pandas_frame(data):
         _refuse_other_order(data.index, getattr(options, "label_index", None))
         return native_table(data, options)
-    if type(data) is States and data.device == "cpu":
-        return data._amplitudes.__dlpack__(max_version=(1, 0))
     if is_torch(data) and data.layout == sys.modules["torch"].strided:
         return capsule_to_read(data)
     if holds_images(data):

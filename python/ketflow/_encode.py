@@ -8,7 +8,7 @@ from ketflow._arrays import is_torch
 from ketflow._data import native_data, native_reading
 from ketflow._files import ReadOptions
 from ketflow._frames import refuse_other_feature_order
-from ketflow._options import DEFAULTS, EncodeOptions, cached_options, dtype_name
+from ketflow._options import DEFAULTS, EncodeOptions, dtype_name
 from ketflow._out import capsule_to_fill, refuse_same_file
 from ketflow._sparse_states import SparseStates
 from ketflow._states import States
@@ -108,7 +108,7 @@ def encode(
         >>> kf.encode(np.ones((100, 3, 8, 8)), layout="NCHW->NHWC", dtype="complex64")
         <States: 100 x 8 qubits, complex64, on cpu>
     """
-    options = cached_options(
+    options = _native.cached_options(
         encoding, qubits, dtype, device, order, layout, invalid, weights, scale, offset
     )
     if scale is not None or offset is not None:
@@ -120,7 +120,8 @@ def encode(
             raise ValueError("sparse states cannot be written to `out`")
         return SparseStates._of(*_native.encode_sparse(source, options, how), options.encoding)
     if out is None:
-        return States._of(*_native.encode(source, options, None, how), options.encoding)
+        amplitudes, facts = _native.encode(source, options, None, how)
+        return States._of(amplitudes, facts, options.encoding)
     refuse_same_file(out, data, source, how)
     states = States._of(
         *_native.encode(source, options, capsule_to_fill(out), how), options.encoding

@@ -7,7 +7,7 @@ from typing import Any, Literal, Unpack
 from ketflow import _native
 from ketflow._data import native_data, native_reading
 from ketflow._files import ReadOptions
-from ketflow._options import DEFAULTS, cached_options
+from ketflow._options import DEFAULTS
 
 # Python's own types come first, since the abstract one is slow to ask.
 _REAL = (int, float, numbers.Real)
@@ -53,7 +53,7 @@ def fit(
     for name in ("columns", "exclude"):
         if hasattr(listed.get(name), "__next__"):
             listed[name] = list(listed[name])
-    options = cached_options(DEFAULTS["encoding"], layout=layout, invalid=invalid)
+    options = _native.take_options(DEFAULTS["encoding"], {"layout": layout, "invalid": invalid})
     how = native_reading(label, listed)
     found = _native.fit(native_data(data, how, "nan"), _bounds(range), options, how)
     misplaced = found.pop("misplaced")

@@ -12,9 +12,8 @@ from ketflow._data import native_data, native_reading
 from ketflow._encodings import Encoding, native_encoding
 from ketflow._files import ReadOptions
 from ketflow._frames import refuse_other_feature_order
-from ketflow._options import DEFAULTS, cached_options, native_shots
+from ketflow._options import DEFAULTS, native_shots
 from ketflow._out import capsule_to_fill, made_or_filled, refuse_same_file
-from ketflow._progress import progress_line
 from ketflow._states import States
 
 
@@ -83,32 +82,36 @@ def kernel(
     """
     if y is not None:
         refuse_encoding_as_y(y)
-        x, y = _with_names(x, y), _with_names(in_order_of(y, x), x)
+        if type(y) is not np.ndarray:
+            x, y = _with_names(x, y), _with_names(in_order_of(y, x), x)
     check_kind(kind, gamma, shots)
     noise = None if shots is None else native_shots(shots, seed)
-    options = cached_options(
+    options = _native.cached_options(
         encoding, qubits, dtype, device, order, layout, invalid, weights, scale, offset
     )
-
-    def side(data: Any) -> tuple[object, object]:
-        if scale is not None or offset is not None:
-            refuse_other_feature_order(data, reading.get("columns"), scale, offset)
-        how = native_reading(label, reading)
-        source = native_data(data, how)
-        if out is not None:
-            refuse_same_file(out, data, source, how)
-        return source, how
-
     filled = None if out is None else capsule_to_fill(out)
-    other = None if y is None else side(y)
+    other = None if y is None else _side(y, label, reading, scale, offset, out)
+    first = _side(x, label, reading, scale, offset, out)
     projected = gamma if kind == "projected" else None
-    with progress_line("kernel", progress) as line:
-        matrix = _native.kernel(side(x), other, options, memory, filled, line, projected, noise)
-    return out if is_on_a_gpu(out) else made_or_filled(matrix, out)
+    matrix = _native.kernel(first, other, options, memory, filled, progress, projected, noise)
+    return out if matrix is None and is_on_a_gpu(out) else made_or_filled(matrix, out)
+
+
+def _side(
+    data: Any, label: Any, reading: ReadOptions, scale: Any, offset: Any, out: Any
+) -> tuple[object, object]:
+    """The data and its reading options, for Rust."""
+    if scale is not None or offset is not None:
+        refuse_other_feature_order(data, reading.get("columns"), scale, offset)
+    how = native_reading(label, reading)
+    source = native_data(data, how)
+    if out is not None:
+        refuse_same_file(out, data, source, how)
+    return source, how
 
 
 def check_kind(kind: str, gamma: float, shots: int | None) -> None:
-    if is_torch(gamma):
+    if type(gamma) is not float and is_torch(gamma):
         refuse_gradients(gamma)
     if kind not in ("fidelity", "projected"):
         raise ValueError(f"kind is one of fidelity, projected, not {kind!r}")

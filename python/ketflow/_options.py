@@ -1,6 +1,5 @@
 """The keywords that every call shares, in the form that Rust takes."""
 
-import functools
 import numbers
 import os
 from typing import Any, Literal, TypedDict
@@ -9,13 +8,11 @@ import numpy as np
 
 from ketflow import _native
 from ketflow._arrays import PLAIN_DATA, capsule_to_read, on_host
-from ketflow._encodings import Encoding, native_encoding
+from ketflow._encodings import native_encoding
 from ketflow._errors import DeviceError
 from ketflow._machine import current_gpu
 
 DEFAULTS = _native.defaults()
-# Unlike an array, these cannot change while they are a key of the cache.
-_PLAIN_NUMBERS = (type(None), int, float)
 
 
 class EncodeOptions(TypedDict, total=False):
@@ -32,9 +29,6 @@ class EncodeOptions(TypedDict, total=False):
     offset: Any
 
 
-_OPTION_NAMES = frozenset(EncodeOptions.__annotations__)
-
-
 def native_options(
     encoding: Any,
     qubits: int | None = None,
@@ -49,8 +43,11 @@ def native_options(
     *,
     default_gpu: int | None = None,
 ) -> _native.Options:
+    """Rust's `cached_options` and `take_options` call this, with the arguments in this order."""
     if weights is not None:
         weights = capsule_to_read(weights)
+    if default_gpu is None:
+        default_gpu = 0 if device is None else current_gpu()
     return _native.Options(
         native_encoding(encoding),
         qubits,
@@ -60,7 +57,7 @@ def native_options(
         layout,
         invalid,
         weights,
-        default_gpu=current_gpu() if default_gpu is None else default_gpu,
+        default_gpu=default_gpu,
         scale=_per_feature("scale", scale),
         offset=_per_feature("offset", offset),
     )
@@ -84,47 +81,10 @@ def _device_names(device: Any) -> str | None:
     return None if device is None else str(device)
 
 
-@functools.lru_cache(typed=True)
-def _cached(default_gpu: int, *arguments: Any) -> _native.Options:
-    return native_options(*arguments, default_gpu=default_gpu)
-
-
-def cached_options(
-    encoding: Any,
-    qubits: int | None = None,
-    dtype: Any = DEFAULTS["dtype"],
-    device: Any = None,
-    order: str | None = None,
-    layout: str | None = None,
-    invalid: str | None = None,
-    weights: Any = None,
-    scale: Any = None,
-    offset: Any = None,
-) -> _native.Options:
-    """`native_options` for calls that take only microseconds."""
-    gpu = 0 if device is None else current_gpu()
-    arguments = (encoding, qubits, dtype, device, order, layout, invalid, weights, scale, offset)
-    are_plain = weights is None and type(scale) in _PLAIN_NUMBERS and type(offset) in _PLAIN_NUMBERS
-    if are_plain and isinstance(encoding, (str, Encoding)):
-        try:
-            return _cached(gpu, *arguments)
-        except TypeError:  # an argument may have no hash
-            pass
-    return native_options(*arguments, default_gpu=gpu)
-
-
-def take_options(encoding: Any, keywords: dict[str, Any]) -> _native.Options:
-    """Remove the `EncodeOptions` from `keywords`, which leaves those for reading."""
-    if not keywords:
-        return cached_options(encoding)
-    taken = {name: keywords.pop(name) for name in _OPTION_NAMES.intersection(keywords)}
-    return cached_options(encoding, **taken)
-
-
 def native_shots(shots: int, seed: int | None) -> _native.Shots:
     if seed is None:
         seed = int.from_bytes(os.urandom(8))
-    if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**64:
+    if not isinstance(seed, (int, numbers.Integral)) or not 0 <= seed < 2**64:
         raise ValueError(f"seed is a whole number from 0 to 2**64 - 1, not {seed!r}")
     return _native.Shots(shots, seed)
 

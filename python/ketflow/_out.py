@@ -30,9 +30,9 @@ def capsule_to_fill(out: Any) -> object:
 
 def made_or_filled(made: _native.Array | None, out: Any) -> NDArray:
     """A call's result in NumPy. Rust makes none if it has filled `out`."""
-    if made is None and isinstance(out, np.ndarray):
-        return out
-    return np.from_dlpack(out if made is None else made)
+    if made is not None:
+        return made.numpy()
+    return out if isinstance(out, np.ndarray) else np.from_dlpack(out)
 
 
 def tensor_of(out: Any) -> Any:

@@ -1,12 +1,10 @@
 """Measuring states as they are made."""
 
+import functools
 import numbers
 import re
 from collections.abc import Iterable, Set
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Unpack
-
-import numpy as np
 
 from ketflow import _native
 from ketflow._arrays import NDArray, capsule_to_read
@@ -14,12 +12,12 @@ from ketflow._data import native_data, native_reading
 from ketflow._files import ReadOptions
 from ketflow._frames import refuse_other_feature_order
 from ketflow._observables import observable_texts
-from ketflow._options import DEFAULTS, EncodeOptions, native_shots, take_options
+from ketflow._options import DEFAULTS, EncodeOptions, native_shots
 from ketflow._out import capsule_to_fill, made_or_filled, refuse_same_file
 from ketflow._sparse_states import SparseStates
 from ketflow._states import States
 
-_PAULI = re.compile(r"\s*([-+.\d]|[XYZ]\d)")
+_is_pauli = functools.lru_cache(re.compile(r"\s*([-+.\d]|[XYZ]\d)").match)
 
 
 class _Keywords(EncodeOptions, ReadOptions, total=False):
@@ -117,7 +115,7 @@ def jacobian(
     _refuse_observables_as_encoding(encoding)
     texts = observable_texts(observables, encoding)
     features, weights = _native.jacobian(_call(data, encoding, None, keywords), texts)
-    return Jacobian(np.from_dlpack(features), np.from_dlpack(weights))
+    return Jacobian(features.numpy(), weights.numpy())
 
 
 def bloch(
@@ -201,49 +199,45 @@ def sample(
 
 
 def _refuse_observables_as_encoding(encoding: Any) -> None:
-    is_pauli = isinstance(encoding, str) and _PAULI.match(encoding)
-    if is_pauli or isinstance(encoding, (list, tuple)):
+    if _is_pauli(encoding) if isinstance(encoding, str) else isinstance(encoding, (list, tuple)):
         raise TypeError("the second argument is the encoding; for States, write observables=...")
 
 
-@dataclass(slots=True)
-class _Call:
-    data: object
-    options: _native.Options
-    reading: object
-    out: object
-
-
-def _call(data: Any, encoding: Any, out: Any, keywords: _Keywords) -> _Call:
-    reading: dict[str, Any] = dict(keywords)
-    if encoding is None and isinstance(data, (States, SparseStates)):
-        reading = _keywords_of(data, reading)
-    reading.pop("sparse", None)  # it changes no result
-    if "scale" in reading or "offset" in reading:
-        refuse_other_feature_order(data, *map(reading.get, ("columns", "scale", "offset")))
-    options = take_options(DEFAULTS["encoding"] if encoding is None else encoding, reading)
-    how = native_reading(reading.pop("label", None), reading)
+def _call(
+    data: Any, encoding: Any, out: Any, keywords: Any
+) -> tuple[object, _native.Options, object, object]:
+    """The data, the options, those for reading and `out`, for Rust. It uses up `keywords`."""
+    if encoding is None:
+        encoding = DEFAULTS["encoding"]
+        if isinstance(data, (States, SparseStates)):
+            _add_keywords_of(data, keywords)
+    if "scale" in keywords or "offset" in keywords:
+        columns = keywords.get("columns")
+        refuse_other_feature_order(data, columns, keywords.get("scale"), keywords.get("offset"))
+    options = _native.take_options(encoding, keywords)
+    how = keywords
+    if keywords:
+        keywords.pop("sparse", None)  # it changes no result
+        how = native_reading(keywords.pop("label", None), keywords)
     if isinstance(data, SparseStates):
         source: object = _native.SparseRows(data.shape, *map(capsule_to_read, data._parts()))
     else:
         source = native_data(data, how, options.nulls)
     if out is None:
-        return _Call(source, options, how, None)
+        return source, options, how, None
     refuse_same_file(out, data, source, how)
-    return _Call(source, options, how, capsule_to_fill(out))
+    return source, options, how, capsule_to_fill(out)
 
 
-def _keywords_of(states: States | SparseStates, given: dict[str, Any]) -> dict[str, Any]:
-    """The keywords under which "amplitude" gives these very states."""
-    keywords = {"dtype": states.dtype} | given
-    for name in ("qubits", "order"):
-        own = getattr(states, name)
+def _add_keywords_of(states: States | SparseStates, keywords: dict[str, Any]) -> None:
+    """Those under which "amplitude" gives these very states."""
+    keywords.setdefault("dtype", states.dtype)
+    for name, own in (("qubits", states.qubits), ("order", states.order)):
         if own is None:
             continue
-        if given.get(name) not in (None, own):
-            raise ValueError(f"the states have {name}={own!r}, not {given[name]!r}; leave it out")
+        if (given := keywords.get(name)) not in (None, own):
+            raise ValueError(f"the states have {name}={own!r}, not {given!r}; leave it out")
         keywords[name] = own
-    return keywords
 
 
 def _qubits(on: Any) -> list[int] | None:

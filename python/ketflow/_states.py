@@ -14,6 +14,7 @@ from ketflow._arrays import NDArray
 # Below this, JAX copies what it is handed and TensorFlow aborts the process.
 _ALIGNMENT = 64
 _CPU = (1, 0)
+_new = object.__new__
 
 
 class _Facts(NamedTuple):
@@ -43,7 +44,7 @@ class RowFacts:
     def _of(
         cls, amplitudes: Any, facts: _native.Facts, encoding: _native.Encoding | str | None
     ) -> Self:
-        states = cls.__new__(cls)
+        states = _new(cls)
         states._amplitudes = amplitudes
         states._facts = facts
         states._encoding = encoding
@@ -173,7 +174,7 @@ class States(RowFacts):
 
     def numpy(self) -> NDArray:
         """The amplitudes as a NumPy array. From a GPU, that is a copy."""
-        return np.from_dlpack(self._amplitudes.to_host())
+        return self._amplitudes.numpy()
 
     @property
     def device(self) -> str:
@@ -275,5 +276,5 @@ def as_numpy(values: _native.Array | _native.Texts | NDArray) -> NDArray:
     if isinstance(values, _native.Texts):
         if (letters := values.letters()) is None:
             return np.array(values.tolist(), dtype=object)
-        return np.from_dlpack(letters).view(f"U{letters.shape[1]}")[:, 0]
-    return values if isinstance(values, np.ndarray) else np.from_dlpack(values)
+        return letters.numpy().view(f"U{letters.shape[1]}")[:, 0]
+    return values if isinstance(values, np.ndarray) else values.numpy()

@@ -5,7 +5,6 @@ from typing import Any, Unpack
 from ketflow import _native
 from ketflow._circuit import Circuit
 from ketflow._options import DEFAULTS
-from ketflow._progress import progress_line
 from ketflow._readout import _call, _Keywords
 
 
@@ -44,8 +43,7 @@ def synthesize(
         (1, 1.0)
     """
     is_default = isinstance(encoding, str) and encoding == DEFAULTS["encoding"]
-    call = _call(data, None if is_default else encoding, None, keywords)
-    with progress_line("synthesize", progress) as line:
-        made = _native.synthesize(call.data, call.options, fidelity, call.reading, line)
+    source, options, reading, _ = _call(data, None if is_default else encoding, None, keywords)
+    made = _native.synthesize(source, options, fidelity, reading, progress)
     wires = encoding._wires if isinstance(encoding, Circuit) else None
     return [Circuit._of_row(each, wires) for each in made]

@@ -34,7 +34,8 @@ enum Owner {
 pub struct CudaTensor {
     gpu: &'static Gpu,
     owner: Owner,
-    layout: Strided,
+    /// Boxed, since options and results that could hold a tensor are moved in every CPU call too.
+    layout: Box<Strided>,
 }
 
 impl std::fmt::Debug for CudaTensor {
@@ -64,7 +65,7 @@ impl CudaTensor {
             )));
         }
         let owner = Owner::Foreign { _keep_alive: owner, ordered: true };
-        Ok(Self { gpu: Gpu::get(ordinal)?, owner, layout })
+        Ok(Self { gpu: Gpu::get(ordinal)?, owner, layout: layout.into() })
     }
 
     /// The GPU that managed memory was allocated for, of which DLPack says nothing.
@@ -75,7 +76,7 @@ impl CudaTensor {
 
     pub(crate) fn row_major(memory: Memory, dtype: DType, shape: &[usize]) -> Self {
         let layout = Strided::row_major(dtype, shape, (), memory.address as usize);
-        Self { gpu: memory.gpu, owner: Owner::Pool(memory.into()), layout }
+        Self { gpu: memory.gpu, owner: Owner::Pool(memory.into()), layout: layout.into() }
     }
 
     /// Rows of `width` values go up in their own type, and of sparse ones only the entries.
@@ -160,12 +161,12 @@ impl CudaTensor {
 
     /// The tensor whose axis `i` is this one's axis `axes[i]`.
     pub fn permute(&self, axes: &[usize]) -> Result<Self> {
-        Ok(Self { layout: self.layout.permute(axes)?, ..self.clone() })
+        Ok(Self { layout: self.layout.permute(axes)?.into(), ..self.clone() })
     }
 
     /// The tensor with a new first axis of size 1.
     pub fn as_one_row(&self) -> Self {
-        Self { layout: self.layout.as_one_row(), ..self.clone() }
+        Self { layout: self.layout.as_one_row().into(), ..self.clone() }
     }
 
     /// Some rows of the same memory.
@@ -173,7 +174,7 @@ impl CudaTensor {
     /// # Panics
     /// If they are not all there.
     pub fn rows(&self, rows: Range<usize>) -> Self {
-        Self { layout: self.layout.slice(0, rows), ..self.clone() }
+        Self { layout: self.layout.slice(0, rows).into(), ..self.clone() }
     }
 
     pub(crate) fn strided_rows(&self) -> Result<StridedRows> {

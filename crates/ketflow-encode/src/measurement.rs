@@ -121,6 +121,10 @@ impl Measurement {
             Self::Means(observables) => {
                 for (number, observable) in observables.iter().enumerate() {
                     for (_, paulis) in &observable.0 {
+                        // The usual case takes no list to sort.
+                        if matches!(paulis.0[..], [(qubit, _)] if qubit < plan.qubits) {
+                            continue;
+                        }
                         check_qubits(format_args!("observable {number}"), paulis.qubits(), plan)?;
                     }
                 }

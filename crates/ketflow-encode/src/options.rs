@@ -107,7 +107,6 @@ impl Weights {
                 values.dtype()
             )));
         }
-        let wide = values.to_tensor()?.widen(DType::F64)?;
-        Ok(Self { values: bytemuck::cast_slice(wide.bytes()).into(), shape: values.shape().into() })
+        Ok(Self { values: values.to_f64()?, shape: values.shape().into() })
     }
 }

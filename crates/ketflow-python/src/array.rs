@@ -8,6 +8,7 @@ use pyo3::types::PyTuple;
 use crate::dlpack::{Foreign, Imported};
 use crate::errors::detached;
 use crate::keywords::parse;
+use crate::ndarray;
 
 /// A row-major tensor on any device. Every export shares its memory, and no stream has to wait for it.
 #[derive(Clone)]
@@ -78,6 +79,11 @@ impl Array {
     fn to_host(array: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
         let Foreign::Cuda(tensor, _) = &array.get().0 else { return Ok(array) };
         Bound::new(array.py(), detached(array.py(), || tensor.to_host().map(Self::from))?)
+    }
+
+    /// The array in NumPy, which from a GPU is a copy.
+    fn numpy(array: Bound<'_, Self>) -> PyResult<Bound<'_, PyAny>> {
+        ndarray::export(Self::to_host(array)?)
     }
 
     /// The unused keywords are named, since `**` would cost a dictionary for each call.

@@ -2,10 +2,10 @@
 
 mod exit;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::ErrorKind;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use ketflow::{Error, interrupt};
@@ -19,6 +19,8 @@ import_exception!(ketflow._errors, DeviceError);
 
 /// Looking for signals needs the GIL, which another thread may be slow to give up.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
+/// A small call has no more polls than this, and would spend a tenth of its time on the clock.
+const POLLS_WITHOUT_CLOCK: u8 = 4;
 
 pub trait Raise<T> {
     fn raise(self) -> PyResult<T>;
@@ -54,28 +56,56 @@ pub fn detached<T: Send>(
     py: Python<'_>,
     job: impl FnOnce() -> ketflow::Result<T> + Send,
 ) -> PyResult<T> {
-    let raised = Arc::new(OnceLock::new());
-    let seen = raised.clone();
-    let outcome = exit::detach(py, || {
-        let checked = Cell::new(Instant::now());
-        let check = move || {
-            if exit::is_exiting() {
-                return Err(Error::Interrupted);
-            }
-            if seen.get().is_none() && checked.get().elapsed() >= SIGNAL_INTERVAL {
-                if let Some(Err(exception)) = Python::try_attach(|py| py.check_signals()) {
-                    seen.get_or_init(|| exception);
-                }
-                checked.set(Instant::now());
-            }
-            seen.get().map_or(Ok(()), |_| Err(Error::Interrupted))
-        };
-        catch_unwind(AssertUnwindSafe(|| interrupt::watching(check, || ketflow::timed(job))))
+    // A large result would be copied at each level that returned it.
+    let mut made = None;
+    watched(py, || job().map(|result| made = Some(result)))?;
+    Ok(made.expect("the job has succeeded"))
+}
+
+fn watched(py: Python<'_>, job: impl FnOnce() -> ketflow::Result<()> + Send) -> PyResult<()> {
+    let (outcome, raised) = exit::detach(py, || {
+        let signals = Rc::new(Signals::default());
+        let watch = signals.clone();
+        let run = || interrupt::watching(move || watch.check(), || ketflow::timed(job));
+        (catch_unwind(AssertUnwindSafe(run)), signals.raised.take())
     })?;
-    if let Some(exception) = raised.get() {
-        return Err(exception.clone_ref(py));
+    if let Some(exception) = raised {
+        return Err(exception);
     }
     outcome
         .map_err(|_| PyRuntimeError::new_err("ketflow has hit a bug of its own; see stderr"))?
         .raise()
+}
+
+/// One job's look-out for signals.
+#[derive(Default)]
+struct Signals {
+    polls: Cell<u8>,
+    checked: Cell<Option<Instant>>,
+    /// By a handler.
+    raised: RefCell<Option<PyErr>>,
+}
+
+impl Signals {
+    fn check(&self) -> ketflow::Result<()> {
+        if exit::is_exiting() || self.raised.borrow().is_some() {
+            return Err(Error::Interrupted);
+        }
+        if self.polls.get() < POLLS_WITHOUT_CLOCK {
+            self.polls.set(self.polls.get() + 1);
+            return Ok(());
+        }
+        match self.checked.get() {
+            Some(checked) if checked.elapsed() < SIGNAL_INTERVAL => return Ok(()),
+            Some(_) => {
+                if let Some(Err(exception)) = Python::try_attach(|py| py.check_signals()) {
+                    self.raised.replace(Some(exception));
+                    return Err(Error::Interrupted);
+                }
+            }
+            None => {}
+        }
+        self.checked.set(Some(Instant::now()));
+        Ok(())
+    }
 }

@@ -1,4 +1,4 @@
-//! The data as the package hands it over: paths, a sparse tensor, a frame, or a DLPack or Arrow capsule.
+//! The data as the package hands it over: paths, a sparse tensor, a frame, an array or a capsule.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -8,21 +8,23 @@ use ketflow::{
 };
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
-use crate::arrow;
 use crate::dlpack::{Foreign, Imported};
 use crate::frame::Frame;
 use crate::keywords::read_options;
+use crate::numbers::object_numbers;
 use crate::options::Options;
 use crate::sparse::{Sparse, SparseRows};
+use crate::{arrow, ndarray};
 
 pub enum Input {
-    Files(Locations, ReadOptions),
+    Files(Locations, Box<ReadOptions>),
     /// With the reading options, if any were given.
-    Tensor(Imported, Option<ReadOptions>),
+    Tensor(Imported, Option<Box<ReadOptions>>),
     /// With the GPU that its entries were copied from.
-    Sparse(ketflow::Sparse, ReadOptions, Option<usize>),
+    Sparse(ketflow::Sparse, Box<ReadOptions>, Option<usize>),
     /// With its labels, if they were given.
     Cuda(CudaTensor, Option<Labels>),
     Table(arrow::Table),
@@ -39,6 +41,11 @@ impl Input {
         reading: &Bound<'_, PyDict>,
         options: &Options,
     ) -> PyResult<Self> {
+        if reading.is_empty()
+            && let Some(tensor) = Foreign::find(data)?
+        {
+            return Ok(tensor.into());
+        }
         Self::with_options(data, read_options(reading, options.reading())?, reading.len())
     }
 
@@ -48,6 +55,7 @@ impl Input {
         options: ReadOptions,
         given: usize,
     ) -> PyResult<Self> {
+        let options = Box::new(options);
         if data.is_instance_of::<PyList>() {
             return Ok(Self::Files(data.extract::<Vec<PathBuf>>()?.iter().collect(), options));
         }
@@ -65,12 +73,11 @@ impl Input {
         if let Some(stream) = arrow::take_stream(data) {
             return arrow::read(data.py(), stream, &options).map(Self::Table);
         }
-        match (Foreign::new(data)?, options.label.clone(), given) {
-            (Foreign::Host(tensor), _, 0) => Ok(Self::Tensor(tensor, None)),
+        match (tensor_of(data)?, &options.label, given) {
+            (tensor, _, 0) => Ok(tensor.into()),
             (Foreign::Host(tensor), ..) => Ok(Self::Tensor(tensor, Some(options))),
-            (Foreign::Cuda(tensor, _), _, 0) => Ok(Self::Cuda(tensor, None)),
             (Foreign::Cuda(tensor, _), Some(Label::Values(labels)), 1) => {
-                Ok(Self::Cuda(tensor, Some(labels)))
+                Ok(Self::Cuda(tensor, Some(labels.clone())))
             }
             _ => Err(PyValueError::new_err(
                 "a tensor on a GPU takes no reading options; slice it, and give `label` as an array",
@@ -102,12 +109,25 @@ impl Input {
         }
     }
 
-    pub fn with_data<T>(self, job: impl FnOnce(Data) -> ketflow::Result<T>) -> ketflow::Result<T> {
-        match self {
-            Self::Tensor(tensor, None) => job(tensor.view().into()),
-            Self::Cuda(tensor, labels) => job(Data::Array(Array::Cuda(tensor), labels)),
-            other => job((&other.into_dataset()?).into()),
-        }
+    pub fn with_data<T>(&self, job: impl FnOnce(Data) -> ketflow::Result<T>) -> ketflow::Result<T> {
+        let opened;
+        job(match self {
+            Self::Tensor(tensor, None) => tensor.view().into(),
+            Self::Cuda(tensor, labels) => Data::Array(Array::Cuda(tensor.clone()), labels.clone()),
+            Self::Table(table) => (&table.dataset).into(),
+            Self::Files(locations, options) => {
+                opened = Dataset::open(locations.clone(), options)?;
+                (&opened).into()
+            }
+            Self::Tensor(tensor, Some(options)) => {
+                opened = Dataset::from_tensor(tensor.clone(), options)?;
+                (&opened).into()
+            }
+            Self::Sparse(tensor, options, _) => {
+                opened = Dataset::from_sparse(tensor.clone(), options)?;
+                (&opened).into()
+            }
+        })
     }
 
     pub fn into_dataset(self) -> ketflow::Result<Dataset> {
@@ -124,6 +144,29 @@ impl Input {
             Self::Table(table) => Ok(table.dataset),
         }
     }
+}
+
+impl From<Foreign> for Input {
+    fn from(tensor: Foreign) -> Self {
+        match tensor {
+            Foreign::Host(tensor) => Self::Tensor(tensor, None),
+            Foreign::Cuda(tensor, _) => Self::Cuda(tensor, None),
+        }
+    }
+}
+
+/// The package converts a NumPy array that cannot be read as it is, or says why it is no data.
+fn tensor_of(data: &Bound<'_, PyAny>) -> PyResult<Foreign> {
+    static CONVERT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let Some(array) = ndarray::exact(data) else { return Foreign::new(data) };
+    if let Some(tensor) = ndarray::import(array) {
+        return Ok(Foreign::Host(tensor));
+    }
+    if let Some(numbers) = object_numbers(array) {
+        return Ok(numbers.0);
+    }
+    let convert = CONVERT.import(data.py(), "ketflow._arrays", "capsule_to_read")?;
+    Foreign::new(&convert.call1((data,))?)
 }
 
 fn sparse_of(data: &Bound<'_, PyAny>) -> Option<ketflow::Sparse> {

@@ -16,7 +16,7 @@ use crate::readout::Shots;
 /// Each side is the data and its reading options.
 type Side<'py> = (Bound<'py, PyAny>, Bound<'py, PyDict>);
 
-/// Gives None if it has filled `out`. `progress` is called with the entries done and their total.
+/// Gives None if it has filled `out`.
 ///
 /// With `gamma` it is the projected kernel, which takes no `shots`.
 #[pyfunction]
@@ -28,7 +28,7 @@ pub fn kernel<'py>(
     options: &Options,
     memory: Option<&Bound<'py, PyAny>>,
     out: Option<&Bound<'py, PyAny>>,
-    progress: Option<Py<PyAny>>,
+    progress: Option<&Bound<'py, PyAny>>,
     gamma: Option<f64>,
     shots: Option<&Shots>,
 ) -> PyResult<Option<Array>> {
@@ -36,7 +36,7 @@ pub fn kernel<'py>(
     let input = |(data, reading): &Side| Input::for_encoding(data, reading, options);
     let (x, y) = (input(&x)?, y.as_ref().map(input).transpose()?);
     let inputs = || y.iter().chain([&x]);
-    let spans = Vec::from_iter(inputs().flat_map(Input::spans));
+    let spans = if out.is_some() { inputs().flat_map(Input::spans).collect() } else { Vec::new() };
     let memory = memory.map(|bytes| count("memory", bytes)).transpose()?;
     let out = out.map(Foreign::new).transpose()?;
     let gpu_of_out =
@@ -48,7 +48,7 @@ pub fn kernel<'py>(
         (None, Some(shots)) => KernelKind::Estimated(shots.0),
         (None, None) => KernelKind::Fidelity,
     };
-    let progress = Progress::new(progress);
+    let progress = Progress::new("kernel", progress)?;
     let run = |kernel: Kernel| {
         let total = kernel.shape().iter().map(|&size| size as u128).product::<u128>();
         let report = |entries| progress.advance(entries, total);
@@ -59,12 +59,12 @@ pub fn kernel<'py>(
         }
     };
     let outcome = detached(py, || {
-        x.with_data(|x| match y {
+        x.with_data(|x| match &y {
             Some(y) => y.with_data(|y| run(Kernel::new(x, Some(y), encoding, &options)?)),
             None => run(Kernel::new(x, None, encoding, &options)?),
         })
     });
-    progress.finish(outcome)
+    progress.finish(py, outcome)
 }
 
 /// The projected kernel of Bloch vectors.

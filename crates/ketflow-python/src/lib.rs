@@ -18,10 +18,13 @@ mod keywords;
 mod labels;
 mod loader;
 #[allow(unsafe_code)]
+mod ndarray;
+#[allow(unsafe_code)]
 mod numbers;
 mod options;
 mod progress;
 mod readout;
+mod recent;
 mod saved;
 mod sparse;
 mod synthesize;
@@ -69,6 +72,8 @@ mod _native {
     use crate::readout::{
         Measurement, Shots, backward, bloch, expect, jacobian, measure, probabilities, sample,
     };
+    #[pymodule_export]
+    use crate::recent::{cached_options, take_options};
     #[pymodule_export]
     use crate::saved::{load_states, save_states};
     #[pymodule_export]

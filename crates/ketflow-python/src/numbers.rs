@@ -2,12 +2,13 @@
 
 use bytemuck::Pod;
 use ketflow::{DType, Tensor};
-use pyo3::buffer::PyUntypedBuffer;
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 
 use crate::array::Array;
+use crate::ndarray;
 
 /// NumPy's limit. It also ends the descent into a list that holds itself.
 const MOST_AXES: usize = 64;
@@ -59,21 +60,27 @@ pub fn nested_numbers(nested: &Bound<'_, PyAny>) -> Option<Array> {
     filled::<f64>(&shape, |out| read_nested(nested, &shape, out))
 }
 
-/// A C-contiguous NumPy array of objects. None if it is empty, or holds anything but numbers.
+/// None unless the array is C-contiguous, is not empty, and holds objects that are all numbers.
 #[pyfunction]
-pub fn object_numbers(array: &Bound<'_, PyAny>) -> PyResult<Option<Array>> {
-    let buffer = PyUntypedBuffer::get(array)?;
-    if buffer.format() != c"O" || !buffer.is_c_contiguous() || buffer.item_count() == 0 {
-        return Ok(None);
+pub fn object_numbers(array: &Bound<'_, PyUntypedArray>) -> Option<Array> {
+    if array.dtype().kind() != b'O'
+        || !array.is_c_contiguous()
+        || PyUntypedArrayMethods::is_empty(array)
+    {
+        return None;
     }
-    let pointers = buffer.buf_ptr().cast::<*mut ffi::PyObject>();
-    // SAFETY: the buffer holds so many objects or nulls. They stay there, since this thread has
+    let pointers = ndarray::data(array).cast::<*mut ffi::PyObject>();
+    // SAFETY: the array holds so many objects or nulls. They stay there, since this thread has
     // the GIL and runs no Python code.
     let object =
         |at| unsafe { Borrowed::from_ptr_or_opt(array.py(), pointers.add(at).read_unaligned()) };
-    let objects = || (0..buffer.item_count()).map(object);
-    let integers = filled::<i64>(buffer.shape(), |out| read_objects(objects(), out));
-    Ok(integers.or_else(|| filled::<f64>(buffer.shape(), |out| read_objects(objects(), out))))
+    let objects = || (0..PyUntypedArrayMethods::len(array)).map(object);
+    if object(0)?.is_exact_instance_of::<PyInt>()
+        && let Some(integers) = filled::<i64>(array.shape(), |out| read_objects(objects(), out))
+    {
+        return Some(integers);
+    }
+    filled::<f64>(array.shape(), |out| read_objects(objects(), out))
 }
 
 /// None also if there is no memory, since the shape may be wrong for all but the first items.

@@ -1,11 +1,14 @@
 //! An encoding and the keywords that go with it, checked once and used for many calls.
 
+use std::borrow::Cow;
+
 use ketflow::{
     DType, Device, Lender, LoaderOptions, PerFeature, Purpose, ReadOptions, Request, Resources,
     Start, Stream, Weights,
 };
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 
 use crate::circuit::Circuit;
 use crate::dlpack::{Foreign, Imported};
@@ -52,6 +55,9 @@ pub struct Options {
     options: ketflow::Options,
     /// `device` is missing, or names no particular GPU.
     follows_data: bool,
+    /// What a missing feature means, unless `nulls` is given.
+    #[pyo3(get)]
+    nulls: Py<PyString>,
 }
 
 #[pymethods]
@@ -63,6 +69,7 @@ impl Options {
     #[pyo3(signature = (encoding, qubits=None, dtype=None, device=None, order=None, layout=None, invalid=None, weights=None, stream=None, workspace=None, default_gpu=0, scale=None, offset=None))]
     #[allow(clippy::too_many_arguments, unsafe_code)]
     fn new(
+        py: Python<'_>,
         encoding: Py<Encoding>,
         qubits: Option<&Bound<'_, PyAny>>,
         dtype: Option<&str>,
@@ -107,13 +114,8 @@ impl Options {
             weights: weights.map(copy_weights).transpose()?,
             resources: Resources { stream, workspace },
         };
-        Ok(Self { encoding, options, follows_data })
-    }
-
-    /// What a missing feature means, unless `nulls` is given.
-    #[getter]
-    fn nulls(&self) -> &'static str {
-        self.reading().nulls.name()
+        let nulls = PyString::new(py, options.reading().nulls.name()).unbind();
+        Ok(Self { encoding, options, follows_data, nulls })
     }
 
     /// What is known of the states of rows of `width` values, without any rows or weights.
@@ -129,13 +131,9 @@ impl Options {
 
     /// The same with the weights in a capsule.
     fn with_weights(&self, weights: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let options =
-            ketflow::Options { weights: Some(copy_weights(weights)?), ..self.options.clone() };
-        Ok(Self {
-            encoding: self.encoding.clone_ref(weights.py()),
-            options,
-            follows_data: self.follows_data,
-        })
+        let mut copy = self.copy(weights.py());
+        copy.options.weights = Some(copy_weights(weights)?);
+        Ok(copy)
     }
 }
 
@@ -163,12 +161,42 @@ impl Options {
     }
 
     /// `gpu` is where the call's tensors are.
-    pub fn beside(&self, gpu: Option<usize>) -> ketflow::Options {
-        match gpu {
-            Some(ordinal) if self.follows_data => {
-                ketflow::Options { device: Device::Cuda(ordinal), ..self.options.clone() }
-            }
-            _ => self.options.clone(),
+    pub fn beside(&self, gpu: Option<usize>) -> Cow<'_, ketflow::Options> {
+        let mut options = Cow::Borrowed(&self.options);
+        if let Some(ordinal) = gpu
+            && self.follows_data
+        {
+            options.to_mut().device = Device::Cuda(ordinal);
+        }
+        options
+    }
+
+    /// Whether the keywords that it was made from will always give the same.
+    pub fn is_lasting(&self) -> bool {
+        let is_current_gpu = self.follows_data && self.options.device != Device::Cpu;
+        !is_current_gpu && !matches!(self.encoding(), ketflow::Encoding::Circuit(_))
+    }
+
+    /// The same with these in place of its own.
+    pub fn with_numbers(
+        &self,
+        py: Python<'_>,
+        [weights, scale, offset]: [Option<Imported>; 3],
+    ) -> ketflow::Result<Self> {
+        let mut copy = self.copy(py);
+        let options = &mut copy.options;
+        options.scale = scale.map(|all| PerFeature::new("scale", &all.view())).transpose()?;
+        options.offset = offset.map(|all| PerFeature::new("offset", &all.view())).transpose()?;
+        options.weights = weights.map(|all| Weights::new(&all.view())).transpose()?;
+        Ok(copy)
+    }
+
+    fn copy(&self, py: Python<'_>) -> Self {
+        Self {
+            encoding: self.encoding.clone_ref(py),
+            options: self.options.clone(),
+            follows_data: self.follows_data,
+            nulls: self.nulls.clone_ref(py),
         }
     }
 }

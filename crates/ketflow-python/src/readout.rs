@@ -1,6 +1,7 @@
 //! Read-out and its gradients.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use ketflow::{Lender, Observable, Out, Readout, Tensor};
 use pyo3::prelude::*;
@@ -55,7 +56,7 @@ impl Measurement {
     pub fn of(&self, readout: &Readout) -> Cow<'_, ketflow::Measurement> {
         match &self.0 {
             Kind::Fixed(measurement) => Cow::Borrowed(measurement),
-            Kind::EachZ => Cow::Owned(ketflow::Measurement::Means(readout.each_z())),
+            Kind::EachZ => each_z(readout),
             Kind::Probabilities(qubits) => Cow::Owned(readout.probabilities(qubits.clone())),
         }
     }
@@ -69,6 +70,16 @@ impl Measurement {
     }
 }
 
+/// For few qubits it is kept, since making it takes as long as measuring a small batch does.
+fn each_z(readout: &Readout) -> Cow<'static, ketflow::Measurement> {
+    static KEPT: [OnceLock<ketflow::Measurement>; 32] = [const { OnceLock::new() }; 32];
+    let make = || ketflow::Measurement::Means(readout.each_z());
+    match KEPT.get(readout.plan().qubits) {
+        Some(kept) => Cow::Borrowed(kept.get_or_init(make)),
+        None => Cow::Owned(make()),
+    }
+}
+
 /// Rows x results. Without `check`, an invalid row's are NaN.
 #[pyfunction]
 pub fn measure<'py>(
@@ -78,7 +89,7 @@ pub fn measure<'py>(
     check: bool,
     reading: Bound<'py, PyDict>,
 ) -> PyResult<Array> {
-    Call { data, options, reading, out: None }.run(|readout, _| {
+    Call(data, options, reading, None).run(|readout, _| {
         let readout = readout.with_nan_for_invalid(!check);
         readout.run(&measurement.of(&readout)).map(Array::from)
     })
@@ -99,7 +110,7 @@ pub fn backward<'py>(
 ) -> PyResult<(Option<Array>, Array)> {
     let upstream = Imported::new(upstream)?;
     let reading = PyDict::new(data.py());
-    Call { data, options, reading, out: None }.run(|readout, _| {
+    Call(data, options, reading, None).run(|readout, _| {
         let readout = readout.with_nan_for_invalid(!check);
         let measurement = measurement.of(&readout);
         if !features && !by_row {
@@ -122,26 +133,27 @@ impl Shots {
     }
 }
 
-/// The arguments that every read-out of the package has.
+/// What every read-out of the package has: the data, its options, those for reading, and `out`.
 #[derive(FromPyObject)]
-pub struct Call<'py> {
-    data: Bound<'py, PyAny>,
-    options: Bound<'py, Options>,
-    reading: Bound<'py, PyDict>,
-    out: Option<Bound<'py, PyAny>>,
-}
+pub struct Call<'py>(
+    Bound<'py, PyAny>,
+    Bound<'py, Options>,
+    Bound<'py, PyDict>,
+    Option<Bound<'py, PyAny>>,
+);
 
 impl Call<'_> {
     fn run<T: Send>(
         &self,
         job: impl FnOnce(Readout, Option<Out>) -> ketflow::Result<T> + Send,
     ) -> PyResult<T> {
-        let options = self.options.get();
-        let input = Input::for_encoding(&self.data, &self.reading, options)?;
+        let Self(data, options, reading, out) = self;
+        let options = options.get();
+        let input = Input::for_encoding(data, reading, options)?;
         let keywords = options.beside(input.gpu());
-        let spans = input.spans();
-        let mut out = self.out.as_ref().map(Foreign::new).transpose()?;
-        detached(self.data.py(), || {
+        let spans = if out.is_some() { input.spans() } else { Vec::new() };
+        let mut out = out.as_ref().map(Foreign::new).transpose()?;
+        detached(data.py(), || {
             input.with_data(|data| {
                 let readout = Readout::new(data, options.encoding(), &keywords)?;
                 job(readout, out.as_mut().map(|out| out.as_out(&spans)).transpose()?)

@@ -17,19 +17,18 @@ pub struct RowCircuit {
     row: usize,
 }
 
-/// `progress` is called with the rows done and their total.
 #[pyfunction]
 pub fn synthesize<'py>(
     data: &Bound<'py, PyAny>,
     options: &Options,
     fidelity: f64,
     reading: &Bound<'py, PyDict>,
-    progress: Option<Py<PyAny>>,
+    progress: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Vec<RowCircuit>> {
     let py = data.py();
     let input = Input::for_encoding(data, reading, options)?;
     let keywords = options.beside(None);
-    let progress = Progress::new(progress);
+    let progress = Progress::new("synthesize", progress)?;
     let outcome = detached(py, || {
         input.with_data(|data| {
             let synthesizer = Synthesizer::new(data, options.encoding(), fidelity, &keywords)?;
@@ -41,5 +40,5 @@ pub fn synthesize<'py>(
     let wrap = |Synthesized { circuit, fidelity, row }| {
         Ok(RowCircuit { circuit: Py::new(py, Circuit(circuit.into()))?, fidelity, row })
     };
-    progress.finish(outcome)?.into_iter().map(wrap).collect()
+    progress.finish(py, outcome)?.into_iter().map(wrap).collect()
 }

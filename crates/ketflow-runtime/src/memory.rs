@@ -78,10 +78,12 @@ fn room_in_cgroup(read: Read, folder: &Path, is_v1: bool, free_swap: u64) -> Opt
 }
 
 /// Gives `bytes` back if that much memory is available; `way_out` ends the message if it is not.
+#[inline]
 pub fn require(bytes: u128, way_out: &str) -> Result<usize> {
-    if bytes < WORTH_ASKING {
-        return Ok(bytes as usize);
-    }
+    if bytes < WORTH_ASKING { Ok(bytes as usize) } else { ask_for(bytes, way_out) }
+}
+
+fn ask_for(bytes: u128, way_out: &str) -> Result<usize> {
     let available = available().min(isize::MAX as u64).into();
     if bytes <= available {
         return Ok(bytes as usize);

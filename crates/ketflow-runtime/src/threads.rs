@@ -43,18 +43,23 @@ fn default_count() -> usize {
 }
 
 /// The thread count: from [`set_count`], else `KETFLOW_NUM_THREADS`, else this process's cores.
+#[inline]
 pub fn count() -> Result<usize> {
-    if COUNT.load(Relaxed) == 0 {
-        let count = match env::var("KETFLOW_NUM_THREADS").unwrap_or_default().trim() {
-            "" => default_count(),
-            text => text.parse().ok().filter(|count| *count > 0).ok_or_else(|| {
-                let text = excerpt(text);
-                Error::Argument(format!("KETFLOW_NUM_THREADS is a count from 1, not {text}"))
-            })?,
-        };
-        set_count(count)?;
+    match COUNT.load(Relaxed) {
+        0 => count_from_environment(),
+        count => Ok(count),
     }
-    Ok(COUNT.load(Relaxed))
+}
+
+fn count_from_environment() -> Result<usize> {
+    let count = match env::var("KETFLOW_NUM_THREADS").unwrap_or_default().trim() {
+        "" => default_count(),
+        text => text.parse().ok().filter(|count| *count > 0).ok_or_else(|| {
+            let text = excerpt(text);
+            Error::Argument(format!("KETFLOW_NUM_THREADS is a count from 1, not {text}"))
+        })?,
+    };
+    set_count(count).map(|()| count)
 }
 
 /// Calls `work` on every task, in parallel.

@@ -1,3 +1,5 @@
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
 
@@ -10,9 +12,16 @@ const HUGE_PAGE: usize = 2 << 20;
 const SMALLEST_MAPPED: usize = 128 << 10;
 const POOL_BYTES: usize = 256 << 20;
 const POOL_BLOCKS: usize = 32;
+const RECENT_BLOCKS: usize = 8;
 
 /// Released blocks, oldest first. Nothing waits for this lock, so a `fork` cannot strand it.
 static POOL: Mutex<Vec<Pages>> = Mutex::new(Vec::new());
+
+thread_local! {
+    /// The heap blocks that this thread released last. The allocator is slow for all but tiny ones,
+    /// and a loop of small calls asks for the same sizes again.
+    static RECENT: RefCell<VecDeque<Vec<u8>>> = const { RefCell::new(VecDeque::new()) };
+}
 
 /// Aligned bytes that are quick to fill.
 ///
@@ -43,7 +52,7 @@ impl Buffer {
     /// `len` bytes for the caller to overwrite. They may hold what an earlier buffer left.
     pub fn new(len: usize) -> Result<Self> {
         if len < SMALLEST_MAPPED {
-            let bytes = vec![0; len + Self::ALIGNMENT];
+            let bytes = zeroed_block(len + Self::ALIGNMENT);
             let start = bytes.as_ptr().align_offset(Self::ALIGNMENT);
             return Ok(Self { block: Block::Heap(bytes), start, len });
         }
@@ -71,6 +80,28 @@ impl Buffer {
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
     }
+}
+
+fn zeroed_block(len: usize) -> Vec<u8> {
+    let recent = RECENT.try_with(|recent| {
+        let mut recent = recent.borrow_mut();
+        let newest = recent.iter().rposition(|block| block.len() == len)?;
+        recent.swap_remove_back(newest)
+    });
+    let Ok(Some(mut block)) = recent else { return vec![0; len] };
+    block.fill(0);
+    block
+}
+
+fn release_block(block: Vec<u8>) {
+    // A thread that is ending keeps nothing.
+    let _ = RECENT.try_with(|recent| {
+        let mut recent = recent.borrow_mut();
+        if recent.len() == RECENT_BLOCKS {
+            recent.pop_front();
+        }
+        recent.push_back(block);
+    });
 }
 
 /// The bytes that get huge pages. One that is far from full would waste memory in a kept result.
@@ -139,8 +170,9 @@ impl Pages {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if let Block::Mapped(pages) = std::mem::replace(&mut self.block, Block::Heap(Vec::new())) {
-            pages.release();
+        match std::mem::replace(&mut self.block, Block::Heap(Vec::new())) {
+            Block::Heap(block) => release_block(block),
+            Block::Mapped(pages) => pages.release(),
         }
     }
 }
@@ -148,6 +180,7 @@ impl Drop for Buffer {
 impl Deref for Buffer {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         let bytes: &[u8] = match &self.block {
             Block::Heap(bytes) => bytes,
@@ -158,6 +191,7 @@ impl Deref for Buffer {
 }
 
 impl DerefMut for Buffer {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         let bytes: &mut [u8] = match &mut self.block {
             Block::Heap(bytes) => bytes,
@@ -193,6 +227,15 @@ mod tests {
             assert!(pool.len() <= POOL_BLOCKS);
             assert!(pool.iter().map(|pages| pages.touched).sum::<usize>() <= POOL_BYTES);
         }
+    }
+
+    #[test]
+    fn a_small_block_is_used_again_and_few_are_kept() {
+        let address = Buffer::new(3000).unwrap().as_ptr();
+        let buffers = Vec::from_iter((0..100).map(|_| Buffer::new(3000).unwrap()));
+        assert_eq!(buffers.iter().filter(|buffer| buffer.as_ptr() == address).count(), 1);
+        drop(buffers);
+        assert_eq!(RECENT.with_borrow(VecDeque::len), RECENT_BLOCKS);
     }
 
     #[test]

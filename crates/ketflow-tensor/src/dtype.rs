@@ -51,6 +51,7 @@ macro_rules! with_element {
 
 impl DType {
     /// Bytes per element.
+    #[inline]
     pub fn size(self) -> usize {
         with_element!(self, T => size_of::<T>())
     }

@@ -1,8 +1,10 @@
 //! Finding one type for several, and converting to it.
 
+use std::sync::Arc;
+
 use ketflow_runtime::Result;
 
-use crate::{DType, Element, Tensor, with_element};
+use crate::{DType, Element, Tensor, TensorView, with_element};
 
 impl DType {
     /// The smallest type that holds all of `types`, as NumPy's `result_type` gives it.
@@ -65,6 +67,16 @@ fn widen_runs<E: Element, W: Element>(values: &[u8], out: &mut [W], run: usize, 
         for (value, out) in values.chunks_exact(size_of::<E>()).zip(out) {
             *out = widen(value);
         }
+    }
+}
+
+impl TensorView<'_> {
+    /// A copy of real values, in row-major order.
+    pub fn to_f64(&self) -> Result<Arc<[f64]>> {
+        if let Some(values) = self.values::<f64>() {
+            return Ok(values.into());
+        }
+        Ok(self.to_tensor()?.widen(DType::F64)?.cast::<f64>().into())
     }
 }
 

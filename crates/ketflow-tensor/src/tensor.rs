@@ -3,6 +3,7 @@ use std::fmt;
 use bytemuck::Pod;
 use ketflow_runtime::{Error, Result};
 
+use crate::view::Axes;
 use crate::{Buffer, DType, Element, TensorView};
 
 /// The most axes that a tensor may have, as in NumPy.
@@ -26,7 +27,7 @@ pub fn element_count(shape: &[usize]) -> Result<usize> {
 /// A dense, row-major tensor that owns its memory.
 pub struct Tensor {
     dtype: DType,
-    shape: Vec<usize>,
+    shape: Axes<usize>,
     data: Buffer,
 }
 
@@ -40,12 +41,13 @@ impl Tensor {
                 "{dtype} {shape:?} takes {needed} bytes, not {given}"
             )));
         }
-        Ok(Self { dtype, shape: shape.to_vec(), data })
+        Ok(Self { dtype, shape: Axes::from_slice(shape), data })
     }
 
     /// A tensor for the caller to overwrite: its values are arbitrary.
     pub fn for_overwrite(dtype: DType, shape: &[usize]) -> Result<Self> {
-        Self::new(dtype, shape, Buffer::new(element_count(shape)? * dtype.size())?)
+        let data = Buffer::new(element_count(shape)? * dtype.size())?;
+        Ok(Self { dtype, shape: Axes::from_slice(shape), data })
     }
 
     /// Copies row-major values.
@@ -59,6 +61,7 @@ impl Tensor {
     }
 
     /// The size of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
@@ -84,16 +87,19 @@ impl Tensor {
     }
 
     /// The values as bytes in native order.
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.data
     }
 
     /// The values as bytes in native order.
+    #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         &mut self.data
     }
 
     /// Borrows the tensor, to permute or slice it without a copy.
+    #[inline]
     pub fn view(&self) -> TensorView<'_> {
         TensorView::row_major(self.dtype, &self.shape, &self.data, 0)
     }
@@ -136,6 +142,9 @@ impl Tensor {
 
     /// Removes rows, given in rising order, along axis 0.
     pub fn remove_rows(&mut self, rows: &[usize]) {
+        if rows.is_empty() {
+            return;
+        }
         let row_bytes = self.row_bytes();
         let kept = Self::close_gaps(&mut self.data, row_bytes, rows);
         self.data.truncate(kept);

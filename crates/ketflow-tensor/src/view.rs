@@ -1,15 +1,18 @@
 use std::ops::Range;
 
 use ketflow_runtime::{Error, Result, threads};
+use smallvec::SmallVec;
 
 use crate::{DType, Element, Tensor, element_count, gather};
 
+/// A number for each axis. A small call makes many views, so the usual ranks need no allocation.
+pub(crate) type Axes<T> = SmallVec<[T; 3]>;
+
 /// Where a tensor's elements lie in memory `M` or, without one, at which addresses of a device.
-#[derive(Clone)]
 pub struct Strided<M = ()> {
     dtype: DType,
-    shape: Vec<usize>,
-    strides: Vec<isize>,
+    shape: Axes<usize>,
+    strides: Axes<isize>,
     pub(crate) memory: M,
     origin: usize,
 }
@@ -17,30 +20,65 @@ pub struct Strided<M = ()> {
 /// Borrowed values with any strides: negative, zero, overlapping or unaligned.
 pub type TensorView<'a> = Strided<&'a [u8]>;
 
+impl<M: Copy> Clone for Strided<M> {
+    /// `SmallVec`'s own clone goes item by item.
+    #[inline]
+    fn clone(&self) -> Self {
+        let shape = Axes::from_slice(&self.shape);
+        let strides = Axes::from_slice(&self.strides);
+        Self { shape, strides, ..*self }
+    }
+}
+
 impl Strided {
     /// Element `index` starts at `address + Σ index[i] * strides[i]`.
-    pub fn at(
-        address: usize,
-        dtype: DType,
-        shape: Vec<usize>,
-        strides: Vec<isize>,
-    ) -> Result<Self> {
-        Self::reach(dtype, &shape, &strides)?;
+    #[inline]
+    pub fn at(address: usize, dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        Self::reach(dtype, shape, strides)?;
+        let shape = Axes::from_slice(shape);
+        let strides = Axes::from_slice(strides);
         Ok(Self { dtype, shape, strides, memory: (), origin: address })
     }
+
+    /// The elements in `bytes`, which stand for the [span](Self::span).
+    ///
+    /// # Panics
+    /// If they are not as long as that.
+    #[inline]
+    pub fn over<'a>(&self, bytes: &'a [u8]) -> TensorView<'a> {
+        let span = self.span();
+        assert_eq!(bytes.len(), span.len());
+        TensorView {
+            dtype: self.dtype,
+            shape: Axes::from_slice(&self.shape),
+            strides: Axes::from_slice(&self.strides),
+            memory: bytes,
+            origin: self.origin - span.start,
+        }
+    }
+}
+
+#[inline]
+fn row_major_strides(dtype: DType, shape: &[usize]) -> Axes<isize> {
+    let mut strides = Axes::from_elem(0, shape.len());
+    let mut inner = dtype.size();
+    for (stride, size) in strides.iter_mut().zip(shape).rev() {
+        *stride = inner as isize;
+        inner *= size;
+    }
+    strides
 }
 
 impl<M: Copy> Strided<M> {
     /// Elements in row-major order from byte `origin` on, in a shape that has passed [`element_count`].
     pub fn row_major(dtype: DType, shape: &[usize], memory: M, origin: usize) -> Self {
-        let strides = Self::row_major_strides(dtype, shape);
-        Self { dtype, shape: shape.to_vec(), strides, memory, origin }
+        let strides = row_major_strides(dtype, shape);
+        Self { dtype, shape: Axes::from_slice(shape), strides, memory, origin }
     }
 
     /// The byte strides of a row-major tensor whose shape has passed [`element_count`].
     pub fn row_major_strides(dtype: DType, shape: &[usize]) -> Vec<isize> {
-        let inner = |axis: usize| shape[axis + 1..].iter().product::<usize>();
-        (0..shape.len()).map(|axis| (inner(axis) * dtype.size()) as isize).collect()
+        row_major_strides(dtype, shape).into_vec()
     }
 
     /// The bytes that such a view touches, counted from its first element.
@@ -94,8 +132,16 @@ impl<M: Copy> Strided<M> {
 
     /// The bytes that the elements lie in.
     pub fn span(&self) -> Range<usize> {
-        let reach = Self::reach(self.dtype, &self.shape, &self.strides).unwrap_or(0..0);
-        self.origin.wrapping_add_signed(reach.start)..self.origin.wrapping_add_signed(reach.end)
+        let mut span = self.origin..self.origin;
+        if self.is_empty() {
+            return span;
+        }
+        // Every constructor has checked the reach.
+        for (&size, &stride) in self.shape.iter().zip(&self.strides) {
+            let end = if stride < 0 { &mut span.start } else { &mut span.end };
+            *end = end.wrapping_add_signed(stride * (size as isize - 1));
+        }
+        span.start..span.end.wrapping_add(self.dtype.size())
     }
 
     /// Whether the elements lie in row-major order without gaps.
@@ -139,9 +185,10 @@ impl<M: Copy> Strided<M> {
 
     /// The view with a new first axis of size 1.
     pub fn as_one_row(&self) -> Self {
-        let shape = [&[1], &*self.shape].concat();
-        let strides = [&[0], &*self.strides].concat();
-        Self { shape, strides, ..*self }
+        let mut row = self.clone();
+        row.shape.insert(0, 1);
+        row.strides.insert(0, 0);
+        row
     }
 }
 
@@ -162,7 +209,9 @@ impl<'a> TensorView<'a> {
                 bytes.len()
             )));
         }
-        Ok(Self { dtype, shape: shape.to_vec(), strides: strides.to_vec(), memory: bytes, origin })
+        let shape = Axes::from_slice(shape);
+        let strides = Axes::from_slice(strides);
+        Ok(Self { dtype, shape, strides, memory: bytes, origin })
     }
 
     /// Borrows row-major values.
@@ -174,6 +223,7 @@ impl<'a> TensorView<'a> {
     }
 
     /// The values' bytes, if they lie in row-major order without gaps.
+    #[inline]
     pub fn contiguous(&self) -> Option<&'a [u8]> {
         self.is_row_major().then(|| &self.memory[self.origin..][..self.len() * self.dtype.size()])
     }

@@ -175,6 +175,8 @@ impl RowShape {
 
 /// Whether two shapes of as many values differ in more than flattening or axes of size 1.
 pub(crate) fn have_other_axes(a: &[usize], b: &[usize]) -> bool {
-    let [a, b] = [a, b].map(|shape| Vec::from_iter(shape.iter().filter(|size| **size != 1)));
-    a != b && a.len() > 1 && b.len() > 1
+    fn long_axes(shape: &[usize]) -> impl Iterator<Item = &usize> {
+        shape.iter().filter(|size| **size != 1)
+    }
+    long_axes(a).count() > 1 && long_axes(b).count() > 1 && long_axes(a).ne(long_axes(b))
 }

@@ -57,9 +57,7 @@ impl PerFeature {
         if view.dtype().is_complex() {
             return Err(Error::Argument(format!("{name} is real, not {}", view.dtype())));
         }
-        let values = view.to_tensor()?.widen(DType::F64)?;
-        let values = bytemuck::cast_slice::<u8, f64>(values.bytes()).into();
-        let numbers = Self { shape: view.shape().into(), values };
+        let numbers = Self { shape: view.shape().into(), values: view.to_f64()? };
         numbers.check_finite(name).map(|()| numbers)
     }
 
@@ -111,7 +109,7 @@ impl Scaling {
             return Ok(None);
         }
         let period = LEAST_PERIOD.next_multiple_of(scale.len().max(offset.len()));
-        let repeated = |list: &[f64]| list.iter().copied().cycle().take(period).collect();
+        let repeated = |list: &[f64]| list.repeat(period / list.len()).into();
         let run_values = if options.device == Device::Cpu { RUN_VALUES } else { GPU_RUN_VALUES };
         Ok(Some(Self {
             scale: repeated(scale),
@@ -123,7 +121,7 @@ impl Scaling {
 
     /// The type of scaled values.
     pub fn dtype(stored: DType) -> DType {
-        DType::common(&[stored, DType::F64])
+        if stored.is_complex() { DType::C128 } else { DType::F64 }
     }
 
     /// A dense, scaled copy of the rows, on their device.

@@ -7,7 +7,7 @@ use crate::scaling::Scaling;
 use crate::states::positions_without;
 use crate::{
     Array, DType, Dataset, Error, Invalid, Labels, Plan, Result, RowInfo, RowNumbers, States,
-    Tensor, memory, threads,
+    Tensor, interrupt, memory, threads,
 };
 
 /// Rows that are at hand.
@@ -99,6 +99,29 @@ pub struct Walked<T> {
     pub rows: RowInfo,
 }
 
+/// What some batches have left, in their order.
+struct Done<T> {
+    results: Vec<T>,
+    skipped: Vec<usize>,
+    labels: Vec<Labels>,
+}
+
+impl<T> Done<T> {
+    fn new() -> Self {
+        Self { results: Vec::new(), skipped: Vec::new(), labels: Vec::new() }
+    }
+
+    fn joined(parts: Vec<Self>) -> Self {
+        let mut all = Self::new();
+        for part in parts {
+            all.results.extend(part.results);
+            all.skipped.extend(part.skipped);
+            all.labels.extend(part.labels);
+        }
+        all
+    }
+}
+
 impl BatchStep<'_> {
     /// The error for row `number` of the data, which is at `position` in `rows` and has no state.
     pub fn error(&self, number: usize, rows: &Input, position: usize) -> Error {
@@ -127,36 +150,38 @@ impl BatchStep<'_> {
         work: impl Fn(&Input, [Place; N]) -> Result<(T, Vec<usize>)> + Sync,
     ) -> Result<Walked<T>> {
         let numbers = batches.numbers();
-        let tasks = batches
-            .parts()
-            .into_iter()
-            .map(|part| (places.each_mut().map(|place| place.front(part.len())), part));
-        let parts = threads::map(tasks, |(mut places, part)| {
+        let walk_part = |(mut places, part): ([Place; N], Range<usize>)| {
             let mut first = part.start;
-            let mut done = Vec::new();
+            let mut done = Done::new();
             batches.read(part, &mut |Batch { rows, labels }| {
-                let (result, mut rejected) =
+                let (result, rejected) =
                     work(&rows, places.each_mut().map(|place| place.front(rows.count())))?;
                 if self.invalid != Some(Invalid::Skip)
                     && let Some(&row) = rejected.first()
                 {
                     return Err(self.error(numbers.get(first + row), &rows, row));
                 }
-                rejected.iter_mut().for_each(|row| *row += first);
+                done.results.push(result);
+                done.skipped.extend(rejected.iter().map(|row| first + row));
+                done.labels.extend(labels.cloned());
                 first += rows.count();
-                done.push((result, rejected, labels.cloned()));
                 Ok(())
             })?;
             Ok(done)
-        })?;
-        let (mut results, mut skipped) = (Vec::new(), Vec::new());
+        };
+        let parts = batches.parts();
+        let Done { results, skipped, labels: runs } = if let [part] = &parts[..] {
+            // Sharing out and joining would cost more than a small batch does.
+            interrupt::poll()?;
+            walk_part((places, part.clone()))?
+        } else {
+            let share =
+                |part: Range<usize>| (places.each_mut().map(|place| place.front(part.len())), part);
+            Done::joined(threads::map(parts.into_iter().map(share), walk_part)?)
+        };
         let mut labels = batches.empty_labels();
-        for (result, rejected, more) in parts.into_iter().flatten() {
-            results.push(result);
-            skipped.extend(rejected);
-            if let (Some(all), Some(more)) = (&mut labels, more) {
-                all.append(more);
-            }
+        if let Some(all) = &mut labels {
+            runs.into_iter().for_each(|run| all.append(run));
         }
         Ok(Walked { results, rows: RowInfo::without(&skipped, numbers, labels), skipped })
     }

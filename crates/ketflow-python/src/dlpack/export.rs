@@ -75,6 +75,11 @@ impl Foreign {
         }
     }
 
+    pub fn is_writable(&self) -> bool {
+        let (Self::Host(Imported { writable, .. }) | Self::Cuda(_, writable)) = *self;
+        writable
+    }
+
     pub fn device(&self) -> [i32; 2] {
         if let Self::Cuda(tensor, _) = self { [CUDA, tensor.ordinal() as i32] } else { [CPU, 0] }
     }
@@ -95,7 +100,7 @@ impl Foreign {
         versioned: bool,
         is_copy: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (Self::Host(Imported { writable, .. }) | Self::Cuda(_, writable)) = *self;
+        let writable = self.is_writable();
         let flags = if is_copy { IS_COPY } else { 0 } | if writable { 0 } else { READ_ONLY };
         match (versioned, writable) {
             (true, _) => self.capsule::<Versioned>(py, flags),

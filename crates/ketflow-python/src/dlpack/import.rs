@@ -16,6 +16,7 @@ use super::{
 };
 use crate::array::Array;
 use crate::errors::{DeviceError, Raise, detached};
+use crate::ndarray;
 
 /// A producer's promise to keep a tensor alive until this is dropped.
 struct Owner<M: Managed>(NonNull<M>);
@@ -37,19 +38,22 @@ impl<M: Managed> Drop for Owner<M> {
 }
 
 impl Foreign {
-    /// Takes an `Array` on a GPU, or consumes a capsule. One of a GPU's memory must have been asked for
-    /// on stream 1.
-    pub fn new(capsule: &Bound<'_, PyAny>) -> PyResult<Self> {
-        if let Ok(array) = capsule.cast::<Array>()
-            && let tensor @ Self::Cuda(..) = &array.get().0
-        {
-            return Ok(tensor.clone());
+    /// Takes an `Array` or a plain NumPy array, or consumes a capsule. One of a GPU's memory must
+    /// have been asked for on stream 1.
+    pub fn new(object: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Self::find(object)?
+            .ok_or_else(|| PyTypeError::new_err("__dlpack__ gave no unused DLPack capsule"))
+    }
+
+    /// None if the object is none of those.
+    pub fn find(object: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
+        if let Some(array) = ndarray::exact(object) {
+            return Ok(ndarray::import(array).map(Self::Host));
         }
-        Imported::take::<Versioned>(capsule)
-            .or_else(|| Imported::take::<Legacy>(capsule))
-            .unwrap_or_else(|| {
-                Err(PyTypeError::new_err("__dlpack__ gave no unused DLPack capsule"))
-            })
+        if let Ok(array) = object.cast_exact::<Array>() {
+            return Ok(Some(array.get().0.clone()));
+        }
+        Imported::take::<Legacy>(object).or_else(|| Imported::take::<Versioned>(object)).transpose()
     }
 
     /// The memory to fill, if the producer allows that, it has no gaps and `inputs` are elsewhere.
@@ -145,7 +149,7 @@ impl Imported {
                 .collect(),
         };
         let address = tensor.data.expose_provenance().wrapping_add(tensor.byte_offset as usize);
-        let mut layout = Strided::at(address, dtype, shape, strides).raise()?;
+        let layout = Strided::at(address, dtype, &shape, &strides).raise()?;
         if tensor.data.is_null() && !layout.is_empty() {
             return Err(PyBufferError::new_err("the tensor has no memory"));
         }
@@ -158,11 +162,22 @@ impl Imported {
             let tensor = unsafe { CudaTensor::from_raw(ordinal, layout, owner) };
             return Ok(Foreign::Cuda(tensor.raise()?, writable));
         }
+        // SAFETY: the caller's promise.
+        Ok(Foreign::Host(unsafe { Self::from_raw(owner, layout, writable) }))
+    }
+
+    /// # Safety
+    /// The layout's addresses are in main memory, and stay valid for as long as `owner` lives.
+    pub unsafe fn from_raw(
+        owner: Arc<dyn Send + Sync>,
+        mut layout: Strided,
+        writable: bool,
+    ) -> Self {
         if layout.is_empty() {
             // Its address may be null, which no slice's can be.
-            layout = Strided::row_major(dtype, layout.shape(), (), align_of::<u128>());
+            layout = Strided::row_major(layout.dtype(), layout.shape(), (), align_of::<u128>());
         }
-        Ok(Foreign::Host(Self { owner, layout, writable }))
+        Self { owner, layout, writable }
     }
 
     /// The addresses that its elements lie in.
@@ -179,8 +194,6 @@ impl Lender for Imported {
         // write to it during a call; any bytes are valid values, and none is used as an index unchecked.
         let bytes =
             unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(span.start), span.len()) };
-        let origin = layout.origin() - span.start;
-        TensorView::new(layout.dtype(), layout.shape(), layout.strides(), bytes, origin)
-            .expect("the span is the reach of these strides")
+        layout.over(bytes)
     }
 }

@@ -133,7 +133,7 @@ impl Torch {
         let size = dtype.size() as isize;
         let strides =
             Vec::from_iter(strides.iter().map(|&step| (step as isize).saturating_mul(size)));
-        let layout = ketflow_tensor::Strided::at(0, dtype, shape.clone(), strides.clone());
+        let layout = ketflow_tensor::Strided::at(0, dtype, &shape, &strides);
         let layout = layout.map_err(Error::format)?;
         let start = if layout.is_empty() { 0 } else { (offset as u64).saturating_mul(size as u64) };
         let values = storage.slice(start, layout.span().len() as u64)?;
