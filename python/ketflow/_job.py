@@ -64,6 +64,15 @@ def _with_arrays(value: dict[str, Any]) -> dict[str, Any] | NDArray:
     return np.array(value["complex"]).view(np.complex128) if "complex" in value else value
 
 
+def refuse_other_axes(wanted: Shape, given: Shape) -> None:
+    """Flattening would hide that the axes of an image are swapped."""
+    a, b = ([size for size in shape if size != 1] for shape in (wanted, given))
+    if a != b and len(a) > 1 and len(b) > 1:
+        raise ValueError(
+            f"the circuit takes rows of the shape {list(wanted)}, not {list(given)}; see `layout`"
+        )
+
+
 class Job:
     """What `job_text` describes, ready to run. Jobs are equal if their texts are.
 

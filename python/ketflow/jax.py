@@ -21,10 +21,11 @@ from ketflow._circuit import Circuit
 from ketflow._encodings import Encoding, native_encoding
 from ketflow._errors import DeviceError
 from ketflow._jax_scaling import scaled
-from ketflow._job import Job, Kind, job_text
+from ketflow._job import Job, Kind, job_text, refuse_other_axes
 from ketflow._kernel import in_order_of, refuse_encoding_as_y
 from ketflow._observables import observable_texts
 from ketflow._options import DEFAULTS, device_name, dtype_name
+from ketflow._pillow import holds_images, image_rows
 from ketflow._xla import Call, read_out
 
 __all__ = ["encode", "expect", "kernel", "probabilities"]
@@ -51,7 +52,8 @@ def encode(
     """The state |ψ(x)> of each row x, along a last axis of 2**qubits.
 
     Args:
-        data: The last axis is the features, or the last few if they have a circuit's shape.
+        data: The last axis is the features, or the last few if they have a circuit's shape. A
+            Pillow image is one row, and a list of them is a batch.
         encoding: As for `ketflow.encode`, like the keywords. `scale` and `offset` can be trained.
             Without `jax_enable_x64` they work in float32, but lose no digits to a large offset.
         device: "cpu", "cuda", "cuda:N" or a `jax.Device`, to put the arrays there first.
@@ -226,6 +228,13 @@ def _array(values: Any) -> Any:
     return array
 
 
+def _pixels(job: Job, images: Any) -> Any:
+    """A flat row for each Pillow image."""
+    rows = image_rows(images, {})
+    refuse_other_axes(job.feature_shape or (), rows.shape[1:])
+    return rows.reshape(len(rows), -1) if isinstance(images, list | tuple) else rows.ravel()
+
+
 def _name(dtype: Any) -> str | None:
     return None if dtype is None else dtype_name(dtype)
 
@@ -234,6 +243,7 @@ def _scaled(
     job: Job, dtype: Any, sides: list[Any], scale: Any, offset: Any
 ) -> tuple[Any, list[Any]]:
     """The precision, which follows the data as it was given, and the scaled data."""
+    sides = [_pixels(job, side) if holds_images(side) else side for side in sides]
     if scale is None and offset is None:
         return dtype, sides
     sides = list(map(_array, sides))

@@ -9,6 +9,7 @@ import pennylane as qml
 import pytest
 from jax.test_util import check_grads
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from qiskit.circuit.library import zz_feature_map
 
 import ketflow as kf
@@ -385,3 +386,20 @@ def test_kernel_of_states_in_either_order(kind):
     little, big = (kf.encode(x, "qiskit-zz", order=order) for order in ("little", "big"))
     expected = kf.kernel(x, encoding="qiskit-zz", kind=kind)
     assert_allclose(kfj.kernel(little, big, kind=kind), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "P"])
+def test_a_pillow_image_is_one_row(mode):
+    pixels = np.random.default_rng(0).integers(1, 256, (2, 2, 4, 3), np.uint8)
+    images = [Image.fromarray(array).convert(mode) for array in pixels]
+    assert_allclose(kfj.encode(images), kf.encode(images))
+    assert_allclose(kfj.encode(images[0], offset=1), kf.encode(images[0], offset=1)[0])
+    assert_allclose(kfj.kernel(images, images[1]), kf.kernel(images)[:, 1])
+
+
+def test_an_image_with_swapped_axes_is_refused():
+    circuit = kf.Circuit(1, features=(2, 3))
+    circuit.ry(circuit.features[1, 0], 0)
+    assert kfj.expect(Image.new("L", (3, 2)), circuit).tolist() == [1]
+    with pytest.raises(ValueError, match=r"shape \[2, 3\], not \[3, 2\]"):
+        kfj.expect(Image.new("L", (2, 3)), circuit)
