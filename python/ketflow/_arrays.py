@@ -100,6 +100,14 @@ def is_torch(data: object) -> bool:
     return torch is not None and isinstance(data, torch.Tensor)
 
 
+def is_jax_on_cpu(data: object) -> bool:
+    """Whether it is a JAX array on one device, whose memory NumPy can share."""
+    jax = sys.modules.get("jax")
+    if jax is None or not isinstance(data, jax.Array):
+        return False
+    return getattr(getattr(data, "device", None), "platform", None) == "cpu"
+
+
 def _exports_itself(data: Any) -> bool:
     if not hasattr(data, "__dlpack__") or isinstance(data, np.ndarray):
         return False
@@ -112,12 +120,15 @@ def _stacked(rows: Any) -> Any:
     """A list of like torch tensors as one, or else None. NumPy would convert row after row."""
     if not isinstance(rows, (list, tuple)) or not rows or not is_torch(rows[0]):
         return None
-    if len(set(map(type, rows))) > 1 or len(set(map(operator.attrgetter("dtype"), rows))) > 1:
-        return None
+    torch = sys.modules["torch"]
     try:
-        return sys.modules["torch"].stack(rows)
-    except RuntimeError:  # they differ in shape, device or layout
+        stacked = torch.stack(rows)
+    except (RuntimeError, TypeError):  # they differ in shape, device or layout, or are no tensors
         return None
+    # torch's narrower types for mixed rows would round them, where NumPy's do not.
+    if stacked.dtype in (torch.float64, torch.complex128):
+        return stacked
+    return stacked if len(set(map(operator.attrgetter("dtype"), rows))) == 1 else None
 
 
 def refuse_gradients(tensor: Any) -> None:

@@ -15,6 +15,7 @@ from ketflow._arrays import (
     NDArray,
     as_array,
     capsule_to_read,
+    is_jax_on_cpu,
     is_lazy,
     is_torch,
     on_host,
@@ -46,7 +47,8 @@ def native_data(data: Any, options: Mapping[str, Any], nulls: str = "error") -> 
     if type(data) is States:
         return data._amplitudes
     if is_pandas_frame(data):
-        _refuse_other_order(data.index, getattr(options, "label_index", None))
+        if isinstance(options, _Options):
+            _refuse_other_order(data.index, options.label_index)
         return native_table(data, options)
     if is_torch(data) and data.layout == sys.modules["torch"].strided:
         return capsule_to_read(data)
@@ -56,6 +58,8 @@ def native_data(data: Any, options: Mapping[str, Any], nulls: str = "error") -> 
         return list(data) if data and all(map(_is_path, data)) else capsule_to_read(data)
     if _is_path(data):
         return [data]
+    if is_jax_on_cpu(data):
+        return np.asarray(data)  # its `__dlpack__` takes several times as long
     if is_lazy(data):
         refuse_stored_form(data)
         return native_data(data.compute(), options, nulls)

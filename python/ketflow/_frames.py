@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ketflow import _native
-from ketflow._arrays import NDArray, capsule_to_read
+from ketflow._arrays import NDArray
 from ketflow._errors import FormatError
 
 _PYTHON_NUMBERS = {bool, int, float, complex}
@@ -43,6 +43,8 @@ def native_table(table: Any, options: Mapping[str, object]) -> object:
 
 def refuse_other_feature_order(data: Any, columns: Any, scale: Any, offset: Any) -> None:
     """pandas would pair a Series of numbers with the features by name, and ketflow by position."""
+    if not hasattr(scale, "iloc") and not hasattr(offset, "iloc"):
+        return
     for keyword, numbers in (("scale", scale), ("offset", offset)):
         if not hasattr(numbers, "iloc") or numbers.ndim != 1:
             continue
@@ -71,15 +73,17 @@ def without_label_array(options: Mapping[str, object]) -> Mapping[str, object]:
 
 def _from_pandas(frame: Any, options: Mapping[str, object]) -> object:
     """It reads the blocks, since public calls copy all, or cost microseconds for each column."""
-    index_names = [str(name) for name in frame.index.names if name is not None]
-    outline = Frame(len(frame.index), _names(frame.columns), index_names)
-    if _has_stored_index(outline.names):
-        names = list(map(str, frame.columns))
+    index = frame.index
+    index_names = []
+    if index.nlevels > 1 or index.name is not None:
+        index_names = [str(name) for name in index.names if name is not None]
+    names = _names(frame.columns)
+    if isinstance(names, list) and _has_stored_index(names):
         is_index = np.array([_has_stored_index([name]) and name.endswith("__") for name in names])
         if is_index.any():
-            outline.index_names.extend(map(str, frame.columns[is_index]))
+            index_names.extend(map(str, frame.columns[is_index]))
             frame = frame.loc[:, ~is_index]
-            outline = outline._replace(names=_names(frame.columns))
+            names = _names(frame.columns)
     blocks = []
     others: dict[int, Any] = {}
     for block in frame._mgr.blocks:
@@ -91,7 +95,7 @@ def _from_pandas(frame: Any, options: Mapping[str, object]) -> object:
             others.update(zip(block.mgr_locs.as_array.tolist(), columns, strict=True))
     labels = None
     if others:
-        features, label_columns = _chosen_columns(outline, options)
+        features, label_columns = _chosen_columns(Frame(len(index), names, index_names), options)
         unread = set(others) & {*features, *label_columns}
         for position in sorted(unread):
             if (numbers := _plain_numbers(others[position])) is not None:
@@ -101,10 +105,9 @@ def _from_pandas(frame: Any, options: Mapping[str, object]) -> object:
             return _whole_arrow_table(frame, {*features, *label_columns}, index_names)
         if unread:
             columns = [_arrow_column(frame, position) for position in label_columns]
-            names = [str(frame.columns[position]) for position in label_columns]
-            labels = _arrow().table(columns, names).__arrow_c_stream__()
-    capsules = [(capsule_to_read(values), positions) for values, positions in blocks]
-    return Frame(outline.rows, outline.names, index_names, capsules, labels)
+            titles = [str(frame.columns[position]) for position in label_columns]
+            labels = _arrow().table(columns, titles).__arrow_c_stream__()
+    return len(index), names, index_names, blocks, labels  # a `Frame`, which takes longer to make
 
 
 def _names(columns: Any) -> list[str] | int:
@@ -113,9 +116,9 @@ def _names(columns: Any) -> list[str] | int:
     return list(map(str, columns.tolist()))
 
 
-def _has_stored_index(names: list[str] | int) -> bool:
+def _has_stored_index(names: list[str]) -> bool:
     """Whether a column may be an index that another library has handed on."""
-    joined = "" if isinstance(names, int) else "".join(names)
+    joined = "".join(names)
     return "__index_level_" in joined or "__null_dask_index__" in joined
 
 

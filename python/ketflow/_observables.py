@@ -25,10 +25,8 @@ def observable_texts(observables: Any, encoding: Any = None) -> tuple[str, ...] 
     """
     if observables is None:
         return None
-    if _is_one(observables):
-        observables = [observables]
-    elif isinstance(observables, Set | Mapping):
-        raise TypeError("observables are a list, since the results have an order")
+    if type(observables) not in (list, tuple):
+        observables = _listed(observables)
     wires = getattr(encoding, "_wires", None)
     texts = []
     for number, observable in enumerate(observables):
@@ -40,6 +38,14 @@ def observable_texts(observables: Any, encoding: Any = None) -> tuple[str, ...] 
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"observable {number} ({type(observable).__name__}): {error}") from None
     return tuple(texts)
+
+
+def _listed(observables: Any) -> Any:
+    if _is_one(observables):
+        return [observables]
+    if isinstance(observables, Set | Mapping):
+        raise TypeError("observables are a list, since the results have an order")
+    return observables
 
 
 def _is_a(value: object, package: str, *names: str) -> bool:

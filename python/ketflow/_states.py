@@ -186,16 +186,20 @@ class States(RowFacts):
         """The amplitudes as a torch tensor."""
         if self._out is not None:
             return self._out[: len(self)]
+        import torch.utils.dlpack
+
         # No stream has to wait for the states, so torch need not ask where they are.
-        return importlib.import_module("torch").from_dlpack(self._amplitudes.__dlpack__())
+        return torch.utils.dlpack.from_dlpack(self._amplitudes.__dlpack__())
 
     def jax(self) -> Any:
         """The amplitudes as a JAX array.
 
         JAX would round complex128 unless `jax_enable_x64` is on, so that is refused.
         """
-        jax = importlib.import_module("jax")
-        if jax.dtypes.canonicalize_dtype(self.dtype) != self.dtype:
+        import jax
+
+        dtype = self.dtype
+        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
             raise ValueError(
                 'JAX would round these states; encode with dtype="complex64", or first call '
                 'jax.config.update("jax_enable_x64", True)'
@@ -225,7 +229,7 @@ class States(RowFacts):
                 return self._amplitudes.to_host().__dlpack__(max_version=max_version)
             raise BufferError(f"the states are on {self.device}, not on DLPack device {dl_device}")
         # The states are complete, so no stream has to wait for them.
-        if stream == 0 or (self.device == "cpu" and stream not in (None, -1)):
+        if stream == 0 or (stream not in (None, -1) and self.device == "cpu"):
             raise ValueError(f"DLPack has no stream {stream} on {self.device}")
         if self._amplitudes.address % _ALIGNMENT:
             if copy is False:

@@ -62,7 +62,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             and not hasattr(self, "feature_names_in_")
             and X.shape[1:] == (self.n_features_in_,)
             and 0 < X.size <= _FEW_VALUES
-            and np.isfinite(X).all()
+            and np.count_nonzero(np.isfinite(X)) == X.size
         )
         if is_plain:
             return X

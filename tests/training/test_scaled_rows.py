@@ -5,6 +5,7 @@ import pickle
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -39,6 +40,28 @@ def test_scaled_torch_calls_compile():
     means, gram = torch.compile(both, fullgraph=True, backend="eager")(torch.tensor(X))
     np.testing.assert_allclose(means, MEANS, atol=1e-5)
     np.testing.assert_allclose(gram, kf.kernel(X, encoding="angle", **SCALING), atol=1e-5)
+
+
+@pytest.mark.parametrize("names", [["a", "b", "c"], None])
+@pytest.mark.parametrize("label", [None, "y"])
+def test_modules_take_what_fit_finds_in_a_table(names, label):
+    frame = pd.DataFrame(np.random.default_rng(0).random((4, 3)), columns=names)
+    x = torch.tensor(frame.to_numpy())
+    if label:
+        frame[label] = [0, 1, 0, 1]
+    fitted = kf.fit(frame, range=(0, 1), label=label)
+    layer = pickle.loads(pickle.dumps(ketflow.torch.Layer("angle", **fitted)))
+    np.testing.assert_allclose(layer(x), kf.expect(frame, "angle", **fitted), atol=1e-12)
+    states = ketflow.torch.Encoder("angle", **fitted)(x)
+    np.testing.assert_allclose(states, kf.encode(frame, "angle", **fitted), atol=1e-12)
+    with pytest.raises(ValueError, match="has 4 features, and `columns` names 3"):
+        ketflow.torch.Layer("angle", **kf.fit(frame, label=label))(torch.zeros(1, 4))
+
+
+@pytest.mark.parametrize("keywords", [{"label": -1}, {"columns": [1, 0]}, {"columns": ["1", "2"]}])
+def test_a_module_picks_no_columns_by_position(keywords):
+    with pytest.raises(ValueError, match="picks no columns by position"):
+        ketflow.torch.Layer("angle", **keywords)
 
 
 def test_a_torch_encoder():

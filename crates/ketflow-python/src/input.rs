@@ -156,7 +156,7 @@ impl From<Foreign> for Input {
 }
 
 /// The package converts a NumPy array that cannot be read as it is, or says why it is no data.
-fn tensor_of(data: &Bound<'_, PyAny>) -> PyResult<Foreign> {
+pub fn tensor_of(data: &Bound<'_, PyAny>) -> PyResult<Foreign> {
     static CONVERT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let Some(array) = ndarray::exact(data) else { return Foreign::new(data) };
     if let Some(tensor) = ndarray::import(array) {

@@ -23,30 +23,41 @@ _BLOCK_ON_GPU = 2**24
 
 
 def _run(a: Tensor, b: Tensor | None, real_width: int = 0) -> Tensor:
-    gram = _fake(a, b, real_width)
     if a.is_complex():
-        _fill_from_states(gram, a, b, real_width)
-        return gram
+        return _of_states(a, b, real_width)
+    gram = _fake(a, b)
     r, s = _by_qubit(a), _by_qubit(a if b is None else b)
     for rows in _blocks(a, len(s) * gram.shape[1]):
         torch.prod(_factors(r[:, rows], s), 0, out=gram[rows])
     return (_symmetric(gram) if b is None else gram).clamp_(max=1)
 
 
-def _fill_from_states(gram: Tensor, a: Tensor, b: Tensor | None, real_width: int) -> None:
+def _of_states(a: Tensor, b: Tensor | None, real_width: int) -> Tensor:
     left = _amplitudes(a, real_width)
     right = left if b is None else _amplitudes(b, real_width)
+    if _is_one_tile(left, right):
+        return _fidelities(left, right, b is None).clamp_max_(1)
+    gram = _fake(a, b)
     for rows, columns in _tiles(a, b):
-        tile = left[rows] @ right[columns].mH
-        if real_width:
-            tile.mul_(tile)
-        else:
-            tile = torch.addcmul(tile.real.square(), tile.imag, tile.imag)
-        if b is None and rows == columns:
-            tile = _symmetric(tile)
+        tile = _fidelities(left[rows], right[columns], b is None and rows == columns)
         torch.clamp(tile, max=1, out=gram[rows, columns])
         if b is None and rows != columns:
             gram[columns, rows] = gram[rows, columns].T
+    return gram
+
+
+def _fidelities(left: Tensor, right: Tensor, are_same: bool) -> Tensor:
+    """They may be a little over 1."""
+    tile = _overlaps(left, right)
+    if tile.is_complex():
+        tile = torch.addcmul(tile.real.square(), tile.imag, tile.imag)
+    else:
+        tile.mul_(tile)
+    return _symmetric(tile) if are_same else tile
+
+
+def _overlaps(left: Tensor, right: Tensor) -> Tensor:
+    return torch.mm(left, right.mH)
 
 
 def _symmetric(square: Tensor) -> Tensor:
@@ -87,17 +98,23 @@ def _run_backward(a: Tensor, b: Tensor | None, upstream: Tensor, real_width: int
 def _by_states(a: Tensor, b: Tensor | None, upstream: Tensor, real_width: int) -> Tensor:
     left = _amplitudes(a, real_width)
     right = left if b is None else _amplitudes(b, real_width)
-    by_left = left.new_zeros(left.shape)
-    for rows, columns in _tiles(a, b):
-        by_tile = upstream[rows, columns]
-        if b is None:
-            by_tile = by_tile + upstream[columns, rows].T
-        by_overlap = (left[rows] @ right[columns].mH).mul_(by_tile)
-        by_left[rows].addmm_(by_overlap, right[columns], alpha=2)
-        if b is None and rows != columns:
-            by_left[columns].addmm_(by_overlap.mH, left[rows], alpha=2)
-    if not real_width:
-        return by_left
+    if _is_one_tile(left, right):
+        by_tile = upstream + upstream.T if b is None else upstream
+        by_overlap = _overlaps(left, right).mul_(by_tile)
+        # With beta 0, the first argument gives only the shape.
+        by_left = torch.addmm(left, by_overlap, right, beta=0, alpha=2)
+    else:
+        by_left = left.new_zeros(left.shape)
+        for rows, columns in _tiles(a, b):
+            by_tile = upstream[rows, columns]
+            if b is None:
+                by_tile = by_tile + upstream[columns, rows].T
+            by_overlap = _overlaps(left[rows], right[columns]).mul_(by_tile)
+            by_left[rows].addmm_(by_overlap, right[columns], alpha=2)
+            if b is None and rows != columns:
+                by_left[columns].addmm_(by_overlap.mH, left[rows], alpha=2)
+    if by_left.shape == a.shape:
+        return by_left.to(a.dtype).contiguous()
     by_a = a.new_zeros(a.shape)
     by_a[:, :real_width] = by_left
     return by_a
@@ -108,7 +125,15 @@ def _fake_backward(a: Tensor, b: Tensor | None, upstream: Tensor, real_width: in
 
 
 def _amplitudes(states: Tensor, real_width: int) -> Tensor:
-    return states.real[:, :real_width].contiguous() if real_width else states
+    if not real_width:
+        return states
+    real = states.real
+    return (real if real_width == real.shape[1] else real[:, :real_width]).contiguous()
+
+
+def _is_one_tile(left: Tensor, right: Tensor) -> bool:
+    """Then nothing is sliced, which takes as long as a small product does."""
+    return left.shape[0] * right.shape[0] <= (_BLOCK_ON_GPU if left.is_cuda else _TILE)
 
 
 def _tiles(a: Tensor, b: Tensor | None) -> Iterator[tuple[slice, slice]]:
@@ -142,7 +167,10 @@ def _factors(r: Tensor, s: Tensor) -> Tensor:
 
 def _without_autocast(function: Function) -> Function:
     def call(*args: Any) -> Any:
-        with torch.autocast(autocast_device(args[0]), enabled=False):
+        device = autocast_device(args[0])
+        if not torch.is_autocast_enabled(device):
+            return function(*args)
+        with torch.autocast(device, enabled=False):
             return function(*args)
 
     return call

@@ -4,8 +4,7 @@ import functools
 
 import torch
 from torch import Tensor
-from torch._C import _to_dlpack
-from torch.utils.dlpack import from_dlpack
+from torch._C import _from_dlpack, _to_dlpack
 
 from ketflow import _native
 from ketflow._job import Job
@@ -58,4 +57,4 @@ def capsule(tensor: Tensor) -> object:
 
 
 def _tensor(array: _native.Array) -> Tensor:
-    return from_dlpack(array.__dlpack__())
+    return _from_dlpack(array.__dlpack__())

@@ -56,14 +56,14 @@ def kernel(
         >>> round(x.grad.item(), 3)
         -1.0
     """
-    if isinstance(y, str | Encoding | Circuit):
+    if isinstance(y, (str, Encoding, Circuit)):
         raise TypeError(f"the second argument is y; write encoding={y!r}")
     # `index` keeps torch.compile from making a number symbolic.
     qubits = None if qubits is None else operator.index(qubits)
     if isinstance(encoding, Circuit):
         # A circuit only grows, so the count makes torch.compile see every change.
         job = _fixed_job(encoding, qubits, order, operator.index(encoding._native.operation_count))
-    elif isinstance(encoding, str | Encoding):
+    elif isinstance(encoding, (str, Encoding)):
         job = _fixed_job(encoding, qubits, order, 0)
     else:
         job = _current_job(encoding, qubits, order)
@@ -84,7 +84,9 @@ def kernel(
     of_x = _measure("x", scaled(x, scale, offset), *settings)
     of_y = None if y is None else _measure("y", scaled(y, scale, offset), *settings)
     real_width = x.shape[1] if keeps_real and not given.is_complex else 0
-    matrix: Tensor = gram(of_x, of_y, real_width).reshape((*x_axes, *y_axes))
+    matrix: Tensor = gram(of_x, of_y, real_width)
+    if len(x_axes) != 1 or len(y_axes) != 1:
+        matrix = matrix.reshape((*x_axes, *y_axes))
     return narrowed(matrix, given) if dtype is None else matrix
 
 

@@ -25,16 +25,18 @@ def measure(x: Tensor, weights: Tensor | None, text: str, precision: str, check:
 
 
 def _is_on_gpu(x: Tensor, weights: Tensor | None) -> bool:
+    if x.is_cpu and (weights is None or weights.is_cpu):
+        return False
     if weights is not None and weights.device != x.device:
         raise DeviceError(
             f"the rows are on {x.device} and the weights on {weights.device}; move one with .to()"
         )
-    if not (x.is_cpu or x.is_cuda):
+    if not x.is_cuda:
         raise DeviceError(
             f"ketflow runs on the CPU and on NVIDIA GPUs, and the rows are on {x.device}; "
             "move them with .cpu(), which keeps their gradient"
         )
-    return x.is_cuda
+    return True
 
 
 def _run(x: Tensor, weights: Tensor | None, text: str, precision: str, check: bool) -> Tensor:
@@ -79,9 +81,13 @@ def _run_backward(
     run = _cuda.backward if _is_on_gpu(x, weights) else _host.backward
     by_x, by_weights = run(job, x, weights, upstream, precision, check, features, by_row)
     return (
-        x.new_empty(0) if by_x is None else by_x.to(x.dtype),
-        x.new_empty(0) if weights is None or by_weights is None else by_weights.to(weights.dtype),
+        x.new_empty(0) if by_x is None else _like(x, by_x),
+        x.new_empty(0) if weights is None or by_weights is None else _like(weights, by_weights),
     )
+
+
+def _like(tensor: Tensor, gradient: Tensor) -> Tensor:
+    return gradient if gradient.dtype is tensor.dtype else gradient.type(tensor.dtype)
 
 
 def _fake_backward(

@@ -3,7 +3,7 @@
 import copy
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ketflow import _native
 from ketflow._circuit import Circuit
-from ketflow._job import Job, job_text
+from ketflow._job import Job, job_text, refuse_other_axes
 from ketflow._observables import observable_texts
 from ketflow._options import DEFAULTS, device_name, dtype_name, native_options
 from ketflow.torch._measure import measure
@@ -25,6 +25,8 @@ class _JobModule(ScalingModule):
 
     weights: torch.nn.Parameter | None
     _device: str | None = None
+    # The number of features, if `columns` has given it.
+    _width: int | None = None
 
     def _set_job(self, text: str, keywords: dict[str, Any], check: bool) -> None:
         job = Job.parse(text)
@@ -42,8 +44,16 @@ class _JobModule(ScalingModule):
         self.reset_parameters()
 
     def _measure(self, rows: Tensor, precision: str) -> Tensor:
-        rows = self._scaled(on_device(rows, self._device))
-        weights = None if self.weights is None else on_device(self.weights, self._device)
+        if self._width is not None and rows.shape[1] != self._width:
+            raise ValueError(
+                f"the input has {rows.shape[1]} features, and `columns` names {self._width}; pass "
+                "just those columns, in that order"
+            )
+        weights: Tensor | None = self.weights
+        if self._device is not None:
+            rows = on_device(rows, self._device)
+            weights = None if weights is None else on_device(weights, self._device)
+        rows = self._scaled(rows)
         results: Tensor = measure(rows, weights, self._job, precision, self.check)
         return results
 
@@ -67,6 +77,29 @@ class _JobModule(ScalingModule):
         return ", ".join([repr(self.encoding), *given, *([] if self.check else ["check=False"])])
 
 
+def _named_width(columns: Sequence[str] | None, label: Any) -> int | None:
+    """The number of features that `fit` has found in a table.
+
+    Where `ketflow.encode` would pick an array's columns by position, ignoring that would be wrong.
+    """
+    if columns is None:
+        picks = any(map(_is_position, label if isinstance(label, list) else [label]))
+    else:
+        columns = [columns] if isinstance(columns, str) else columns
+        are_first = list(map(str, columns)) == list(map(str, range(len(columns))))
+        picks = not are_first and all(map(_is_position, columns))
+    if picks:
+        raise ValueError(
+            "a module picks no columns by position; give it a tensor of just the features, and of "
+            "`fit`'s keywords only `scale` and `offset`"
+        )
+    return None if columns is None else len(columns)
+
+
+def _is_position(column: object) -> bool:
+    return str(column).removeprefix("-").isdecimal()
+
+
 class Layer(_JobModule):
     """<ψ(x)|O|ψ(x)> for each row x and observable O, or probabilities. It is differentiable.
 
@@ -81,6 +114,9 @@ class Layer(_JobModule):
         dtype: "complex128" or "complex64". By default, the precision of the input.
         device: Where the weights are made, and every input is moved. By default the layer runs
             where its input is.
+        columns: The names of the input's features, in order, as `ketflow.fit` gives them for a
+            table. A tensor has no names, so only their number is checked.
+        label: What `ketflow.fit` gives with them. The input does not hold the labels.
         check: If false, an invalid row's results are NaN, and no `RowError` is raised.
 
     Example:
@@ -106,9 +142,12 @@ class Layer(_JobModule):
         order: str | None = None,
         scale: Any = None,
         offset: Any = None,
+        columns: Sequence[str] | None = None,
+        label: Any = None,
         check: bool = True,
     ) -> None:
         super().__init__()
+        self._width = _named_width(columns, label)
         self._set_scaling(scale, offset)
         observables = observable_texts(observables, encoding)
         if probabilities is None:
@@ -162,8 +201,7 @@ class Encoder(_JobModule):
     Args:
         encoding: As for `ketflow.encode`, like `qubits`, `dtype`, `layout`, `scale` and `offset`.
         order: PennyLane's `StatePrep` takes its first wire as the highest bit, so it needs "big".
-        device: As for `Layer`.
-        check: As for `Layer`.
+        device: As for `Layer`, like `columns`, `label` and `check`.
 
     Example:
         >>> import torch
@@ -185,9 +223,12 @@ class Encoder(_JobModule):
         layout: str | None = None,
         scale: Any = None,
         offset: Any = None,
+        columns: Sequence[str] | None = None,
+        label: Any = None,
         check: bool = True,
     ) -> None:
         super().__init__()
+        self._width = _named_width(columns, label)
         self._set_scaling(scale, offset)
         keywords = {
             "qubits": qubits,
@@ -223,7 +264,7 @@ class Encoder(_JobModule):
         if x.ndim < 2:
             return x.reshape(-1, 1) if self._takes_indices else x.reshape(1, -1)
         if self._feature_shape is not None:
-            _refuse_other_axes(self._feature_shape, x.shape[1:])
+            refuse_other_axes(self._feature_shape, x.shape[1:])
         return x.flatten(1)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -232,12 +273,3 @@ class Encoder(_JobModule):
         super().__setstate__(state)  # type: ignore[no-untyped-call]
         if encoding is not None:
             self._set_encoding(encoding.replace("pattern=None", "pattern=full"), keywords, True)
-
-
-def _refuse_other_axes(wanted: tuple[int, ...], given: tuple[int, ...]) -> None:
-    """Flattening would hide that the axes of an image are swapped."""
-    a, b = ([size for size in shape if size != 1] for shape in (wanted, given))
-    if a != b and len(a) > 1 and len(b) > 1:
-        raise ValueError(
-            f"the circuit takes rows of the shape {list(wanted)}, not {list(given)}; see `layout`"
-        )

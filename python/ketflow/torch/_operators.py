@@ -11,6 +11,7 @@ import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
+from torch.compiler import is_compiling
 
 Function = Callable[..., Any]
 
@@ -58,9 +59,9 @@ def define(
 
     def call(*args: Any) -> Any:
         # The dispatcher takes longer than a small batch does.
-        if torch.compiler.is_compiling() or not _is_plain_eager(args[:tensors]):
+        if is_compiling() or not _is_plain_eager(args[:tensors]):
             return operator(*args)
-        if torch.is_grad_enabled() or forward_ad._current_level >= 0:
+        if _needs_graph(args[:tensors]):
             return apply(*args, run)
         return run(*args)
 
@@ -104,6 +105,15 @@ def _is_plain_eager(tensors: tuple[torch.Tensor | None, ...]) -> bool:
         or torch._C._is_torch_function_mode_enabled()
         or torch._C._is_tracing()
     )
+
+
+def _needs_graph(tensors: tuple[torch.Tensor | None, ...]) -> bool:
+    """Whether autograd has to see a plain call."""
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return forward_ad._current_level >= 0
 
 
 def vmap_in_turn(operator: Function, size: int, axes: tuple[int | None, ...], *args: Any) -> Any:

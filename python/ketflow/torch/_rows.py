@@ -37,7 +37,10 @@ def as_rows(x: Tensor, feature_shape: tuple[int, ...] | None) -> tuple[Tensor, t
         and x.shape[-len(feature_shape) :] == feature_shape
     ):
         x = x.flatten(-len(feature_shape))
-    return x.unsqueeze(0) if x.ndim == 1 else x.flatten(0, -2), x.shape[:-1]
+    axes = tuple(x.shape)[:-1]
+    if len(axes) == 1:
+        return x, axes
+    return x.flatten(0, -2) if axes else x.unsqueeze(0), axes
 
 
 def precision_of(dtype: torch.dtype) -> str:

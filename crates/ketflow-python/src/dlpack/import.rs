@@ -80,6 +80,14 @@ impl Foreign {
         }
     }
 
+    /// The values of a tensor on a GPU are copied to main memory.
+    pub fn into_host(self, py: Python<'_>) -> PyResult<Imported> {
+        match self {
+            Self::Host(tensor) => Ok(tensor),
+            Self::Cuda(tensor, _) => detached(py, || tensor.to_host().map(Imported::from)),
+        }
+    }
+
     /// Passes on a tensor that has served [as `out`](Self::as_out).
     pub fn into_shared(self) -> Self {
         match self {
@@ -90,12 +98,9 @@ impl Foreign {
 }
 
 impl Imported {
-    /// Consumes a capsule. The values of a tensor on a GPU are copied to main memory.
-    pub fn new(capsule: &Bound<'_, PyAny>) -> PyResult<Self> {
-        match Foreign::new(capsule)? {
-            Foreign::Host(tensor) => Ok(tensor),
-            Foreign::Cuda(tensor, _) => detached(capsule.py(), || tensor.to_host().map(Self::from)),
-        }
+    /// [`Foreign::new`], in main memory.
+    pub fn new(object: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Foreign::new(object)?.into_host(object.py())
     }
 
     fn take<M: Managed>(capsule: &Bound<'_, PyAny>) -> Option<PyResult<Foreign>> {
