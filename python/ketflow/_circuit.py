@@ -360,6 +360,4 @@ def _array(expressions: list[_native.Expression], shape: list[int]) -> NDArray:
 
 
 def _plain(parts: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(
-        np.from_dlpack(part) if isinstance(part, _native.Array) else part for part in parts
-    )
+    return tuple(part.numpy() if isinstance(part, _native.Array) else part for part in parts)

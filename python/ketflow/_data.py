@@ -56,10 +56,10 @@ def native_data(data: Any, options: Mapping[str, Any], nulls: str = "error") -> 
         return capsule_to_read(image_rows(data, options))
     if isinstance(data, (list, tuple)):
         return list(data) if data and all(map(_is_path, data)) else capsule_to_read(data)
-    if _is_path(data):
-        return [data]
     if is_jax_on_cpu(data):
         return np.asarray(data)  # its `__dlpack__` takes several times as long
+    if _is_path(data):
+        return [data]
     if is_lazy(data):
         refuse_stored_form(data)
         return native_data(data.compute(), options, nulls)

@@ -66,9 +66,7 @@ class TrainingRows:
                 first = self._vectors if y is None else self._bloch(x)
                 second = None if y is None else capsule_to_read(self._vectors)
                 gamma = self._entries["gamma"]
-                return np.from_dlpack(
-                    _native.projected_kernel(capsule_to_read(first), second, gamma)
-                )
+                return _native.projected_kernel(capsule_to_read(first), second, gamma).numpy()
             if self._keeps_states(0 if y is None else x.shape[0], memory):
                 first = self._states if y is None else self._encode(x)
                 second = None if y is None else self._states

@@ -113,6 +113,11 @@ def _from_pandas(frame: Any, options: Mapping[str, object]) -> object:
 def _names(columns: Any) -> list[str] | int:
     if type(columns).__name__ == "RangeIndex" and columns.start == 0 and columns.step == 1:
         return len(columns)
+    # pandas takes most of a microsecond for each name that it keeps in Arrow's form.
+    if type(columns.dtype).__name__ == "StringDtype" and columns.dtype.storage == "pyarrow":
+        texts = columns.array.__arrow_array__()
+        if not texts.null_count:
+            return list(texts.to_pylist())
     return list(map(str, columns.tolist()))
 
 

@@ -232,12 +232,15 @@ def _call(
 def _add_keywords_of(states: States | SparseStates, keywords: dict[str, Any]) -> None:
     """Those under which "amplitude" gives these very states."""
     keywords.setdefault("dtype", states.dtype)
-    for name, own in (("qubits", states.qubits), ("order", states.order)):
-        if own is None:
-            continue
-        if (given := keywords.get(name)) not in (None, own):
-            raise ValueError(f"the states have {name}={own!r}, not {given!r}; leave it out")
-        keywords[name] = own
+    _add_keyword(keywords, "qubits", states.qubits)
+    if (order := states.order) is not None:
+        _add_keyword(keywords, "order", order)
+
+
+def _add_keyword(keywords: dict[str, Any], name: str, own: object) -> None:
+    if name in keywords and keywords[name] not in (None, own):
+        raise ValueError(f"the states have {name}={own!r}, not {keywords[name]!r}; leave it out")
+    keywords[name] = own
 
 
 def _qubits(on: Any) -> list[int] | None:

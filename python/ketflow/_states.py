@@ -2,8 +2,8 @@
 
 import importlib
 from abc import abstractmethod
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
@@ -15,6 +15,7 @@ from ketflow._arrays import NDArray
 _ALIGNMENT = 64
 _CPU = (1, 0)
 _new = object.__new__
+_dtype: Callable[[str], np.dtype[Any]] = cache(np.dtype)
 
 
 class _Facts(NamedTuple):
@@ -170,7 +171,7 @@ class States(RowFacts):
     @property
     def dtype(self) -> np.dtype[Any]:
         """complex64 or complex128."""
-        return np.dtype(self._amplitudes.dtype)
+        return _dtype(self._amplitudes.dtype)
 
     def numpy(self) -> NDArray:
         """The amplitudes as a NumPy array. From a GPU, that is a copy."""

@@ -39,9 +39,13 @@ def constant_in_compile(function: Callable[_P, _T]) -> Callable[_P, _T]:
 def _is_tracing(torch: Any) -> bool:
     if torch.compiler.is_dynamo_compiling():
         return False
-    # torch.export traces with make_fx too.
+    if torch._C._is_tracing():
+        return True
+    # make_fx works through these modes, and is slow to ask. torch.export traces with it too.
+    if not (torch._C._len_torch_dispatch_stack() or torch._C._is_torch_function_mode_enabled()):
+        return False
     make_fx = sys.modules.get("torch.fx.experimental.proxy_tensor")
-    return bool(torch.jit.is_tracing() or (make_fx and make_fx.get_proxy_mode()))
+    return bool(make_fx and make_fx.get_proxy_mode())
 
 
 def _has_tensor(torch: Any, data: object) -> bool:

@@ -243,7 +243,7 @@ class QuantumFeatures(_Transformer):
             "seed": self.seed,
         }
         self._n_features_out = expect(rows[:0], device=self.device, **keywords).shape[1]
-        self._keywords = keywords
+        self._keywords = _without_defaults(keywords)
         return self
 
     def transform(self, X: Any) -> NDArray:
@@ -256,6 +256,15 @@ class QuantumFeatures(_Transformer):
         if scaled := state.pop("_encoding", None):
             state["_keywords"] |= scaled.as_keywords()
         super().__setstate__(vars(QuantumFeatures()) | state)
+
+
+def _without_defaults(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Passing them on would take a fifth of a small batch's time."""
+    given = {name: value for name, value in keywords.items() if value is not None}
+    for name, neutral in (("scale", 1), ("offset", 0)):
+        if np.array_equal(given.get(name, neutral), neutral):
+            given.pop(name, None)
+    return given
 
 
 def _is_same(a: Any, b: Any) -> bool:

@@ -176,3 +176,11 @@ def test_a_null_image_is_skipped():
     Image.fromarray(np.uint8([[3, 4]])).save(png, "png")
     frame = pd.DataFrame({"image": [None, {"bytes": png.getvalue(), "path": "0.png"}]})
     assert kf.encode(frame, "angle", invalid="skip").rows.tolist() == [1]
+
+
+@pytest.mark.parametrize("kind", [object, "str", "string[python]", "string[pyarrow]"])
+@pytest.mark.parametrize("last", ["ü", None])
+def test_names_in_any_storage(kind, last):
+    frame = pd.DataFrame([[3.0, 4.0, 5.0]], columns=pd.Index(["a", "b", last], dtype=kind))
+    assert kf.fit(frame)["columns"] == list(map(str, frame.columns))
+    assert kf.read(frame, columns=["b", "a"]).tolist() == [[4, 3]]

@@ -20,7 +20,7 @@ import_exception!(ketflow._errors, DeviceError);
 /// Looking for signals needs the GIL, which another thread may be slow to give up.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
 /// A small call has no more polls than this, and would spend a tenth of its time on the clock.
-const POLLS_WITHOUT_CLOCK: u8 = 4;
+const POLLS_WITHOUT_CLOCK: u8 = 8;
 
 pub trait Raise<T> {
     fn raise(self) -> PyResult<T>;

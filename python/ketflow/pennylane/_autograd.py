@@ -40,7 +40,7 @@ def _call(task: Task, x: Any, weights: Any) -> tuple[object, _native.Options, _n
 
 
 def _run(task: Task, x: Any, weights: Any) -> Any:
-    return np.from_dlpack(_native.measure(*_call(task, x, weights), True, {}))
+    return _native.measure(*_call(task, x, weights), True, {}).numpy()
 
 
 def _adjoint(task: Task, x: Any, weights: Any, cotangent: Any, features: bool) -> Any:
@@ -50,7 +50,7 @@ def _adjoint(task: Task, x: Any, weights: Any, cotangent: Any, features: bool) -
         *_call(task, x, weights), capsule_to_read(upstream), True, False, features
     )
     parts = [by_x, by_weights] if features else [by_weights]
-    return np.concatenate([np.from_dlpack(part).ravel() for part in parts], dtype=float)
+    return np.concatenate([part.numpy().ravel() for part in parts], dtype=float)
 
 
 def _run_vjp(numbers: tuple[int, ...], _: Any, arguments: Any, __: Any) -> Any:

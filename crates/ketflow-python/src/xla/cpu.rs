@@ -43,10 +43,10 @@ struct Output<'a> {
 fn run(call: &Call, inputs: &[TensorView], outputs: &mut [Output]) -> Result<()> {
     let [rows, weights, upstream @ ..] = inputs else { return Err(call.unknown_task()) };
     let options = call.job.options.get();
-    let keywords = ketflow::Options {
-        weights: Some(Weights::new(weights)?),
-        ..options.beside(None).into_owned()
-    };
+    let mut keywords = options.beside(None);
+    if !weights.is_empty() {
+        keywords.to_mut().weights = Some(Weights::new(weights)?);
+    }
     let readout =
         Readout::new(rows.clone(), options.encoding(), &keywords)?.with_nan_for_invalid(true);
     let measurement = call.job.measurement.get().of(&readout);
