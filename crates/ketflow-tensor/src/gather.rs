@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use crate::TensorView;
+use crate::transpose::{LINES, columns_to_rows};
 
 /// A block this small keeps both the lines it reads and those it writes in the first-level cache.
 const BLOCK_ELEMENTS: usize = 1024;
 /// A contiguous run this long uses whole cache lines, and needs no blocking.
 const LONG_RUN_BYTES: usize = 64;
-/// The columns that a transposition reads side by side.
-const LINES: usize = 8;
 
 #[derive(Clone, Copy)]
 struct Axis {
@@ -32,6 +31,21 @@ pub(crate) fn copy(view: &TensorView, first: usize, out: &mut [u8]) {
         4 => copy_range::<4>(bytes, origin, &mut axes, range, out.as_chunks_mut().0),
         8 => copy_range::<8>(bytes, origin, &mut axes, range, out.as_chunks_mut().0),
         _ => copy_range::<16>(bytes, origin, &mut axes, range, out.as_chunks_mut().0),
+    }
+}
+
+/// Writes the rows of a view that is not empty to `out`, `stride` elements apart.
+pub(crate) fn copy_spaced(view: &TensorView, out: &mut [u8], stride: usize) {
+    let mut axes = merged_axes(&view.shape()[1..], &view.strides()[1..]);
+    let rows = Axis { size: view.shape()[0], from_stride: view.strides()[0], to_stride: stride };
+    axes.insert(0, rows);
+    let from = view.origin() as isize;
+    match view.dtype().size() {
+        1 => copy_box::<1>(view.memory, from, &mut axes, out.as_chunks_mut().0),
+        2 => copy_box::<2>(view.memory, from, &mut axes, out.as_chunks_mut().0),
+        4 => copy_box::<4>(view.memory, from, &mut axes, out.as_chunks_mut().0),
+        8 => copy_box::<8>(view.memory, from, &mut axes, out.as_chunks_mut().0),
+        _ => copy_box::<16>(view.memory, from, &mut axes, out.as_chunks_mut().0),
     }
 }
 
@@ -109,15 +123,11 @@ fn copy_range<const N: usize>(
 fn copy_box<const N: usize>(bytes: &[u8], from: isize, axes: &mut [Axis], out: &mut [[u8; N]]) {
     let last = axes.len() - 1;
     let is_long_run = axes[last].from_stride == N as isize && axes[last].size * N >= LONG_RUN_BYTES;
+    if !is_long_run && has_columns::<N>(axes) {
+        return transpose(bytes, from, axes[0], &axes[1..], out);
+    }
     let longest = (0..=last).max_by_key(|&axis| axes[axis].size).unwrap_or(last);
     if is_long_run || axes.iter().map(|axis| axis.size).product::<usize>() <= BLOCK_ELEMENTS {
-        if let [rows, columns] = *axes
-            && rows.from_stride == N as isize
-            && columns.size >= LINES
-            && !is_long_run
-        {
-            return transpose(bytes, from, rows, columns, out);
-        }
         let along = if is_long_run { last } else { longest };
         let line = axes[along];
         axes[along].size = 1;
@@ -135,27 +145,39 @@ fn copy_box<const N: usize>(bytes: &[u8], from: isize, axes: &mut [Axis], out: &
     axes[longest] = whole;
 }
 
-/// Copies a box whose columns are contiguous, several side by side. The last of them may go twice.
+/// Whether the first axis is contiguous, and the others make enough columns that come out side by side.
+fn has_columns<const N: usize>(axes: &[Axis]) -> bool {
+    let mut columns = 1;
+    for axis in axes[1..].iter().rev() {
+        if axis.to_stride != columns {
+            return false;
+        }
+        columns *= axis.size;
+    }
+    axes[0].from_stride == N as isize && columns >= LINES
+}
+
+/// Copies a box that [has columns](has_columns).
 fn transpose<const N: usize>(
     bytes: &[u8],
     from: isize,
     rows: Axis,
-    columns: Axis,
+    inner: &[Axis],
     out: &mut [[u8; N]],
 ) {
-    for first in (0..columns.size).step_by(LINES) {
-        let first = first.min(columns.size - LINES);
-        let lines: [&[[u8; N]]; LINES] = std::array::from_fn(|line| {
-            let start = from + (first + line) as isize * columns.from_stride;
-            &bytes[start as usize..].as_chunks().0[..rows.size]
-        });
-        for row in 0..rows.size {
-            let out = &mut out[row * rows.to_stride + first..][..LINES];
-            for (out, line) in out.iter_mut().zip(&lines) {
-                *out = line[row];
+    let column = |number: usize| {
+        let offset = match inner {
+            [only] => number as isize * only.from_stride,
+            _ => {
+                let offset =
+                    |axis: &Axis| (number / axis.to_stride % axis.size) as isize * axis.from_stride;
+                inner.iter().map(offset).sum()
             }
-        }
-    }
+        };
+        bytes[(from + offset) as usize..].as_chunks().0
+    };
+    let count = inner[0].size * inner[0].to_stride;
+    columns_to_rows(column, [rows.size, count], out, rows.to_stride);
 }
 
 /// Copies the line that starts at each place of the box.

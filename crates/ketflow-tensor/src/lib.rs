@@ -19,6 +19,7 @@ mod levels;
 mod promote;
 mod sparse;
 mod tensor;
+mod transpose;
 mod view;
 
 pub use buffer::Buffer;

@@ -1,9 +1,9 @@
 use std::ops::Range;
 
-use ketflow_runtime::{Error, Result, threads};
+use ketflow_runtime::{Error, Result, steps, threads};
 use smallvec::SmallVec;
 
-use crate::{DType, Element, Tensor, element_count, gather};
+use crate::{DType, Element, Tensor, element_count, gather, transpose};
 
 /// A number for each axis. A small call makes many views, so the usual ranks need no allocation.
 pub(crate) type Axes<T> = SmallVec<[T; 3]>;
@@ -156,6 +156,16 @@ impl<M: Copy> Strided<M> {
         true
     }
 
+    /// The fewest rows to gather at a time. It is above 1 where each column is contiguous.
+    pub fn least_gathered_rows(&self) -> usize {
+        let size = self.dtype.size();
+        if self.strides.first() == Some(&(size as isize)) && !self.is_row_major() {
+            transpose::RUN_BYTES / size
+        } else {
+            1
+        }
+    }
+
     /// The view whose axis `i` is this one's axis `axes[i]`.
     pub fn permute(&self, axes: &[usize]) -> Result<Self> {
         let rank = self.shape.len();
@@ -250,10 +260,37 @@ impl<'a> TensorView<'a> {
         }
     }
 
+    /// Copies each row to the start of the next `stride` elements of `out`, on all threads.
+    ///
+    /// # Panics
+    /// If it has no axes, or `out` is too short.
+    pub fn copy_rows_to(&self, out: &mut [u8], stride: usize) -> Result<()> {
+        const TASK_BYTES: usize = 256 << 10;
+        const LINE_BYTES: usize = 64;
+        if self.is_empty() {
+            return Ok(());
+        }
+        let rows = self.shape[0];
+        let size = self.dtype.size();
+        let share = rows.div_ceil(threads::count()?).max(LINE_BYTES / size);
+        let step =
+            (TASK_BYTES / (self.len() / rows * size)).max(self.least_gathered_rows().min(share));
+        assert!(out.len() >= ((rows - 1) * stride + self.len() / rows) * size);
+        let tasks = steps(0..rows, step).zip(out.chunks_mut(step * stride * size));
+        threads::for_each(tasks, |(rows, out)| {
+            gather::copy_spaced(&self.slice(0, rows), out, stride);
+            Ok(())
+        })
+    }
+
     /// A row-major copy, made on all threads.
     pub fn to_tensor(&self) -> Result<Tensor> {
         const TASK_BYTES: usize = 4 << 20;
         let mut tensor = Tensor::for_overwrite(self.dtype, &self.shape)?;
+        if self.least_gathered_rows() > 1 && tensor.bytes().len() > TASK_BYTES {
+            self.copy_rows_to(tensor.bytes_mut(), self.len() / self.shape[0])?;
+            return Ok(tensor);
+        }
         threads::for_each(tensor.bytes_mut().chunks_mut(TASK_BYTES).enumerate(), |(task, out)| {
             self.gather(task * TASK_BYTES / self.dtype.size(), out);
             Ok(())

@@ -47,6 +47,35 @@ fn a_large_transpose_is_right_across_tasks() {
 }
 
 #[test]
+fn columns_of_any_size_become_rows() {
+    for dtype in [DType::U8, DType::I16, DType::F32, DType::F64, DType::C128] {
+        let size = dtype.size();
+        for [rows, middle, last] in
+            [[3, 1, 70], [530, 1, 9], [130, 1, 65], [530, 1, 131], [140, 23, 3]]
+        {
+            let width = middle * last;
+            let bytes: Vec<u8> =
+                (0..rows * width * size).map(|i| (i * 7 + i / 251) as u8).collect();
+            let stored = TensorView::row_major(dtype, &[last, middle, rows], &bytes, 0);
+            let stride = width + 2;
+            let mut got = vec![0; rows * stride * size];
+
+            stored.permute(&[2, 1, 0]).unwrap().copy_rows_to(&mut got, stride).unwrap();
+
+            for (at, got) in got.chunks(size).enumerate() {
+                let column = at % stride;
+                if column < width {
+                    let from = (column % last * middle + column / last) * rows + at / stride;
+                    assert_eq!(got, &bytes[from * size..][..size]);
+                } else {
+                    assert_eq!(got, &[0; 16][..size]);
+                }
+            }
+        }
+    }
+}
+
+#[test]
 fn construction_is_checked() {
     let six = || Tensor::from_slice(&[0.0f32; 6], &[2, 3]).unwrap();
     assert!(Tensor::from_slice(&[0u8; 5], &[2, 3]).is_err());

@@ -20,6 +20,8 @@ use crate::model::{
 const LEAST_BATCH_ROWS: usize = 64;
 /// With more, lone columns are stacked and then transposed, since wide rows share their cache sets.
 const MOST_SCATTERED_COLUMNS: usize = 16;
+/// Borrowing the blocks of so many lone columns costs half as much as a batch, so a task has several.
+const STACKED_BATCHES: usize = 4;
 
 /// Columns of one type.
 pub struct Block {
@@ -179,21 +181,30 @@ impl Features {
         self.header.run_end(0, BATCH_BYTES).max(LEAST_BATCH_ROWS)
     }
 
-    fn gather(&self, rows: Range<usize>) -> Result<Tensor> {
+    fn stacks(&self) -> bool {
+        self.runs.len() == self.header.width() && self.runs.len() > MOST_SCATTERED_COLUMNS
+    }
+
+    /// `blocks` has the block of each run.
+    fn gather(&self, blocks: &[TensorView], rows: Range<usize>) -> Result<Tensor> {
         let dtype = self.header.dtype;
         let width = self.header.width();
         let mut values = Tensor::for_overwrite(dtype, &self.header.batch_shape(rows.len()))?;
-        let stacks = self.runs.len() == width && width > MOST_SCATTERED_COLUMNS;
-        let (start_step, stride) = if stacks { (rows.len(), 1) } else { (1, width) };
+        let stacks = self.stacks();
+        let start_step = if stacks { rows.len() } else { 1 };
         let mut at = 0;
-        for run in &self.runs {
-            let block = run.values.view();
+        for (run, block) in self.runs.iter().zip(blocks) {
             let stored = block.dtype();
             let count = run.columns.len();
             let out = &mut values.bytes_mut()[at * start_step * dtype.size()..];
             if count == width && stored == dtype {
                 run.view(rows.clone())?.gather(0, out);
                 break;
+            }
+            if count > 1 && stored == dtype {
+                run.view(rows.clone())?.copy_rows_to(out, width)?;
+                at += count;
+                continue;
             }
             let copy;
             let bytes = match block.contiguous() {
@@ -214,7 +225,11 @@ impl Features {
                 let cause = rounding::cause(value);
                 return Err(Error::format(format!("row {row}: column {name} {cause}")));
             }
-            stored.widen_runs(bytes, dtype, out, count, stride);
+            if stacks {
+                stored.widen_runs(bytes, dtype, out, rows.len(), rows.len());
+            } else {
+                stored.widen_runs(bytes, dtype, out, count, width);
+            }
             at += count;
         }
         if stacks {
@@ -259,10 +274,13 @@ impl Reader for Features {
     }
 
     fn task_end(&self, start: usize) -> usize {
-        self.header.rows().min(start.saturating_add(self.batch_rows()))
+        let batches = if self.stacks() { STACKED_BATCHES } else { 1 };
+        self.header.rows().min(start.saturating_add(batches * self.batch_rows()))
     }
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
-        Box::new(steps(part, self.batch_rows()).map(|rows| Ok(self.gather(rows)?.into())))
+        let blocks: Vec<_> = self.runs.iter().map(|run| run.values.view()).collect();
+        let batches = steps(part, self.batch_rows());
+        Box::new(batches.map(move |rows| Ok(self.gather(&blocks, rows)?.into())))
     }
 }

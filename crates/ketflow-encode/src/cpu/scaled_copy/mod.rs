@@ -64,7 +64,11 @@ pub fn run<T: Real>(
     let complex = batch.rows.dtype().is_complex();
     let floats = batch.plan.width << usize::from(complex);
     let shape = Shape { complex, floats, state_len: batch.state_len(), pad };
-    let rows = batch.rows_per_task::<T>();
+    let mut rows = batch.rows_per_task::<T>();
+    if shape.state_len <= 2 * PIECE {
+        // Column-major rows are quicker to gather in longer tasks, while there are still enough.
+        rows = rows.max(batch.rows.least_gathered_rows().min(8 * rows).min(norms.len() / 8));
+    }
     let tasks = states.chunks_mut(rows * shape.state_len).zip(norms.chunks_mut(rows));
     batch.for_each_task(rows, tasks, |first, (states, norms)| {
         if fits_f32(batch.rows.dtype()) {
