@@ -41,6 +41,23 @@ def test_many_batches(tmp_path, order):
         kf.encode(saved(tmp_path, rows))
 
 
+@pytest.mark.parametrize(
+    ("shape", "kind"),
+    [((9000, 70), ">f8"), ((33, 20_001), "<f8"), ((33_000, 520), "u1"), ((100, 23_000), "<f8")],
+    ids=str,
+)
+def test_a_fortran_matrix_of_several_blocks_and_slabs(tmp_path, shape, kind):
+    rows = np.random.default_rng(0).integers(1, 256, shape[::-1], np.uint8).astype(kind).T
+    path = saved(tmp_path, rows)
+    got = kf.read(path)
+    assert got.flags.c_contiguous
+    assert np.array_equal(got, rows)
+    want = kf.encode(got[-600:])
+    assert np.array_equal(kf.encode(rows[-600:]), want)
+    if kind != "u1":
+        assert np.array_equal(kf.encode(path)[-600:], want)
+
+
 def test_one_axis_is_one_row_except_for_basis(tmp_path):
     path = saved(tmp_path, np.arange(200_000) % 4)
     assert kf.encode(path).shape == (1, 2**18)

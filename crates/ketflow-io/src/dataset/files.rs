@@ -37,7 +37,7 @@ impl File {
         shielded(&name, || {
             let may_be_image = format.is_none_or(Format::is_image) && is_image_name(&name);
             let source = if may_be_image { location.preload(spool) } else { location.open(spool) }?;
-            // Images come by the thousand, and each look at a file takes four system calls.
+            // Images come by the thousand, and need no search for their format.
             if may_be_image && image::recognise(&source.read_at_most(0, 8)?) {
                 return Ok(Self { name: name.clone(), format: Format::IMAGE, source });
             }

@@ -22,13 +22,13 @@ impl Format {
         let mut source = source.decompressed()?;
         let mut start = source.read_at_most(0, START_BYTES)?;
         let mut named = Self::named(name);
-        let is_zip_format = match asked {
+        let is_zip_format = || match asked {
             Some(format) => format.is_zip(),
             None => {
                 named.is_some_and(Self::is_zip) || Self::marked(&start).is_some_and(Self::is_zip)
             }
         };
-        if start.starts_with(archive::MAGIC) && !is_zip_format {
+        if start.starts_with(archive::MAGIC) && !is_zip_format() {
             let (member, bytes) = Archive::new(&source)?.only_file()?;
             source = bytes.decompressed()?;
             start = source.read_at_most(0, START_BYTES)?;
@@ -102,14 +102,18 @@ fn refuse_unread_kinds(start: &[u8]) -> Result<()> {
 
 /// Refuses what a download leaves under the data's name that is not the data itself.
 fn refuse_placeholders(start: &[u8]) -> Result<()> {
-    let text = String::from_utf8_lossy(start)
-        .trim_start_matches(['\u{feff}', ' ', '\r', '\n'])
-        .to_lowercase();
+    let mut text = start;
+    while let [0xEF, 0xBB, 0xBF, rest @ ..] | [b' ' | b'\r' | b'\n', rest @ ..] = text {
+        text = rest;
+    }
+    let starts_with = |words: &str| {
+        text.get(..words.len()).is_some_and(|text| text.eq_ignore_ascii_case(words.as_bytes()))
+    };
     let cause = if start.is_empty() {
         "the file is empty"
-    } else if text.starts_with("version https://git-lfs") {
+    } else if starts_with("version https://git-lfs") {
         "this is a Git LFS pointer, not the data; run `git lfs pull`"
-    } else if ["<!doctype", "<html", "<head", "<?xml"].iter().any(|tag| text.starts_with(tag)) {
+    } else if ["<!doctype", "<html", "<head", "<?xml"].into_iter().any(starts_with) {
         "this is a saved HTML or XML page, not the data; download the raw file again"
     } else {
         return Ok(());

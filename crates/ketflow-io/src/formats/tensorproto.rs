@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use ketflow_runtime::{Error, Result, memory};
+use ketflow_runtime::{Error, Result, memory, threads};
 use ketflow_tensor::{DType, Tensor, element_count};
 use prost::Message;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 
 use super::common::Array;
-use crate::model::{Header, Opened};
+use crate::model::{BATCH_BYTES, Header, Opened};
 use crate::source::Source;
 
 /// The limit of the protobuf format.
@@ -83,7 +83,7 @@ pub(super) fn open(source: &Source) -> Opened {
         )));
     }
     let array = Array::new(header, move |header, rows| expand(&values, header, rows));
-    Ok(Box::new(Array { has_random_access: false, ..array }))
+    Ok(Box::new(Array { has_random_access: false, decodes_whole: !repeats, ..array }))
 }
 
 /// The most that decoding takes: vectors grow by doubling, and the values are copied once more.
@@ -175,7 +175,13 @@ fn expand(values: &[u8], header: &Header, rows: Range<usize>) -> Result<Tensor> 
     let stored = values.get(rows.start * header.row_bytes()..).unwrap_or_default();
     let count = stored.len().min(batch.bytes().len());
     let (given, rest) = batch.bytes_mut().split_at_mut(count);
-    given.copy_from_slice(&stored[..count]);
+    threads::for_each(
+        given.chunks_mut(BATCH_BYTES).zip(stored.chunks(BATCH_BYTES)),
+        |(out, stored)| {
+            out.copy_from_slice(&stored[..out.len()]);
+            Ok(())
+        },
+    )?;
     match values.rchunks(size).next() {
         Some(last) => rest.chunks_exact_mut(size).for_each(|value| value.copy_from_slice(last)),
         None => rest.fill(0),

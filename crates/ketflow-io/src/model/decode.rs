@@ -61,7 +61,7 @@ impl dyn Reader {
 
     pub fn read(&self, name: &str) -> Result<Batch> {
         let header = self.header();
-        let mut values = shielded(name, || {
+        let whole = shielded(name, || {
             element_count(&header.shape).map_err(Error::format)?;
             // Each thread holds at least a row, and the labels are there twice while they are joined.
             let rows = header.rows() as u128;
@@ -69,8 +69,13 @@ impl dyn Reader {
             let labels = header.labels.as_ref().map_or(0, Labels::row_bytes) as u128;
             let bytes = (rows + held) * header.row_bytes() as u128 + 2 * rows * labels;
             memory::require(bytes, "stream it with the command or a loader")?;
-            Tensor::for_overwrite(header.dtype, &header.shape)
+            let _stage = tracing::debug_span!("read").entered();
+            self.whole()
         })?;
+        if let Some(whole) = whole {
+            return Ok(whole);
+        }
+        let mut values = shielded(name, || Tensor::for_overwrite(header.dtype, &header.shape))?;
         let row_bytes = header.row_bytes();
         let mut rest = values.bytes_mut();
         let tasks = self

@@ -164,6 +164,11 @@ pub(crate) trait Reader: Any + Send + Sync {
         Ok(None)
     }
 
+    /// All rows, if it has a quicker way than to copy each batch into place.
+    fn whole(&self) -> Result<Option<Batch>> {
+        Ok(None)
+    }
+
     /// Whether any run of rows within a part can be decoded on its own, at no extra cost.
     fn has_random_access(&self) -> bool {
         self.inner().is_some_and(Reader::has_random_access)
@@ -224,6 +229,11 @@ impl<F: Fn(usize, Tensor) -> Result<Batch> + Send + Sync + 'static> Reader for M
         let Some(Batch { values, .. }) = self.inner.take(rows)? else { return Ok(None) };
         let Some(labels) = &self.labels else { return (self.map)(0, values).map(Some) };
         Ok(Some(Batch { values, labels: Some(labels.pick(rows.iter().copied())) }))
+    }
+
+    fn whole(&self) -> Result<Option<Batch>> {
+        let Some(labels) = &self.labels else { return Ok(None) };
+        Ok(self.inner.whole()?.map(|all| Batch { labels: Some(Labels::clone(labels)), ..all }))
     }
 
     fn sparse(&self) -> Result<Option<SparseBatch>> {

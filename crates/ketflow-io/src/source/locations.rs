@@ -57,22 +57,19 @@ impl Location {
 
     pub fn open(&self, spool: &Spool) -> Result<Source> {
         match self {
-            Self::Local(path) => local::open(path, spool, false),
+            Self::Local(path) => local::open(path, spool),
             #[cfg(feature = "cloud")]
             Self::Cloud(address) => address.open(spool),
         }
     }
 
-    /// [`Self::open`] for one of many small files, which is kept in memory while there is room.
+    /// [`Self::open`] for one of many small files, which is kept in memory even from a cloud store.
     pub fn preload(&self, spool: &Spool) -> Result<Source> {
-        match self {
-            Self::Local(path) => local::open(path, spool, true),
-            #[cfg(feature = "cloud")]
-            Self::Cloud(address) => {
-                let source = address.open(spool)?;
-                let preloads = source.is_remote() && spool.may_preload(source.len());
-                if preloads { source.in_memory() } else { Ok(source) }
-            }
+        let source = self.open(spool)?;
+        if source.is_remote() && spool.may_preload(source.len()) {
+            source.in_memory()
+        } else {
+            Ok(source)
         }
     }
 }

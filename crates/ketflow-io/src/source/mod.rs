@@ -19,7 +19,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 
-use ketflow_runtime::{Error, Result};
+use ketflow_runtime::{Error, Result, threads};
 use ketflow_tensor::Buffer;
 
 pub(crate) use self::codec::{Codec, PACKED_ENDINGS};
@@ -33,6 +33,8 @@ pub(crate) use self::scattered::NEAR_BYTES;
 pub(crate) use self::spool::Spool;
 pub(crate) use self::walk::{is_companion, is_marker};
 
+const PIECE_BYTES: usize = 512 << 10;
+
 /// A run of bytes to fill, and the offset to fill it from.
 pub(crate) type Request<'a> = (u64, &'a mut [u8]);
 
@@ -43,16 +45,25 @@ pub(crate) trait Storage: Send + Sync {
     fn is_remote(&self) -> bool {
         false
     }
+
+    /// All its bytes, if they are in memory.
+    fn held(&self) -> Option<&[u8]> {
+        None
+    }
 }
 
-struct Held(Buffer);
+struct Held<T>(T);
 
-impl Storage for Held {
+impl<T: AsRef<[u8]> + Send + Sync> Storage for Held<T> {
     fn read(&self, requests: &mut dyn Iterator<Item = Request<'_>>) -> Result<()> {
         for (start, run) in requests {
-            run.copy_from_slice(&self.0[start as usize..][..run.len()]);
+            run.copy_from_slice(&self.0.as_ref()[start as usize..][..run.len()]);
         }
         Ok(())
+    }
+
+    fn held(&self) -> Option<&[u8]> {
+        Some(self.0.as_ref())
     }
 }
 
@@ -82,6 +93,11 @@ impl Source {
         self.storage.is_remote()
     }
 
+    /// Its bytes, if they are in memory.
+    pub fn held(&self) -> Option<&[u8]> {
+        Some(&self.storage.held()?[self.range.start as usize..self.range.end as usize])
+    }
+
     pub fn len(&self) -> u64 {
         self.range.end - self.range.start
     }
@@ -96,7 +112,7 @@ impl Source {
     pub fn read(&self, start: u64, len: u64) -> Result<Buffer> {
         self.check(start, len)?;
         let mut buffer = Buffer::new(len as usize)?;
-        self.read_runs([(start, &mut *buffer)].into_iter())?;
+        self.read_into(start, &mut buffer)?;
         Ok(buffer)
     }
 
@@ -105,10 +121,15 @@ impl Source {
         self.read(start.min(self.len()), self.len().saturating_sub(start).min(len as u64))
     }
 
-    /// Fills a run, which the file must have.
+    /// Fills a run, which the file must have. Threads share a long one.
     pub fn read_into(&self, start: u64, run: &mut [u8]) -> Result<()> {
         self.check(start, run.len() as u64)?;
-        self.read_runs([(start, run)].into_iter())
+        // A cloud store cuts a read up by its own measure.
+        if run.len() <= 2 * PIECE_BYTES || self.is_remote() {
+            return self.read_runs([(start, run)].into_iter());
+        }
+        let pieces = (start..).step_by(PIECE_BYTES).zip(run.chunks_mut(PIECE_BYTES));
+        threads::for_each(pieces, |piece| self.read_runs([piece].into_iter()))
     }
 
     /// Fills runs that lie within this source.
@@ -129,7 +150,7 @@ impl Source {
     fn in_memory(&self) -> Result<Self> {
         let mut bytes = vec![0; self.len() as usize];
         self.read_into(0, &mut bytes)?;
-        Ok(Self::new(Arc::new(bytes), 0..self.len(), &self.spool))
+        Ok(Self::new(Arc::new(Held(bytes)), 0..self.len(), &self.spool))
     }
 
     fn check(&self, start: u64, len: u64) -> Result<u64> {

@@ -8,6 +8,9 @@ use super::disk::{Disk, follow_links};
 
 /// Fails if one of the files, folders and globs has `output`, or will once that is written.
 pub fn refuse_as_output(inputs: &[PathBuf], output: &Path) -> Result<()> {
+    if inputs.is_empty() {
+        return Ok(());
+    }
     // What cannot be resolved cannot be written, which the writer reports.
     let Ok(target) = follow_links(output) else { return Ok(()) };
     let disk = Disk { new_file: Some(target) };

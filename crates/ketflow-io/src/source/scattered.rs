@@ -1,5 +1,6 @@
 //! Many short reads, each of which alone would cost more than its bytes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ketflow_runtime::{Result, threads};
@@ -49,23 +50,24 @@ impl Source {
 
     /// Fills runs of one length that lie within this source, in any order and on all threads.
     pub fn read_scattered(&self, mut runs: Vec<Request<'_>>) -> Result<()> {
-        // A cloud store has its own measure of what is near.
-        if self.is_remote() {
+        // A cloud store has its own measure of what is near, and memory needs none.
+        if self.is_remote() || self.held().is_some() {
             return self.read_runs(runs.into_iter());
         }
-        runs.sort_unstable_by_key(|(start, _)| *start);
+        runs.sort_unstable_by_key(|(start, _)| *start / BLOCK_BYTES);
         let mut close = Vec::new();
         let mut apart = Vec::new();
         for block in runs.chunk_by_mut(|a, b| a.0 / BLOCK_BYTES == b.0 / BLOCK_BYTES) {
-            if block.len() > 2 && span(block) <= (block.len() * NEAR_BYTES) as u64 {
-                close.push(block);
+            let span = span(block);
+            if block.len() > 2 && span.end - span.start <= (block.len() * NEAR_BYTES) as u64 {
+                close.push((block, span));
             } else {
                 apart.extend(block);
             }
         }
-        threads::for_each(close.into_iter(), |block| {
-            let first = block[0].0;
-            let bytes = self.read(first, span(block))?;
+        threads::for_each(close.into_iter(), |(block, span)| {
+            let first = span.start;
+            let bytes = self.read(first, span.end - first)?;
             for (start, run) in block {
                 run.copy_from_slice(&bytes[(*start - first) as usize..][..run.len()]);
             }
@@ -77,8 +79,8 @@ impl Source {
     }
 }
 
-/// The bytes from the start of the first run to the end of the last.
-fn span(runs: &[Request]) -> u64 {
-    let (start, last) = &runs[runs.len() - 1];
-    start + last.len() as u64 - runs[0].0
+/// The bytes that some runs of one length lie in.
+fn span(runs: &[Request]) -> Range<u64> {
+    let starts = runs.iter().map(|(start, _)| *start);
+    starts.clone().min().unwrap_or(0)..starts.max().unwrap_or(0) + runs[0].1.len() as u64
 }

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ketflow_runtime::{Error, Result, interrupt};
 use positioned_io::WriteAt;
 
-use super::Source;
 use super::per_process::PerProcess;
+use super::{Held, Source};
 
 const MEMORY_BYTES: u64 = 32 << 20;
 const PRELOADED_BYTES: u64 = 64 << 20;
@@ -29,7 +29,7 @@ struct Shared {
 }
 
 impl Spool {
-    /// Whether a file is small enough to keep in memory, beside those that were so before.
+    /// Whether so many bytes of a file may stay in memory, beside those that did so before.
     pub(super) fn may_preload(&self, len: u64) -> bool {
         len <= LARGEST_PRELOADED && self.0.preloaded.fetch_add(len, Relaxed) < PRELOADED_BYTES
     }
@@ -40,7 +40,7 @@ impl Spool {
             let added = read_step(&mut stream, &mut bytes)?;
             if added == 0 {
                 let range = 0..bytes.len() as u64;
-                return Ok(Source::new(Arc::new(bytes), range, self));
+                return Ok(Source::new(Arc::new(Held(bytes)), range, self));
             }
             self.0.in_memory.fetch_add(added, Relaxed);
         }

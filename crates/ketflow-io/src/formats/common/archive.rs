@@ -128,6 +128,9 @@ impl Member {
 }
 
 fn checksum(source: &Source) -> Result<u32> {
+    if let Some(bytes) = source.held().filter(|bytes| bytes.len() <= CHECKSUM_STEP) {
+        return Ok(crc32fast::hash(bytes));
+    }
     let pieces = threads::map((0..source.len()).step_by(CHECKSUM_STEP), |start| {
         let mut piece = crc32fast::Hasher::new();
         piece.update(&source.read_at_most(start, CHECKSUM_STEP)?);

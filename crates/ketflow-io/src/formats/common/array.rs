@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ketflow_runtime::{Error, Result, steps};
+use ketflow_runtime::{Error, Result, steps, threads};
 use ketflow_tensor::{DType, Lender, Tensor, element_count};
 
+use super::column_major;
 use crate::model::{
     BATCH_BYTES, Batch, Batches, Header, Opened, Reader, Sparse, SparseBatch, single,
 };
@@ -13,9 +14,6 @@ use crate::source::Source;
 
 /// A column-major batch costs a read for each column, so it should be large.
 const COLUMN_MAJOR_BATCH_BYTES: usize = 16 << 20;
-
-/// A shorter read of a local file costs more than its bytes do.
-const LEAST_COLUMN_BYTES: usize = 8 << 10;
 
 /// How the values are stored.
 #[derive(Clone, Copy, Default)]
@@ -33,6 +31,8 @@ pub(crate) struct Array<F> {
     pub part_bytes: usize,
     pub most_batch_rows: usize,
     pub has_random_access: bool,
+    /// Whether `decode` makes all rows at once on all threads, in little more memory than theirs.
+    pub decodes_whole: bool,
     /// The same values as entries, if they are sparse.
     pub sparse: Option<Sparse>,
     pub decode: F,
@@ -46,6 +46,7 @@ impl<F: Fn(&Header, Range<usize>) -> Result<Tensor>> Array<F> {
             part_bytes: BATCH_BYTES,
             most_batch_rows: usize::MAX,
             has_random_access: true,
+            decodes_whole: false,
             sparse: None,
             decode,
             take: None,
@@ -79,6 +80,14 @@ impl<F: Fn(&Header, Range<usize>) -> Result<Tensor> + Send + Sync + 'static> Rea
         Ok(Some(take(&self.header, rows)?.into()))
     }
 
+    fn whole(&self) -> Result<Option<Batch>> {
+        let header = &self.header;
+        if !self.decodes_whole || header.bytes() == 0 {
+            return Ok(None);
+        }
+        Ok(Some((self.decode)(header, 0..header.rows())?.reshape(&header.shape)?.into()))
+    }
+
     fn sparse(&self) -> Result<Option<SparseBatch>> {
         Ok(self.sparse.clone().map(|values| SparseBatch { values, labels: None }))
     }
@@ -94,7 +103,8 @@ pub(crate) fn in_memory(tensor: impl Lender) -> Box<dyn Reader> {
         let view = if view.shape().is_empty() { view.as_one_row() } else { view };
         view.slice(0, rows).to_tensor()
     });
-    Box::new(Array { take: Some(Box::new(move |_, rows| shared.view().take_rows(rows))), ..array })
+    let take = move |_: &Header, rows: &[usize]| shared.view().take_rows(rows);
+    Box::new(Array { take: Some(Box::new(take)), decodes_whole: true, ..array })
 }
 
 /// An array that lies at byte `start` as it would in memory, and must be all there.
@@ -109,18 +119,22 @@ pub(crate) fn raw_array(
     packing.column_major &= header.width() > 1;
     let mut most_batch_rows = usize::MAX;
     if packing.column_major && !values.is_remote() {
-        // Such a batch can be transposed while it is in the cache.
-        most_batch_rows =
-            (BATCH_BYTES / header.row_bytes()).max(LEAST_COLUMN_BYTES / header.dtype.size());
+        most_batch_rows = column_major::block_rows(&header);
     }
     let shared = values.clone();
     Ok(Box::new(Array {
         most_batch_rows,
+        decodes_whole: reads_whole(&values, &header, packing),
         take: Some(Box::new(move |header, rows| take_rows(&shared, header, packing, rows))),
         part_bytes: if packing.column_major { COLUMN_MAJOR_BATCH_BYTES } else { BATCH_BYTES },
         has_random_access: !packing.column_major && !values.is_remote(),
         ..Array::new(header, move |header, rows| read_rows(&values, header, packing, rows))
     }))
+}
+
+/// Whether [`read_rows`] [suits all rows at once](Array::decodes_whole).
+pub(crate) fn reads_whole(values: &Source, header: &Header, packing: Packing) -> bool {
+    !values.is_remote() && (!packing.column_major || header.shape.len() <= 2)
 }
 
 /// Some rows of the array that `values` hold, which must be all there.
@@ -131,22 +145,17 @@ pub(crate) fn read_rows(
     rows: Range<usize>,
 ) -> Result<Tensor> {
     let dtype = header.dtype;
-    let mut shape = header.batch_shape(rows.len());
-    let mut batch = if packing.column_major {
-        shape.reverse();
-        let mut stored = Tensor::for_overwrite(dtype, &shape)?;
-        let columns = if rows.len() == header.rows() { header.width() } else { 1 };
-        let runs = stored.bytes_mut().chunks_mut(columns * rows.len() * dtype.size());
-        let start = |column| ((column * header.rows() + rows.start) * dtype.size()) as u64;
-        values
-            .read_scattered(runs.enumerate().map(|(column, run)| (start(column), run)).collect())?;
-        stored.permute(&(0..shape.len()).rev().collect::<Vec<_>>())?
+    let mut batch = Tensor::for_overwrite(dtype, &header.batch_shape(rows.len()))?;
+    if packing.column_major && header.width() > 1 {
+        column_major::read(values, header, rows, batch.bytes_mut())?;
     } else {
-        let bytes = |rows: usize| (rows * header.row_bytes()) as u64;
-        Tensor::new(dtype, &shape, values.read(bytes(rows.start), bytes(rows.len()))?)?
-    };
-    if packing.big_endian {
-        swap_bytes(dtype, batch.bytes_mut());
+        values.read_into((rows.start * header.row_bytes()) as u64, batch.bytes_mut())?;
+    }
+    if packing.big_endian && dtype.size() > 1 {
+        threads::for_each(batch.bytes_mut().chunks_mut(BATCH_BYTES), |piece| {
+            swap_bytes(dtype, piece);
+            Ok(())
+        })?;
     }
     Ok(batch)
 }

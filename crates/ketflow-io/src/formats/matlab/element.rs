@@ -124,6 +124,9 @@ impl Element {
 
     /// The same, read into memory.
     pub fn loaded(&self) -> Result<Self> {
+        if self.bytes.held().is_some() {
+            return Ok(self.clone());
+        }
         let mut bytes = room_for(self.bytes.len())?;
         let pieces = (0..).step_by(STEP_BYTES).zip(bytes.chunks_mut(STEP_BYTES));
         threads::for_each(pieces, |(start, piece)| self.bytes.read_into(start, piece))?;

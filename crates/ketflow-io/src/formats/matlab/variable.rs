@@ -8,7 +8,7 @@ use super::too_many_keys;
 use crate::formats::common::variables::{
     labels_from_texts, not_numbers, not_one_text, not_unicode, only_text, text_rows,
 };
-use crate::formats::common::{Array, Packing, read_rows, sparse_file};
+use crate::formats::common::{Array, Packing, read_rows, reads_whole, sparse_file};
 use crate::model::{BATCH_BYTES, Header, Labels, Opened};
 
 const COMPLEX: usize = 0x800;
@@ -198,15 +198,17 @@ impl Variable {
             if is_wide || self.is_in_memory { MEMORY_RUN_BYTES } else { FILE_RUN_BYTES };
         let part_bytes =
             header.width().saturating_mul(run_bytes).clamp(BATCH_BYTES, LARGEST_BATCH_BYTES);
+        let packing = Packing { big_endian: planes[0].big_endian, column_major: true };
+        let decodes_whole =
+            planes[0].dtype()? == header.dtype && reads_whole(&planes[0].bytes, &header, packing);
         let array = Array::new(header, move |header, rows| {
             let read = |plane: &Element| {
                 let stored = Header::new(plane.dtype()?, header.shape.clone());
-                let packing = Packing { big_endian: plane.big_endian, column_major: true };
                 read_rows(&plane.bytes, &stored, packing, rows.clone())
             };
             joined(planes.iter().map(read).collect::<Result<_>>()?, header.dtype)
         });
-        Ok(Box::new(Array { part_bytes, has_random_access: false, ..array }))
+        Ok(Box::new(Array { part_bytes, has_random_access: false, decodes_whole, ..array }))
     }
 
     fn sparse(mut self, dtype: DType) -> Result<SparseTensor> {
