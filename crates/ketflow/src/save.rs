@@ -23,6 +23,7 @@ impl Encoder<'_> {
         AtomicFile::write(path, |file| {
             if self.options().invalid == Invalid::Error {
                 file.require_room(self.bytes())?;
+                file.reserve(self.bytes());
             }
             written = if is_npy { self.write_npy(file) } else { self.write_npz(file) }?;
             Ok(())

@@ -78,6 +78,9 @@ pub fn save_states(
     let count = rows.numbers.len();
     ending(path.as_ref(), &["npz"])?;
     AtomicFile::write(path.as_ref(), |file| {
+        if let Amplitudes::Dense(states) = amplitudes {
+            file.reserve((states.len() * states.dtype().size()) as u128);
+        }
         let mut npz = start_npz(file, description)?;
         match amplitudes {
             Amplitudes::Dense(states) => add(&mut npz, "states", states)?,

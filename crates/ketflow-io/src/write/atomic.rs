@@ -65,6 +65,18 @@ impl AtomicFile {
         Err(io::Error::new(ErrorKind::StorageFull, cause).into())
     }
 
+    /// Sets aside room for the draft's first `bytes`, which are then quicker to write.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub fn reserve(&self, bytes: u128) {
+        // More at once could keep Ctrl-C waiting.
+        #[cfg(target_os = "linux")]
+        if bytes >= 1 << 20 {
+            let keep_size = rustix::fs::FallocateFlags::KEEP_SIZE;
+            // It is only a hint. A full disk is reported by the writes.
+            let _ = rustix::fs::fallocate(self.file(), keep_size, 0, bytes.min(1 << 30) as u64);
+        }
+    }
+
     /// A nameless file on the same disk, for what must be written out of order.
     pub fn scratch(&self) -> Result<File> {
         Ok(tempfile::tempfile_in(self.target.parent().unwrap_or(Path::new(".")))?)
@@ -83,6 +95,10 @@ fn copy_access(old: &Metadata, draft: &File) -> io::Result<()> {
     #[cfg(unix)]
     {
         use std::os::unix::fs::{MetadataExt, fchown};
+        let access = |file: &Metadata| (file.uid(), file.gid(), file.mode());
+        if access(&draft.metadata()?) == access(old) {
+            return Ok(());
+        }
         let kept = fchown(draft, Some(old.uid()), Some(old.gid()))
             .or_else(|_| fchown(draft, None, Some(old.gid())));
         let group_matters = (old.mode() >> 3) & 0o7 != old.mode() & 0o7;

@@ -82,7 +82,12 @@ impl Dataset {
     }
 }
 
+fn dense_bytes(header: &Header) -> u128 {
+    header.rows() as u128 * header.row_bytes() as u128
+}
+
 fn write_npy(file: &AtomicFile, header: &Header, batches: Batches) -> Result<()> {
+    file.reserve(dense_bytes(header));
     let array = NpyType::like(header.dtype.in_numpy(), &header.shape);
     let mut npy = NpyWriter::new(file.file(), array)?;
     batches(&mut |batch| npy.push(batch.values.shape()[0], batch.values.bytes()))?;
@@ -90,6 +95,7 @@ fn write_npy(file: &AtomicFile, header: &Header, batches: Batches) -> Result<()>
 }
 
 fn write_npz(file: &AtomicFile, header: &Header, batches: Batches) -> Result<()> {
+    file.reserve(dense_bytes(header));
     let mut npz = NpzWriter::new(file.file(), "")?;
     let mut labels =
         header.labels.as_ref().map(|like| SpooledArray::for_labels(file, like)).transpose()?;

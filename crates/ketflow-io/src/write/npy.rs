@@ -1,8 +1,10 @@
+use std::fs::File;
 use std::io::{BufWriter, Seek, Write};
 
 use ketflow_runtime::Result;
 use ketflow_tensor::DType;
 
+use super::write_behind::WriteBehind;
 use crate::formats::npy::MAGIC;
 
 /// The type and shape of one row of an npy array.
@@ -47,16 +49,16 @@ impl NpyType {
 }
 
 /// Writes an npy file whose number of rows is known only at the end.
-pub struct NpyWriter<W: Write> {
-    out: BufWriter<W>,
+pub struct NpyWriter<'a> {
+    out: BufWriter<WriteBehind<'a>>,
     row_type: NpyType,
     rows: usize,
 }
 
-impl<W: Write + Seek> NpyWriter<W> {
+impl<'a> NpyWriter<'a> {
     /// Starts at the beginning of `out`.
-    pub fn new(out: W, row_type: NpyType) -> Result<Self> {
-        let mut out = BufWriter::new(out);
+    pub fn new(out: &'a File, row_type: NpyType) -> Result<Self> {
+        let mut out = BufWriter::new(WriteBehind::new(out));
         out.write_all(&row_type.preamble(0))?;
         Ok(Self { out, row_type, rows: 0 })
     }

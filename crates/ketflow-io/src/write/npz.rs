@@ -8,6 +8,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use super::abandonable::{Abandon, Abandonable};
+use super::write_behind::WriteBehind;
 use super::{AtomicFile, NpyType};
 use crate::model::Labels;
 
@@ -15,7 +16,7 @@ use crate::model::Labels;
 pub struct NpzWriter<'a> {
     /// First, so that it is dropped before the zip writer.
     _abandon: Abandon,
-    zip: ZipWriter<BufWriter<Abandonable<&'a File>>>,
+    zip: ZipWriter<BufWriter<Abandonable<WriteBehind<'a>>>>,
 }
 
 /// Keeps the system's own error, by whose number callers know a full disk.
@@ -35,7 +36,7 @@ fn rewound(scratch: BufWriter<File>) -> Result<BufReader<File>> {
 impl<'a> NpzWriter<'a> {
     /// `comment` goes into the zip file's comment, where NumPy ignores it.
     pub fn new(file: &'a File, comment: &str) -> Result<Self> {
-        let (file, _abandon) = Abandonable::new(file);
+        let (file, _abandon) = Abandonable::new(WriteBehind::new(file));
         let mut zip = ZipWriter::new(BufWriter::new(file));
         zip.set_comment(comment).map_err(failed)?;
         Ok(Self { _abandon, zip })
