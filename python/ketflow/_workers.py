@@ -1,5 +1,6 @@
 """Making the workers of a torch `DataLoader` agree on where each loop over a loader starts."""
 
+import ctypes
 import importlib
 import os
 import pickle
@@ -56,6 +57,19 @@ def refuse_unsharded(rank: int, world_size: int) -> None:
         )
 
 
+class _Shared(ctypes.Structure):
+    _fields_ = (
+        ("place", ctypes.c_uint64 * len(Place._fields)),
+        ("follows_workers", ctypes.c_bool),
+        ("queues", ctypes.c_ubyte * _QUEUE_BYTES),
+    )
+
+    def keep_queues(self, by_first_worker: dict[Any, Any]) -> None:
+        if len(pickled := pickle.dumps(by_first_worker)) > _QUEUE_BYTES:
+            raise RuntimeError("the workers are too many loops apart; use fewer, or none")
+        ctypes.memmove(self.queues, pickled, len(pickled))
+
+
 class NextLoop:
     """Where the next loop starts, in memory that a loader shares with its copies in workers.
 
@@ -65,11 +79,8 @@ class NextLoop:
 
     def __init__(self) -> None:
         # Importing this with ketflow would slow that down.
-        shared = importlib.import_module("multiprocessing.sharedctypes")
-        self._place = shared.RawArray("Q", len(Place._fields))
-        self._follows_workers = shared.RawValue("b")
-        self._queues = shared.RawArray("c", _QUEUE_BYTES)
-        self._queues.raw = pickle.dumps({})
+        self._shared = importlib.import_module("multiprocessing.sharedctypes").RawValue(_Shared)
+        self._shared.keep_queues({})
         self._lock_name = f"ketflow-{os.urandom(8).hex()}.lock"
         self._process = os.getpid()
         self._is_midway = False
@@ -79,14 +90,14 @@ class NextLoop:
 
     def follows_workers(self) -> bool:
         """Whether workers ran the loop before it."""
-        return bool(self._follows_workers.value)
+        return bool(self._shared.follows_workers)
 
     def place(self) -> Place:
-        return Place(*self._place)
+        return Place(*self._shared.place)
 
     def set(self, place: Place, follows_workers: bool = False) -> None:
-        self._place[:] = place
-        self._follows_workers.value = follows_workers
+        self._shared.place[:] = place
+        self._shared.follows_workers = follows_workers
 
     def join(self, worker: Worker, wanted: Place | None) -> Place:
         """The start of this worker's next loop. It may bring its own, as from a checkpoint."""
@@ -129,14 +140,12 @@ class NextLoop:
         *parent, number = importlib.import_module("multiprocessing").current_process()._identity
         first_worker = (*parent, number - worker.number)
         with _lock(self._lock_name):
-            by_first_worker = pickle.loads(self._queues.raw)
+            by_first_worker = pickle.loads(self._shared.queues)
             queues = by_first_worker.pop(first_worker, [[] for _ in range(worker.total)])
             yield queues
             if any(queues):
                 by_first_worker[first_worker] = queues
-            if len(pickled := pickle.dumps(by_first_worker)) > _QUEUE_BYTES:
-                raise RuntimeError("the workers are too many loops apart; use fewer, or none")
-            self._queues.raw = pickled
+            self._shared.keep_queues(by_first_worker)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Only a process that is being started can be given the memory itself.

@@ -217,6 +217,21 @@ def test_an_invalid_row_comes_at_its_batch_or_is_skipped(tmp_path):
     assert all(np.array_equal(batch.labels, batch.rows) for batch in kept)
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_skipped_rows_shorten_their_own_batches_in_every_group(source, mode):
+    keywords = {"label": -1, "batch_size": 3, "seed": 1, **mode}
+    whole = order(kf.Loader(source, **keywords))
+    # With the class as the only feature, the rows of class 0 have no state.
+    keywords |= {"label": 0, "columns": [-1], "qubits": 1, "invalid": "skip"}
+    batches = list(kf.Loader(source, **keywords))
+    if "memory" not in mode:
+        assert order(batches) == [[row for row in rows if CLASSES[row]] for rows in whole]
+    assert sorted(np.concatenate(order(batches))) == np.flatnonzero(CLASSES).tolist()
+    for batch in batches:
+        assert np.array_equal(batch.norms, CLASSES[batch.rows])
+        assert np.allclose(batch.labels, ROWS[batch.rows, 0])
+
+
 def test_a_readers_error_comes_at_its_batch(tmp_path):
     (tmp_path / "1.csv").write_text("1.5,2\n" * 30)
     (tmp_path / "2.csv").write_text("1.5,2\n1.5,\n")

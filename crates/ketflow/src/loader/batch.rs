@@ -1,17 +1,21 @@
 //! From the rows of a step to their states.
 
+use std::mem::discriminant;
 use std::ops::Range;
 use std::sync::Arc;
 
+use ketflow_io::Gathered;
 use ketflow_runtime::steps;
 
 use super::Shared;
 use crate::device::Engine;
 use crate::step::{self, BatchStep, Batches, Origin, Take};
-use crate::{Batch, Labels, Result, RowNumbers, States};
+use crate::{Batch, Labels, Result, RowNumbers, States, threads};
 
 /// Rows of about this size are still in the cache when they are encoded.
 pub const RUN_BYTES: usize = 512 << 10;
+/// Threads share the reading of a step in runs of at least this size.
+const LEAST_READ_BYTES: usize = 128 << 10;
 
 /// The rows of one step, of which any thread can fetch a run.
 pub struct Step<'a> {
@@ -28,6 +32,29 @@ pub enum Values<'a> {
 }
 
 impl Step<'_> {
+    /// One step of the rows of several. None unless there are several, all got in the same way.
+    pub fn joined(steps: &[Self]) -> Result<Option<Self>> {
+        let [Self { shared, values, .. }, _, ..] = steps else { return Ok(None) };
+        if steps.iter().any(|step| discriminant(&step.values) != discriminant(values)) {
+            return Ok(None);
+        }
+        let numbers: Vec<_> = steps.iter().flat_map(|step| &step.numbers).copied().collect();
+        let values = match values {
+            Values::Unread => Values::Unread,
+            Values::Among(all) => Values::Among(all),
+            Values::Read(..) => {
+                let mut rows = Gathered::new(shared.dataset.header(), numbers.len())?;
+                for step in steps {
+                    if let Values::Read(batch, first) = &step.values {
+                        rows.push(batch, *first..first + step.numbers.len());
+                    }
+                }
+                Values::Read(rows.finish().into(), 0)
+            }
+        };
+        Ok(Some(Self { shared, numbers, values }))
+    }
+
     pub fn encode(&self) -> Result<States> {
         let Shared { dataset, plan, options, .. } = self.shared;
         let step =
@@ -47,7 +74,12 @@ impl Batches for Step<'_> {
 
     fn parts(&self) -> Vec<Range<usize>> {
         let row_bytes = self.shared.dataset.header().row_bytes();
-        steps(0..self.numbers.len(), (RUN_BYTES / row_bytes).max(1)).collect()
+        let mut bytes = RUN_BYTES;
+        if !matches!(self.values, Values::Read(..)) {
+            let share = self.numbers.len().div_ceil(2 * threads::count().unwrap_or(1));
+            bytes = share.saturating_mul(row_bytes).clamp(LEAST_READ_BYTES, RUN_BYTES);
+        }
+        steps(0..self.numbers.len(), (bytes / row_bytes).max(1)).collect()
     }
 
     fn read(&self, part: Range<usize>, take: Take) -> Result<()> {

@@ -1,6 +1,5 @@
 //! Making batches ahead of their consumer, on a thread of their own.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
@@ -10,23 +9,21 @@ use std::{mem, panic, process};
 
 use super::Shared;
 use super::feed::Feed;
+use super::group::{self, Group};
 use crate::{Error, Result, States, interrupt};
 
-/// Small batches are handed over in groups, since waking a thread costs more than making one.
-const GROUP_BYTES: usize = 1 << 20;
-const MOST_IN_GROUP: usize = 64;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
-
-type Group = VecDeque<Result<States>>;
 
 /// The batches of one epoch. An error ends it, and so does dropping it.
 pub struct Epoch {
     ready: Group,
+    /// The key and the steps of an epoch of one group. A thread would only be waited for.
+    unmade: Option<(u64, Vec<usize>)>,
     worker: Option<(Receiver<Group>, JoinHandle<()>)>,
     stop: Arc<AtomicBool>,
     process: u32,
     /// The data may be another library's, which is not to be released on the worker.
-    _shared: Arc<Shared>,
+    shared: Arc<Shared>,
 }
 
 impl Epoch {
@@ -35,15 +32,26 @@ impl Epoch {
         key: u64,
         steps: impl Iterator<Item = usize> + Send + 'static,
     ) -> Result<Self> {
+        let mut epoch = Self {
+            ready: Group::new(),
+            unmade: None,
+            worker: None,
+            stop: Arc::default(),
+            process: process::id(),
+            shared: shared.clone(),
+        };
+        if shared.schedule.steps <= group::len(&shared) {
+            epoch.unmade = Some((key, steps.collect()));
+            return Ok(epoch);
+        }
         // The worker holds one more group while it waits.
         let (sender, receiver) =
             sync_channel(shared.loading.prefetch.min(shared.schedule.steps).saturating_sub(1));
-        let stop = Arc::new(AtomicBool::new(false));
-        let (for_worker, stopped) = (shared.clone(), stop.clone());
-        let work = move || interrupt::until(stopped, || produce(&for_worker, key, steps, &sender));
-        let worker =
+        let stop = epoch.stop.clone();
+        let work = move || interrupt::until(stop, || produce(&shared, key, steps, &sender));
+        epoch.worker =
             Some((receiver, thread::Builder::new().name("ketflow-loader".into()).spawn(work)?));
-        Ok(Self { ready: Group::new(), worker, stop, process: process::id(), _shared: shared })
+        Ok(epoch)
     }
 
     /// Whether the next batch comes without a wait.
@@ -55,6 +63,15 @@ impl Epoch {
     ///
     /// An interruption of the wait loses no batch.
     pub fn wait(&mut self) -> Result<()> {
+        if let Some((key, steps)) = &self.unmade {
+            let made =
+                group::make(&self.shared, Feed::new(&self.shared, *key, steps.iter().copied()));
+            if let Some(Err(Error::Interrupted)) = made.back() {
+                return Err(Error::Interrupted);
+            }
+            self.ready = made;
+            self.unmade = None;
+        }
         while !self.is_ready()
             && let Some((receiver, _)) = &self.worker
         {
@@ -88,29 +105,25 @@ fn produce(
     steps: impl Iterator<Item = usize>,
     sender: &SyncSender<Group>,
 ) {
-    let batch_bytes = shared
-        .loading
-        .batch_size
-        .saturating_mul(shared.options.dtype.dtype().size() << shared.plan.qubits);
-    let group_len = (GROUP_BYTES / batch_bytes).clamp(1, MOST_IN_GROUP);
-    let mut group = Group::new();
-    for step in Feed::new(shared, key, steps) {
-        let batch = step.and_then(|rows| rows.encode());
-        let failed = batch.is_err();
-        group.push_back(batch);
-        if failed || (group.len() == group_len && sender.send(mem::take(&mut group)).is_err()) {
-            break;
+    let mut feed = Feed::new(shared, key, steps);
+    loop {
+        let group = group::make(shared, &mut feed);
+        let is_last = !matches!(group.back(), Some(Ok(_)));
+        // A consumer that has gone wants no more.
+        if sender.send(group).is_err() || is_last {
+            return;
         }
     }
-    // A consumer that has gone wants no more.
-    let _ = sender.send(group);
 }
 
 impl Iterator for Epoch {
     type Item = Result<States>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.wait().map_or_else(|error| Some(Err(error)), |()| self.ready.pop_front())
+        if let Err(error) = self.wait() {
+            return Some(Err(error));
+        }
+        Some(self.ready.pop_front()?.and_then(group::Made::into_states))
     }
 }
 

@@ -8,7 +8,7 @@ use ketflow_io::{Gathered, RowCursor};
 use super::Shared;
 use super::batch::{RUN_BYTES, Step, Values};
 use super::mixer::Mixer;
-use super::permutation::all_permuted;
+use super::permutation::Permutation;
 use crate::{Dataset, Result};
 
 /// Even with random access, data up to this size is quicker to shuffle in memory.
@@ -55,7 +55,8 @@ impl Access {
 /// The rows of some steps, one step after another.
 pub struct Feed<'a, S> {
     shared: &'a Shared,
-    key: u64,
+    /// None if the rows are in order.
+    permutation: Option<Permutation>,
     steps: S,
     cursor: RowCursor<'a>,
     mixer: Option<Mixer<'a>>,
@@ -80,7 +81,7 @@ impl<'a, S: Iterator<Item = usize>> Feed<'a, S> {
             *access == Access::Direct && rows / 2 >= loading.batch_size && shares_reads;
         Self {
             shared,
-            key,
+            permutation: loading.shuffle.then(|| Permutation::new(key, header.rows())),
             steps,
             cursor: RowCursor::new(dataset, parts),
             mixer,
@@ -91,10 +92,10 @@ impl<'a, S: Iterator<Item = usize>> Feed<'a, S> {
 
     fn numbers(&self, step: usize) -> Vec<usize> {
         let positions = self.shared.schedule.positions(step);
-        if !self.shared.loading.shuffle {
-            return positions.collect();
+        match &self.permutation {
+            Some(permutation) => permutation.items(positions),
+            None => positions.collect(),
         }
-        all_permuted(self.key, self.shared.dataset.header().rows(), positions)
     }
 
     fn step(&mut self, step: usize) -> Result<Step<'a>> {

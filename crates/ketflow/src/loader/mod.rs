@@ -3,6 +3,7 @@
 mod batch;
 mod epoch;
 mod feed;
+mod group;
 mod mixer;
 mod permutation;
 mod schedule;
