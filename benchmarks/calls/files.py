@@ -1,6 +1,7 @@
 """Reading, writing and loading dense data."""
 
 import gzip
+import importlib
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,6 +17,8 @@ import safetensors.numpy
 import scipy.io
 import torch
 from calls.case import Case
+from formats_race import load_arff, write_arff
+from PIL import Image
 from pyarrow import feather
 
 import ketflow as kf
@@ -25,7 +28,8 @@ LARGE = (250_000, 16)
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    for group in (arrays, hdf5, parquet, arrow, text, skipping, writing, saved_states, loaders):
+    readers = (arrays, hdf5, parquet, arrow, text, idx, tensorproto, arff, images, tns)
+    for group in (*readers, skipping, writing, saved_states, loaders):
         yield from group(folder)
 
 
@@ -184,6 +188,79 @@ def text(folder: Path) -> Iterator[Case]:
     for shape in (SMALL, (25_000, 16), (125_000, 16)):
         path.write_bytes(gzip.compress(pl.DataFrame(random(shape)).write_csv().encode(), 1))
         yield from reading(f"csv.gz, {size(shape)}", path, "polars", from_csv)
+
+
+def pixels(shape: tuple[int, ...]) -> Any:
+    return np.random.default_rng(0).integers(1, 256, shape, np.uint8)
+
+
+def from_idx(path: Path) -> Any:
+    with path.open("rb") as file:
+        shape = np.frombuffer(file.read(4 * file.read(4)[3]), ">u4")
+        return np.fromfile(file, np.uint8).reshape(shape)
+
+
+def idx(folder: Path) -> Iterator[Case]:
+    path = folder / "pixels-idx2-ubyte"
+    for shape in (SMALL, (10_000, 1024)):
+        path.write_bytes(b"\0\0\x08\x02" + np.array(shape, ">u4").tobytes() + pixels(shape).data)
+        yield from reading(f"IDX, {size(shape)}", path, "NumPy", from_idx)
+
+
+def tensorproto(folder: Path) -> Iterator[Case]:
+    tf = importlib.import_module("tensorflow")
+    path = folder / "array.pb"
+    for shape in (SMALL, LARGE):
+        path.write_bytes(tf.io.serialize_tensor(random(shape)).numpy())
+        yield from reading(
+            f"TensorProto, {size(shape)}",
+            path,
+            "TensorFlow",
+            lambda path: tf.io.parse_tensor(path.read_bytes(), tf.float64).numpy(),
+        )
+
+
+def arff(folder: Path) -> Iterator[Case]:
+    path = folder / "table.arff"
+    for shape in (SMALL, (5000, 16)):
+        write_arff(path, random(shape))
+        ours = partial(kf.read, path, label="y")
+        yield Case(f"read ARFF, {size(shape)}", ours, "SciPy", partial(load_arff, path))
+
+
+def from_image(path: Path) -> Any:
+    with Image.open(path) as image:
+        return np.asarray(image)[None]
+
+
+def images(folder: Path) -> Iterator[Case]:
+    """Decoders of JPEG may round differently, so its images are compared by their shapes."""
+    for shape in ((28, 28), (1024, 1024, 3)):
+        image = Image.fromarray(pixels((7, 7, *shape[2:]))).resize(shape[:2])
+        image.save(png := folder / "image.png")
+        image.save(jpeg := folder / "image.jpg")
+        ours = partial(kf.read, png)
+        yield Case(f"read PNG, {size(shape)}", ours, "Pillow", partial(from_image, png))
+        yield Case(
+            f"read JPEG, {size(shape)}",
+            partial(lambda path: np.shape(kf.read(path)), jpeg),
+            "Pillow",
+            partial(lambda path: np.shape(from_image(path)), jpeg),
+        )
+
+
+def tns(folder: Path) -> Iterator[Case]:
+    path = folder / "entries.tns"
+    for count in (1000, 100_000):
+        places = np.indices((count // 100, 10, 10)).reshape(3, -1).T + 1
+        table = pl.DataFrame(places).with_columns(value=random((count,)))
+        table.write_csv(path, include_header=False, separator=" ")
+        yield Case(
+            f"read tns, {count:,} entries",
+            partial(lambda path: kf.read(path).values, path),
+            "polars",
+            lambda: pl.read_csv(path, has_header=False, separator=" ").to_series(3).to_numpy(),
+        )
 
 
 def valid_states(x: Any) -> Any:
