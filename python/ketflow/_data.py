@@ -24,7 +24,7 @@ from ketflow._arrays import (
     refuse_stored_form,
 )
 from ketflow._errors import FormatError, RowError
-from ketflow._frames import is_pandas_frame, narrowed, native_table
+from ketflow._frames import is_arrow_or_polars_table, is_pandas_frame, narrowed, native_table
 from ketflow._pillow import holds_images, image_rows
 from ketflow._sparse import SparseTensor
 from ketflow._states import States
@@ -49,6 +49,8 @@ def native_data(data: Any, options: Mapping[str, Any], nulls: str = "error") -> 
     if is_pandas_frame(data):
         if isinstance(options, _Options):
             _refuse_other_order(data.index, options.label_index)
+        return native_table(data, options)
+    if is_arrow_or_polars_table(data):
         return native_table(data, options)
     if is_torch(data) and data.layout == sys.modules["torch"].strided:
         return capsule_to_read(data)

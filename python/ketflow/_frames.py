@@ -14,6 +14,9 @@ from ketflow._errors import FormatError
 
 _PYTHON_NUMBERS = {bool, int, float, complex}
 _PLAIN_TYPES = frozenset("?bBhHiIlLqQefdFD")
+# The types that polars exports in forms of its own, and those that can hold them.
+_FOREIGN = frozenset({"Null", "Object", "Int128", "UInt128"})
+_FOREIGN_OR_NESTED = _FOREIGN | {"Struct", "List", "Array"}
 
 
 class Frame(NamedTuple):
@@ -31,13 +34,22 @@ def is_pandas_frame(data: object) -> bool:
     return pandas is not None and isinstance(data, pandas.DataFrame)
 
 
+def is_arrow_or_polars_table(data: object) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return (arrow is not None and type(data) is arrow.Table) or _is_polars_frame(data)
+
+
+def _is_polars_frame(data: object) -> bool:
+    polars = sys.modules.get("polars")
+    return polars is not None and isinstance(data, polars.DataFrame)
+
+
 def native_table(table: Any, options: Mapping[str, object]) -> object:
     """A `Frame` or an Arrow stream."""
-    if is_pandas_frame(table):
-        return _from_pandas(table, options)
-    polars = sys.modules.get("polars")
-    if polars is not None and isinstance(table, polars.DataFrame):
+    if _is_polars_frame(table):
         table = _exportable_polars(table, options)
+    elif is_pandas_frame(table):
+        return _from_pandas(table, options)
     return table.__arrow_c_stream__()
 
 
@@ -186,10 +198,12 @@ def _whole_arrow_table(frame: Any, used: set[int], index_names: list[str]) -> ob
 
 def _exportable_polars(frame: Any, options: Mapping[str, object]) -> Any:
     """The frame without the types that polars exports in forms of its own."""
-    polars = sys.modules["polars"]
     types = frame.dtypes
-    if not any(map(_is_foreign, set(types))):
+    # Hashing each column's type would run Python code.
+    kinds = {type(dtype).__name__ for dtype in types}
+    if kinds.isdisjoint(_FOREIGN_OR_NESTED) or not any(map(_is_foreign, set(types))):
         return frame
+    polars = sys.modules["polars"]
     names = frame.columns
     features, labels = _chosen_columns(Frame(len(frame), names, []), options)
     used = {*features, *labels}
@@ -218,7 +232,7 @@ def _is_foreign(dtype: Any) -> bool:
         return any(_is_foreign(field.dtype) for field in dtype.fields)
     if kind in ("List", "Array"):
         return _is_foreign(dtype.inner)
-    return kind in ("Null", "Object", "Int128", "UInt128")
+    return kind in _FOREIGN
 
 
 def narrowed(column: Any) -> Any:

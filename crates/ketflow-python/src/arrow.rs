@@ -35,9 +35,8 @@ pub fn read(
     stream: FFI_ArrowArrayStream,
     options: &ReadOptions,
 ) -> PyResult<Table> {
-    let (schema, batches) = record_batches(py, stream)?;
-    detached(py, || {
-        let mut spans = Vec::new();
+    with_batches(py, stream, |schema, batches| {
+        let mut spans = Vec::with_capacity(schema.fields().len());
         for column in batches.iter().flat_map(RecordBatch::columns) {
             add_spans(column, &mut spans);
         }
@@ -46,37 +45,46 @@ pub fn read(
     })
 }
 
-/// Takes all the stream's batches. The GIL is released, since the producer's threads may need it.
+/// The stream's schema, and all its batches.
 pub fn record_batches(
     py: Python<'_>,
     stream: FFI_ArrowArrayStream,
 ) -> PyResult<(SchemaRef, Vec<RecordBatch>)> {
-    let no_table =
-        |cause| PyTypeError::new_err(format!("the Arrow stream is not a table: {cause}"));
-    let (structs, schema) = py.detach(|| open(stream)).map_err(no_table)?;
-    detached(py, || {
-        let mut batches = Vec::new();
-        let mut rows = 0;
-        for array in structs {
-            interrupt::poll()?;
-            let array = array.map_err(failed)?;
-            // arrow-array's own reader of tables would give whatever lies under a null row.
-            if let Some(null) =
-                array.nulls().and_then(|nulls| nulls.iter().position(|valid| !valid))
-            {
-                return Err(failed(format!(
-                    "row {} is null as a whole; drop such rows first",
-                    rows + null
-                )));
-            }
-            rows += array.len();
-            let length = RecordBatchOptions::new().with_row_count(Some(array.len()));
-            let columns = array.as_struct().columns().to_vec();
-            let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &length);
-            batches.push(batch.map_err(failed)?);
+    with_batches(py, stream, |schema, batches| Ok((schema, batches)))
+}
+
+/// The GIL is released, since the producer's threads may need it.
+fn with_batches<T: Send>(
+    py: Python<'_>,
+    stream: FFI_ArrowArrayStream,
+    take: impl FnOnce(SchemaRef, Vec<RecordBatch>) -> ketflow::Result<T> + Send,
+) -> PyResult<T> {
+    let outcome = detached(py, || match open(stream) {
+        Ok((structs, schema)) => take(schema.clone(), as_batches(structs, &schema)?).map(Ok),
+        Err(cause) => Ok(Err(cause)),
+    })?;
+    outcome
+        .map_err(|cause| PyTypeError::new_err(format!("the Arrow stream is not a table: {cause}")))
+}
+
+fn as_batches(structs: ArrayStreamReader, schema: &SchemaRef) -> ketflow::Result<Vec<RecordBatch>> {
+    let mut batches = Vec::new();
+    let mut rows = 0;
+    for array in structs {
+        interrupt::poll()?;
+        let array = array.map_err(failed)?;
+        // arrow-array's own reader of tables would give whatever lies under a null row.
+        if let Some(null) = array.nulls().and_then(|nulls| nulls.iter().position(|valid| !valid)) {
+            let row = rows + null;
+            return Err(failed(format!("row {row} is null as a whole; drop such rows first")));
         }
-        Ok((schema, batches))
-    })
+        rows += array.len();
+        let length = RecordBatchOptions::new().with_row_count(Some(array.len()));
+        let columns = array.as_struct().columns().to_vec();
+        let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &length);
+        batches.push(batch.map_err(failed)?);
+    }
+    Ok(batches)
 }
 
 /// The stream's reader, and its schema.

@@ -15,20 +15,20 @@ use bytes::{Buf, Bytes};
 use ketflow_runtime::{Result, interrupt};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
-use parquet::basic::Compression;
+use parquet::basic::{Compression, ZstdLevel};
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
-use zstd::bulk::Decompressor;
 
+use super::numbers::decompress;
 use super::{PAGE_HEADER_BYTES, pages, passed_on};
 use crate::model::damaged;
 use crate::source::{NEAR_BYTES, Source};
 
 /// About what a zstd decompressor takes.
-const SHORT_BYTES: usize = 160 << 10;
+pub const SHORT_BYTES: usize = 160 << 10;
 /// The most that short chunks are read together.
 const READ_BYTES: u64 = 512 << 10;
 
@@ -69,20 +69,12 @@ fn unpack_short(
 ) -> Result<Vec<Option<Vec<Page>>>> {
     let mut unpacked = Vec::with_capacity(leaves.len());
     let mut left = leaves;
-    while let Some(&first) = left.first() {
-        let Some(mut span) = short_range(group.column(first)) else {
+    while !left.is_empty() {
+        let Some((count, span)) = read_together(left.iter().map(|&leaf| group.column(leaf))) else {
             unpacked.push(None);
             left = &left[1..];
             continue;
         };
-        let mut count = 1;
-        while let Some(next) = left.get(count).and_then(|&leaf| short_range(group.column(leaf)))
-            && (span.end..=span.end + NEAR_BYTES as u64).contains(&next.start)
-            && next.end - span.start <= READ_BYTES
-        {
-            span.end = next.end;
-            count += 1;
-        }
         interrupt::poll()?;
         let bytes = Bytes::from_owner(source.read(span.start, span.end - span.start)?);
         let held = Arc::new(Held { start: span.start, bytes, page_size: AtomicUsize::new(0) });
@@ -90,6 +82,22 @@ fn unpack_short(
         left = &left[count..];
     }
     Ok(unpacked)
+}
+
+/// How many of the first chunks are short neighbours, and the bytes that hold them. None if the first is long.
+pub fn read_together<'a>(
+    mut chunks: impl Iterator<Item = &'a ColumnChunkMetaData>,
+) -> Option<(usize, Range<u64>)> {
+    let mut span = short_range(chunks.next()?)?;
+    let mut count = 1;
+    while let Some(next) = chunks.next().and_then(short_range)
+        && (span.end..=span.end + NEAR_BYTES as u64).contains(&next.start)
+        && next.end - span.start <= READ_BYTES
+    {
+        span.end = next.end;
+        count += 1;
+    }
+    Some((count, span))
 }
 
 fn short_range(chunk: &ColumnChunkMetaData) -> Option<Range<u64>> {
@@ -125,9 +133,6 @@ fn unpack(held: &Arc<Held>, chunk: &ColumnChunkMetaData) -> Option<Vec<Page>> {
 
 /// The crate makes a decompressor for each chunk, which costs more than unpacking a short one.
 fn unpack_zstd(page: &mut Page, size: usize) -> Option<()> {
-    thread_local! {
-        static ZSTD: RefCell<Decompressor<'static>> = RefCell::default();
-    }
     let (bytes, levels) = match page {
         Page::DataPageV2 { is_compressed: false, .. } => return Some(()),
         Page::DataPageV2 { buf, def_levels_byte_len, rep_levels_byte_len, .. } => {
@@ -135,14 +140,7 @@ fn unpack_zstd(page: &mut Page, size: usize) -> Option<()> {
         }
         Page::DataPage { buf, .. } | Page::DictionaryPage { buf, .. } => (buf, 0),
     };
-    let (plain, packed) = bytes.split_at_checked(levels)?;
-    let mut unpacked = vec![0; size];
-    let (front, rest) = unpacked.split_at_mut_checked(levels)?;
-    front.copy_from_slice(plain);
-    if ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(packed, rest)).ok()? != rest.len() {
-        return None;
-    }
-    *bytes = unpacked.into();
+    *bytes = decompress(Compression::ZSTD(ZstdLevel::default()), bytes, levels, size)?.into();
     Some(())
 }
 

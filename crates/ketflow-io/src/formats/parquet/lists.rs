@@ -4,8 +4,8 @@ use ketflow_runtime::{Result, memory};
 use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::hybrid::for_each_level;
 use super::pages;
-use super::thrift::varint;
 use crate::source::Source;
 
 /// A value and its two levels in vectors that grow by doubling, and the value's copy in an array.
@@ -29,7 +29,7 @@ pub fn require_room(source: &Source, chunks: &[&ColumnChunkMetaData], rows: usiz
 
 /// The most values that a row has. Each row starts at a repetition level of 0.
 fn longest_row(source: &Source, chunk: &ColumnChunkMetaData) -> Result<usize> {
-    let bits = chunk.column_descr().max_rep_level().ilog2() as usize + 1;
+    let highest = chunk.column_descr().max_rep_level();
     let mut longest = 0;
     let mut length = 0;
     for page in pages::of(source, chunk)? {
@@ -40,38 +40,10 @@ fn longest_row(source: &Source, chunk: &ColumnChunkMetaData) -> Result<usize> {
             Page::DictionaryPage { .. } => continue,
         };
         // Levels that are cut short are the crate's to report.
-        for_each_run(levels, bits, page.num_values() as usize, |level, count| {
+        for_each_level(levels, highest, page.num_values() as usize, |level, count| {
             length = if level == 0 { 1 } else { length + count };
             longest = length.max(longest);
         });
     }
     Ok(longest)
-}
-
-/// Gives `visit` each level and how often it repeats, from the hybrid of run lengths and packed bits.
-fn for_each_run(
-    mut rest: &[u8],
-    bits: usize,
-    mut left: usize,
-    mut visit: impl FnMut(u8, usize),
-) -> Option<()> {
-    while left > 0 {
-        let header = varint(&mut rest)?;
-        if header.is_multiple_of(2) {
-            let count = left.min(header / 2);
-            visit(*rest.split_off_first()?, count);
-            left -= count;
-            continue;
-        }
-        // A schema's limit of depth keeps a level within 8 bits, so 8 of them fit a word.
-        for _ in 0..(header / 2).min(left.div_ceil(8)) {
-            let mut word = [0; 8];
-            word[..bits].copy_from_slice(rest.split_off(..bits)?);
-            for at in 0..left.min(8) {
-                visit((u64::from_le_bytes(word) >> (at * bits) & ((1 << bits) - 1)) as u8, 1);
-            }
-            left = left.saturating_sub(8);
-        }
-    }
-    Some(())
 }

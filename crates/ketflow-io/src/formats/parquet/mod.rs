@@ -3,8 +3,11 @@
 mod chunks;
 mod delta;
 mod footer;
+mod group;
 mod hints;
+mod hybrid;
 mod lists;
+mod numbers;
 mod pages;
 mod thrift;
 
@@ -12,17 +15,18 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Seek};
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
-use arrow_schema::Schema;
+use arrow_schema::{Field, Schema};
 use bytes::Bytes;
-use ketflow_runtime::{Error, Result, interrupt, steps, threads};
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader};
+use ketflow_runtime::{Error, Result, interrupt};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
+use self::group::Batches;
 use crate::model::{Arrays, Decoder, Group, Records, Scan, damaged};
 use crate::source::{Cursor, Source};
 
@@ -34,11 +38,6 @@ const COLUMN_BYTES: u64 = 2 << 20;
 /// A row group whose columns would hold more than this is decoded a band of them at a time.
 const RESIDENT_BYTES: u64 = 128 << 20;
 const BAND_BYTES: u64 = 32 << 20;
-/// Less than this is not worth handing to another thread.
-const READER_BYTES: u64 = 256 << 10;
-/// Starting on a column costs about as much as decoding this.
-const COLUMN_COST_BYTES: u64 = 4 << 10;
-const READERS_PER_THREAD: usize = 4;
 /// A list takes two levels, so a tensor of the highest rank fits.
 const DEEPEST_SCHEMA: usize = 128;
 
@@ -118,9 +117,9 @@ impl Decoder for Parquet {
     fn arrays<'a>(&'a self, Scan { group, columns, step, .. }: Scan<'a>) -> Result<Arrays<'a>> {
         let bands = self.bands(group, columns);
         if bands.len() <= 1 {
-            return Ok(Box::new(self.readers(group, columns, step)?));
+            return Ok(Box::new(Batches::new(self, group, columns, step)?));
         }
-        let spooled = bands.iter().map(|band| spool(self.readers(group, band, step)?));
+        let spooled = bands.iter().map(|band| spool(Batches::new(self, group, band, step)?));
         let mut spooled = spooled.collect::<Result<Vec<_>>>()?;
         Ok(Box::new(std::iter::from_fn(move || {
             let mut arrays = Vec::new();
@@ -145,29 +144,6 @@ impl Decoder for Parquet {
 }
 
 impl Parquet {
-    fn readers(&self, group: usize, columns: &[usize], step: usize) -> Result<Readers> {
-        let all = self.metadata.metadata().row_group(group).columns();
-        let leaves = chunks::leaves(&self.metadata, columns);
-        let chunks: Vec<_> = leaves.iter().map(|&leaf| &all[leaf]).collect();
-        lists::require_room(&self.source, &chunks, step)?;
-        let mut bytes = 0u64;
-        for chunk in chunks {
-            delta::check(&self.source, chunk, step)?;
-            bytes = bytes
-                .saturating_add(chunk.uncompressed_size() as u64)
-                .saturating_add(COLUMN_COST_BYTES);
-        }
-        let count =
-            (bytes / READER_BYTES).clamp(1, (READERS_PER_THREAD * threads::count()?) as u64);
-        let each = columns.len().div_ceil(count as usize).max(1);
-        let shares = steps(0..columns.len().max(1), each);
-        let readers = threads::map(shares, |share| {
-            let columns = columns.get(share).unwrap_or_default();
-            chunks::reader(&self.source, &self.metadata, group, columns, step)
-        })?;
-        Ok(Readers(readers))
-    }
-
     /// `columns` whole if they can be decoded together, or else in runs of about [`BAND_BYTES`].
     fn bands<'a>(&self, group: usize, columns: &'a [usize]) -> Vec<&'a [usize]> {
         let chunks = self.metadata.metadata().row_group(group).columns();
@@ -191,36 +167,16 @@ impl Parquet {
     }
 }
 
-/// Each decodes some columns of a row group, so that threads can share one group.
-struct Readers(Vec<ParquetRecordBatchReader>);
-
-impl Iterator for Readers {
-    type Item = Result<Vec<ArrayRef>>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let shares =
-            threads::map(self.0.iter_mut(), |reader| pages::next_batch(reader).transpose());
-        let shares = match shares {
-            Ok(shares) if shares.iter().all(Option::is_none) => return None,
-            Ok(shares) => shares,
-            Err(error) => return Some(Err(error)),
-        };
-        let rows = shares[0].as_ref().map(RecordBatch::num_rows);
-        if shares.iter().any(|share| share.as_ref().map(RecordBatch::num_rows) != rows) {
-            return Some(Err(Error::format("cut short or damaged: its columns differ in length")));
-        }
-        Some(Ok(shares.into_iter().flatten().flat_map(|batch| batch.into_parts().1).collect()))
-    }
-}
-
 /// Decodes every batch into a nameless temporary file, to be read back in step with other bands.
-fn spool(readers: Readers) -> Result<StreamReader<BufReader<File>>> {
-    let fields = readers.0.iter().flat_map(|reader| reader.schema().fields().to_vec());
+fn spool(mut batches: Batches) -> Result<StreamReader<BufReader<File>>> {
+    let first = batches.next().transpose()?;
+    let field = |array: &ArrayRef| Field::new("", array.data_type().clone(), true);
+    let fields = first.iter().flatten().map(field);
     let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
     let mut file = tempfile::tempfile()?;
     let mut writer = StreamWriter::try_new(BufWriter::with_capacity(1 << 20, &file), &schema)
         .map_err(std::io::Error::other)?;
-    for arrays in readers {
+    for arrays in first.map(Ok).into_iter().chain(batches) {
         interrupt::poll()?;
         let batch = RecordBatch::try_new(schema.clone(), arrays?).map_err(damaged)?;
         writer.write(&batch).map_err(std::io::Error::other)?;

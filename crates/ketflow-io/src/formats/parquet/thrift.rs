@@ -3,6 +3,7 @@
 //! As of version 60, the crate keeps its own Thrift reader private, and has no limit on a schema's
 //! depth or a page's size. Going over either aborts the process, so both are checked beforehand.
 
+pub const FALSE: u8 = 2;
 pub const LIST: u8 = 9;
 const STRUCT: u8 = 12;
 const DEEPEST: usize = 16;
@@ -18,16 +19,25 @@ pub struct Field<'a> {
 }
 
 impl Field<'_> {
+    /// Its value, if that is an integer.
+    pub fn integer(&self) -> Option<i64> {
+        let zigzag = varint(&mut { self.value }).filter(|_| (4..=6).contains(&self.kind))?;
+        Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+    }
+
     /// Its value, if that is an integer and not negative.
     pub fn count(&self) -> Option<usize> {
-        let zigzag = varint(&mut { self.value }).filter(|_| (4..=6).contains(&self.kind))?;
-        zigzag.is_multiple_of(2).then_some(zigzag / 2)
+        self.integer()?.try_into().ok()
     }
 }
 
-/// Shows `visit` each field of a struct until it says false. None if it does, or the struct is broken.
-pub fn walk(bytes: &[u8], visit: impl FnMut(Field) -> bool) -> Option<()> {
-    Walk { len: bytes.len(), rest: bytes, path: Vec::new(), visit }.value(STRUCT)
+/// Shows `visit` each field of a struct until it says false, and gives the struct's length.
+///
+/// None if it says false, or the struct is broken.
+pub fn walk(bytes: &[u8], visit: impl FnMut(Field) -> bool) -> Option<usize> {
+    let mut walk = Walk { len: bytes.len(), rest: bytes, path: Vec::new(), visit };
+    walk.value(STRUCT)?;
+    Some(bytes.len() - walk.rest.len())
 }
 
 pub fn varint(rest: &mut &[u8]) -> Option<usize> {
@@ -75,7 +85,7 @@ impl<V: FnMut(Field) -> bool> Walk<'_, V> {
                 return None;
             }
             // A field's type holds its truth value, with no byte of its own.
-            if kind > 2 {
+            if kind > FALSE {
                 self.value(kind)?;
             }
             self.path.pop();

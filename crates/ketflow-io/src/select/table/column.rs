@@ -163,6 +163,12 @@ impl Column {
         self.in_logical_order(array.len(), &leaves, take)
     }
 
+    /// The array's own bytes, if each row is one number of `dtype`.
+    pub fn plain_numbers<'a>(&self, array: &'a ArrayRef, dtype: DType) -> Option<&'a [u8]> {
+        // An extension type can make booleans of int8.
+        if self.dtype == Some(dtype) { leaves::plain_numbers(array, dtype) } else { None }
+    }
+
     /// Whether any of its values is null.
     pub fn has_nulls(&self, first: usize, array: &ArrayRef) -> Result<bool> {
         if self.images.is_some() {

@@ -1,52 +1,46 @@
-//! Putting several columns side by side at once, so that each write fills much of a cache line.
+//! Putting columns side by side, several at once, so that each write fills much of a cache line.
 
-use arrow_array::{Array, ArrayRef};
-use ketflow_tensor::DType;
+use ketflow_runtime::steps;
 
-use super::column::Column;
-use super::leaves;
+const COLUMNS: usize = 8;
+/// So many rows of all the columns are done together, while their lines and pages are in the caches.
+const ROWS: usize = 256;
 
-pub const COLUMNS: usize = 8;
-
-/// Writes a tile of columns to the start of each `width` values of `out`.
-///
-/// False, with nothing written, unless it is full, and each holds single values of `dtype` and no null.
-pub fn plain_columns(
-    tile: &[Column],
-    arrays: &[ArrayRef],
-    dtype: DType,
-    out: &mut [u8],
-    width: usize,
-) -> bool {
-    let is_plain = |column: &Column| {
-        let array = &arrays[column.slot];
-        column.dtype == Some(dtype)
-            && leaves::SHARED_TYPES
-                .iter()
-                .any(|(own, arrow)| *own == dtype && arrow == array.data_type())
-            && array.null_count() == 0
+/// Writes columns of `rows` values of `size` bytes to the start of each `width` values of `out`.
+pub fn columns(columns: &[&[u8]], rows: usize, size: usize, out: &mut [u8], width: usize) {
+    let copy = match (size, columns.len()) {
+        (1, COLUMNS..) => copy::<1, COLUMNS>,
+        (2, COLUMNS..) => copy::<2, COLUMNS>,
+        (4, COLUMNS..) => copy::<4, COLUMNS>,
+        (_, COLUMNS..) => copy::<8, COLUMNS>,
+        (1, _) => copy::<1, 1>,
+        (2, _) => copy::<2, 1>,
+        (4, _) => copy::<4, 1>,
+        (_, _) => copy::<8, 1>,
     };
-    let Ok(tile) = <&[Column; COLUMNS]>::try_from(tile) else { return false };
-    if !tile.iter().all(is_plain) {
-        return false;
-    }
-    let numbers = tile.each_ref().map(|column| leaves::numbers(&arrays[column.slot]).1);
-    let columns = numbers.each_ref().map(|numbers| numbers.as_slice());
-    match dtype.size() {
-        1 => interleave::<1>(columns, out, width),
-        2 => interleave::<2>(columns, out, width),
-        4 => interleave::<4>(columns, out, width),
-        _ => interleave::<8>(columns, out, width),
-    }
-    true
+    copy(columns, rows, out, width);
 }
 
-fn interleave<const N: usize>(columns: [&[u8]; COLUMNS], out: &mut [u8], width: usize) {
-    let rows = columns[0].len() / N;
-    let columns = columns.map(|column| &column.as_chunks::<N>().0[..rows]);
-    for (row, out) in (0..rows).zip(out.as_chunks_mut::<N>().0.chunks_mut(width)) {
-        for (out, column) in out[..COLUMNS].iter_mut().zip(columns) {
-            *out = column[row];
+/// The last columns may go twice, to fill a tile.
+fn copy<const SIZE: usize, const TILE: usize>(
+    columns: &[&[u8]],
+    rows: usize,
+    out: &mut [u8],
+    width: usize,
+) {
+    let out = out.as_chunks_mut::<SIZE>().0;
+    for rows in steps(0..rows, ROWS) {
+        let count = rows.len();
+        for first in (0..columns.len()).step_by(TILE) {
+            let first = first.min(columns.len() - TILE);
+            let tile: [&[[u8; SIZE]]; TILE] =
+                std::array::from_fn(|at| &columns[first + at].as_chunks().0[rows.start..][..count]);
+            let out = &mut out[rows.start * width + first..];
+            for row in 0..count {
+                for (out, column) in out[row * width..][..TILE].iter_mut().zip(&tile) {
+                    *out = column[row];
+                }
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{
     Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType,
 };
-use arrow_array::{Array, ArrayAccessor, ArrayRef, Float64Array};
+use arrow_array::{Array, ArrayAccessor, ArrayRef, Float64Array, downcast_primitive_array};
 use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 use ketflow_tensor::DType;
@@ -68,6 +68,19 @@ pub fn numbers(array: &ArrayRef) -> (DType, Buffer) {
         values[item * size..][..size].fill(0);
     }
     (dtype, Buffer::from_vec(values))
+}
+
+/// An array's own bytes, if they are numbers of `dtype` and none is null.
+pub fn plain_numbers(array: &ArrayRef, dtype: DType) -> Option<&[u8]> {
+    let data_type = array.data_type();
+    if !data_type.is_integer() && !data_type.is_floating() || number_type(data_type) != Some(dtype)
+    {
+        return None;
+    }
+    downcast_primitive_array! {
+        array => (array.null_count() == 0).then(|| array.values().inner().as_slice()),
+        _ => None,
+    }
 }
 
 /// The position and the text of the first value that would change on its way to `wide`.

@@ -290,22 +290,25 @@ impl Table {
         let can_hold_nulls = self.nulls != Nulls::Nan || dtype.is_float();
         let nulls = if can_hold_nulls { self.nulls } else { Nulls::Error };
         let mut at = 0;
-        for tile in self.features.chunks(interleave::COLUMNS) {
+        let mut left = &self.features[..];
+        while let [column, rest @ ..] = left {
             let out = &mut values.bytes_mut()[at * dtype.size()..];
-            if interleave::plain_columns(tile, arrays, dtype, out, width) {
-                at += tile.len();
+            let plain = |column: &Column| column.plain_numbers(&arrays[column.slot], dtype);
+            let plain: Vec<_> = left.iter().map_while(plain).collect();
+            if !plain.is_empty() {
+                interleave::columns(&plain, rows, dtype.size(), out, width);
+                at += plain.len();
+                left = &left[plain.len()..];
                 continue;
             }
-            for column in tile {
-                if self.exact {
-                    column.refuse_rounding(first, &arrays[column.slot], dtype)?;
-                }
-                let out = &mut values.bytes_mut()[at * dtype.size()..];
-                column.with_numbers(first, &arrays[column.slot], nulls, |stored, numbers| {
-                    stored.widen_runs(numbers, dtype, out, column.width(), width);
-                })?;
-                at += column.width();
+            if self.exact {
+                column.refuse_rounding(first, &arrays[column.slot], dtype)?;
             }
+            column.with_numbers(first, &arrays[column.slot], nulls, |stored, numbers| {
+                stored.widen_runs(numbers, dtype, out, column.width(), width);
+            })?;
+            at += column.width();
+            left = rest;
         }
         let labels =
             self.labels.iter().map(|column| complete_labels(column, first, &arrays[column.slot]));
