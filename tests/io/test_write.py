@@ -73,3 +73,16 @@ def test_convert_keeps_names_and_labels(command, tmp_path):
     assert pq.read_table(tmp_path / "b.parquet").to_pylist() == [{"a": 1.5, "b": 2, "kind": "cat"}]
     assert np.load(tmp_path / "b.npz")["labels"].tolist() == ["cat"]
     assert "also an input" in command("convert", "*.parquet", "b.parquet", "--label=kind").stderr
+
+
+@pytest.mark.parametrize("shape", [(1_100_000, 3), (9000, 501)])
+def test_parquet_in_several_row_groups_keeps_rows_and_labels_together(command, tmp_path, shape):
+    random = np.random.default_rng(0)
+    columns = random.integers(0, 100, shape[::-1])
+    table = pa.table({f"x{at}": column for at, column in enumerate(columns)})
+    table = table.append_column("y", pa.array(np.array(["no", "yes"])[columns[0] % 2]))
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=len(table) // 7)
+    command("convert", tmp_path / "in.parquet", tmp_path / "out.parquet", "--label", "y")
+    written = pq.ParquetFile(tmp_path / "out.parquet")
+    assert written.num_row_groups == 2
+    assert written.read().cast(table.schema).equals(table)

@@ -1,27 +1,36 @@
 //! Writing rows as a Parquet table.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
-use arrow_array::{
-    ArrayRef, BooleanArray, FixedSizeListArray, RecordBatch, StringArray, make_array,
-};
+use arrow_array::{ArrayRef, BooleanArray, FixedSizeListArray, StringArray, make_array};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field, Schema};
-use ketflow_runtime::{Error, Result, interrupt};
-use ketflow_tensor::Tensor;
+use ketflow_runtime::{Error, Result, interrupt, steps, threads};
+use ketflow_tensor::{Buffer, DType, TensorView};
 use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+};
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
 
 use super::convert::Batches;
-use crate::model::{Batch, Header, Labels};
+use super::write_behind::WriteBehind;
+use crate::model::{BATCH_BYTES, Batch, Header, Labels};
 use crate::select::table::SHARED_TYPES;
 
 /// Small enough to write in bounded memory, and to give a reader's threads one each.
 const ROW_GROUP_BYTES: usize = 32 << 20;
+const ROW_GROUP_ROWS: usize = 1 << 20;
+/// A column is encoded so many rows at a time, or a batch's worth if that is less.
+const STEP_ROWS: usize = 4 << 10;
+/// Neighbours share cache lines, so a thread takes at least so many columns through the rows together.
+const TASK_COLUMNS: usize = 4;
 
 fn failed(error: impl std::error::Error + Send + Sync + 'static) -> Error {
     // The system's own error has the number by which callers know a full disk.
@@ -37,62 +46,179 @@ pub fn write(file: &File, header: &Header, batches: Batches) -> Result<()> {
             "Parquet holds rows of real numbers, not {holds}; write .npy"
         )));
     }
-    let values = Tensor::for_overwrite(header.dtype, &header.batch_shape(0))?;
-    let schema = records(header, Batch { values, labels: header.labels.clone() })?.schema();
+    let mut group = RowGroup::new(header)?;
+    let fields = (0..group.names.len()).map(|at| Ok(group.column(at, 0..0)?.0));
+    let schema = Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?));
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_dictionary_enabled(false);
-    let mut writer =
-        ArrowWriter::try_new(file, schema, Some(properties.build())).map_err(failed)?;
+    let writer = ArrowWriter::try_new(WriteBehind::new(file), schema, Some(properties.build()));
+    let (mut writer, columns) =
+        writer.and_then(ArrowWriter::into_serialized_writer).map_err(failed)?;
     batches(&mut |batch| {
-        interrupt::poll()?;
-        writer.write(&records(header, batch)?).map_err(failed)?;
-        if writer.in_progress_rows() * header.row_bytes() >= ROW_GROUP_BYTES {
-            writer.flush().map_err(failed)?;
+        let mut left = 0..batch.values.shape()[0];
+        while !left.is_empty() {
+            interrupt::poll()?;
+            left.start += group.push(&batch, left.clone());
+            if group.rows == group.capacity {
+                group.flush(&mut writer, &columns)?;
+            }
         }
         Ok(())
     })?;
+    if group.rows > 0 {
+        group.flush(&mut writer, &columns)?;
+    }
     writer.close().map(drop).map_err(failed)
 }
 
+/// The rows that wait to be written.
+///
 /// Named columns stay columns. Anything else is one column of numbers, lists or tensors.
-fn records(header: &Header, Batch { values, labels }: Batch) -> Result<RecordBatch> {
-    let mut columns = Vec::new();
-    if header.shape.len() == 2 && header.columns.len() == header.width() {
-        for (at, (name, _)) in header.columns.iter().enumerate() {
-            let cells = values.view().slice(1, at..at + 1).to_tensor()?;
-            columns.push(column(name, cells.reshape(&values.shape()[..1])?)?);
-        }
-    } else {
-        columns.push(column("values", values)?);
-    }
-    let mut name = header.label_column.clone().unwrap_or_else(|| "labels".into());
-    while columns.iter().any(|(field, _)| *field.name() == name) {
-        name.push('_');
-    }
-    if let Some(Labels::Text(texts)) = labels {
-        let array = StringArray::from_iter_values(texts.iter());
-        columns.push((Field::new(name, DataType::Utf8, false), Arc::new(array)));
-    } else if let Some(labels) = labels
-        && let Some(numbers) = labels.to_tensor()?
-    {
-        columns.push(column(&name, numbers)?);
-    }
-    let (fields, arrays): (Vec<_>, _) = columns.into_iter().unzip();
-    RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays).map_err(failed)
+struct RowGroup {
+    /// Those of the features' columns, and then that of the labels.
+    names: Vec<String>,
+    /// How many columns the features have.
+    features: usize,
+    dtype: DType,
+    cell_shape: Vec<usize>,
+    cell_bytes: usize,
+    /// It has room for `capacity` rows.
+    values: Buffer,
+    labels: Option<Labels>,
+    rows: usize,
+    capacity: usize,
 }
 
-fn column(name: &str, values: Tensor) -> Result<(Field, ArrayRef)> {
-    let values = values.in_numpy()?;
-    let shared = SHARED_TYPES.iter().find(|(dtype, _)| *dtype == values.dtype());
+impl RowGroup {
+    fn new(header: &Header) -> Result<Self> {
+        let capacity = header.run_end(0, ROW_GROUP_BYTES).min(ROW_GROUP_ROWS);
+        let mut names = vec!["values".to_owned()];
+        let mut cell_shape = header.shape[1..].to_vec();
+        if header.shape.len() == 2 && header.columns.len() == header.width() {
+            names = header.columns.iter().map(|(name, _)| name.clone()).collect();
+            cell_shape.clear();
+        }
+        let features = names.len();
+        if header.labels.is_some() {
+            let mut name = header.label_column.clone().unwrap_or_else(|| "labels".into());
+            while names.contains(&name) {
+                name.push('_');
+            }
+            names.push(name);
+        }
+        let dtype = header.dtype.in_numpy();
+        let cell_bytes = (header.width() / features).saturating_mul(dtype.size());
+        let values = Buffer::new(cell_bytes.saturating_mul(features * capacity))?;
+        let labels = header.labels.clone();
+        Ok(Self {
+            names,
+            features,
+            dtype,
+            cell_shape,
+            cell_bytes,
+            values,
+            labels,
+            rows: 0,
+            capacity,
+        })
+    }
+
+    /// Adds as many of these rows as it has room for, and gives their number.
+    fn push(&mut self, batch: &Batch, rows: Range<usize>) -> usize {
+        let count = rows.len().min(self.capacity - self.rows);
+        let rows = rows.start..rows.start + count;
+        let row_bytes = self.features * self.cell_bytes;
+        let values = &batch.values.bytes()[rows.start * row_bytes..rows.end * row_bytes];
+        self.values[self.rows * row_bytes..][..values.len()].copy_from_slice(values);
+        if let (Some(all), Some(more)) = (&mut self.labels, &batch.labels) {
+            all.append(more.slice(rows));
+        }
+        self.rows += count;
+        count
+    }
+
+    /// Threads encode the columns, and each is written as soon as those before it are.
+    fn flush(
+        &mut self,
+        file: &mut SerializedFileWriter<WriteBehind>,
+        columns: &ArrowRowGroupWriterFactory,
+    ) -> Result<()> {
+        let columns = columns.create_column_writers(file.flushed_row_groups().len());
+        let mut columns = columns.map_err(failed)?.into_iter().enumerate();
+        let each = BATCH_BYTES.div_ceil(self.rows * self.cell_bytes).max(TASK_COLUMNS);
+        let tasks = steps(0..columns.len(), each)
+            .map(|task| Vec::from_iter(columns.by_ref().take(task.len())));
+        let mut group = file.next_row_group().map_err(failed)?;
+        let mut waiting = BTreeMap::<usize, ArrowColumnChunk>::new();
+        let mut next = 0;
+        let append = Mutex::new(|at, chunk| {
+            waiting.insert(at, chunk);
+            while let Some(chunk) = waiting.remove(&next) {
+                chunk.append_to_row_group(&mut group).map_err(failed)?;
+                next += 1;
+            }
+            Ok(())
+        });
+        threads::for_each(tasks, |mut task| {
+            self.encode(&mut task)?;
+            task.into_iter().try_for_each(|(at, writer)| {
+                let chunk = writer.close().map_err(failed)?;
+                threads::lock(&append)(at, chunk)
+            })
+        })?;
+        group.close().map_err(failed)?;
+        self.rows = 0;
+        self.labels = self.labels.as_ref().map(|labels| labels.slice(0..0));
+        Ok(())
+    }
+
+    /// Gives all the rows to the writers of the columns at some positions.
+    fn encode(&self, writers: &mut [(usize, ArrowColumnWriter)]) -> Result<()> {
+        for rows in steps(0..self.rows, (BATCH_BYTES / self.cell_bytes).clamp(1, STEP_ROWS)) {
+            interrupt::poll()?;
+            for (at, writer) in &mut *writers {
+                let (field, array) = self.column(*at, rows.clone())?;
+                for leaf in compute_leaves(&field, &array).map_err(failed)? {
+                    writer.write(&leaf).map_err(failed)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn column(&self, at: usize, rows: Range<usize>) -> Result<(Field, ArrayRef)> {
+        let name = &self.names[at];
+        let Some(labels) = self.labels.as_ref().filter(|_| at == self.features) else {
+            let shape = [self.capacity, self.features, self.cell_bytes / self.dtype.size()];
+            let all = TensorView::row_major(self.dtype, &shape, &self.values[..], 0);
+            let cells = all.slice(0, rows).slice(1, at..at + 1).to_tensor()?;
+            return numbers(name, self.dtype, &self.cell_shape, cells.bytes());
+        };
+        let labels = labels.slice(rows);
+        if let Labels::Text(texts) = &labels {
+            let array = StringArray::from_iter_values(texts.iter());
+            return Ok((Field::new(name, DataType::Utf8, false), Arc::new(array)));
+        }
+        let labels = labels.to_tensor()?.expect("they are not text");
+        numbers(name, labels.dtype(), &labels.shape()[1..], labels.bytes())
+    }
+}
+
+fn numbers(
+    name: &str,
+    dtype: DType,
+    row_shape: &[usize],
+    bytes: &[u8],
+) -> Result<(Field, ArrayRef)> {
+    let shared = SHARED_TYPES.iter().find(|(shared, _)| *shared == dtype);
     let (_, data_type) = shared.expect("complex was refused");
     let mut array: ArrayRef = if *data_type == DataType::Boolean {
-        Arc::new(values.bytes().iter().map(|&byte| byte != 0).collect::<BooleanArray>())
+        Arc::new(bytes.iter().map(|&byte| byte != 0).collect::<BooleanArray>())
     } else {
-        let data = ArrayData::builder(data_type.clone()).len(values.view().len());
-        make_array(data.add_buffer(values.bytes().into()).build().map_err(failed)?)
+        let data = ArrayData::builder(data_type.clone()).len(bytes.len() / dtype.size());
+        make_array(data.add_buffer(bytes.into()).build().map_err(failed)?)
     };
-    let row_shape = &values.shape()[1..];
     if !row_shape.is_empty() {
         let width = row_shape.iter().product::<usize>().try_into().map_err(failed)?;
         let item = Arc::new(Field::new_list_field(data_type.clone(), true));
