@@ -1,14 +1,15 @@
 //! Taking a table through the Arrow C stream interface.
 
+use std::ffi::{CStr, c_int};
 use std::ops::Range;
 
-use arrow_array::cast::AsArray;
-use arrow_array::ffi::FFI_ArrowSchema;
-use arrow_array::ffi_stream::{ArrayStreamReader, FFI_ArrowArrayStream};
+use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
+use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{
-    Array, ArrayReader, ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchOptions, make_array,
+    Array, ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchOptions, StructArray,
+    downcast_primitive_array, make_array,
 };
-use arrow_schema::{DataType, Schema};
+use arrow_schema::{DataType, Field, Schema};
 use ketflow::{Dataset, Error, ReadOptions, SchemaRef, interrupt};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -59,63 +60,96 @@ fn with_batches<T: Send>(
     stream: FFI_ArrowArrayStream,
     take: impl FnOnce(SchemaRef, Vec<RecordBatch>) -> ketflow::Result<T> + Send,
 ) -> PyResult<T> {
-    let outcome = detached(py, || match open(stream) {
-        Ok((structs, schema)) => take(schema.clone(), as_batches(structs, &schema)?).map(Ok),
+    let mut stream = Stream(stream);
+    let outcome = detached(py, move || match stream.schema() {
+        Ok(schema) => take(schema.clone(), stream.batches(&schema)?).map(Ok),
         Err(cause) => Ok(Err(cause)),
     })?;
     outcome
         .map_err(|cause| PyTypeError::new_err(format!("the Arrow stream is not a table: {cause}")))
 }
 
-fn as_batches(structs: ArrayStreamReader, schema: &SchemaRef) -> ketflow::Result<Vec<RecordBatch>> {
-    let mut batches = Vec::new();
-    let mut rows = 0;
-    for array in structs {
-        interrupt::poll()?;
-        let array = array.map_err(failed)?;
-        // arrow-array's own reader of tables would give whatever lies under a null row.
-        if let Some(null) = array.nulls().and_then(|nulls| nulls.iter().position(|valid| !valid)) {
-            let row = rows + null;
-            return Err(failed(format!("row {row} is null as a whole; drop such rows first")));
-        }
-        rows += array.len();
-        let length = RecordBatchOptions::new().with_row_count(Some(array.len()));
-        let columns = array.as_struct().columns().to_vec();
-        let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &length);
-        batches.push(batch.map_err(failed)?);
-    }
-    Ok(batches)
-}
+/// arrow-array's own readers lose a dictionary's extension type, and give what lies under a null row.
+struct Stream(FFI_ArrowArrayStream);
 
-/// The stream's reader, and its schema.
-fn open(mut stream: FFI_ArrowArrayStream) -> Result<(ArrayStreamReader, SchemaRef), String> {
-    let mut exported = FFI_ArrowSchema::empty();
-    if let (Some(get_schema), Some(_)) = (stream.get_schema(), stream.release()) {
-        // SAFETY: the stream is not released. If this fails, so does the reader's own request.
-        unsafe { get_schema(&raw mut stream, &raw mut exported) };
+impl Stream {
+    fn schema(&mut self) -> Result<SchemaRef, String> {
+        let (Some(get_schema), Some(_)) = (self.0.get_schema(), self.0.release()) else {
+            return Err("it is already released".into());
+        };
+        let mut exported = FFI_ArrowSchema::empty();
+        // SAFETY: the stream is not released.
+        let code = unsafe { get_schema(&raw mut self.0, &raw mut exported) };
+        self.check(code)?;
+        let field = Field::try_from(&exported).map_err(|error| error.to_string())?;
+        let DataType::Struct(fields) = field.data_type() else {
+            return Err(field.data_type().to_string());
+        };
+        let mut fields = fields.to_vec();
+        for (field, child) in fields.iter_mut().zip(exported.children()) {
+            // Such as pandas' periods.
+            if let Some(Ok(metadata)) = child.dictionary().map(FFI_ArrowSchema::metadata) {
+                *field = field.as_ref().clone().with_metadata(metadata).into();
+            }
+        }
+        Ok(Schema::new_with_metadata(fields, field.metadata().clone()).into())
     }
-    let structs = ArrayStreamReader::try_new(stream).map_err(|error| error.to_string())?;
-    let field = structs.field();
-    let DataType::Struct(fields) = field.data_type() else {
-        return Err(field.data_type().to_string());
-    };
-    // arrow-schema drops the extension type of a dictionary's values, such as pandas' periods.
-    let mut fields = fields.to_vec();
-    for (field, child) in fields.iter_mut().zip(exported.children()) {
-        if let Some(Ok(metadata)) = child.dictionary().map(FFI_ArrowSchema::metadata) {
-            *field = field.as_ref().clone().with_metadata(metadata).into();
+
+    /// `schema` is its [own](Self::schema).
+    fn batches(&mut self, schema: &SchemaRef) -> ketflow::Result<Vec<RecordBatch>> {
+        let get_next = self.0.get_next().ok_or_else(|| failed("its stream gives no batches"))?;
+        let mut batches = Vec::new();
+        let mut rows = 0;
+        loop {
+            interrupt::poll()?;
+            let mut exported = FFI_ArrowArray::empty();
+            // SAFETY: the stream is not released, since it gave a schema.
+            let code = unsafe { get_next(&raw mut self.0, &raw mut exported) };
+            self.check(code).map_err(failed)?;
+            if exported.is_released() {
+                return Ok(batches);
+            }
+            let data_type = DataType::Struct(schema.fields().clone());
+            // SAFETY: a stream's arrays have the type of its schema.
+            let data = unsafe { from_ffi_and_data_type(exported, data_type) }.map_err(failed)?;
+            let len = data.len();
+            let (_, columns, nulls) = StructArray::from(data).into_parts();
+            if let Some(null) = nulls.and_then(|nulls| nulls.iter().position(|valid| !valid)) {
+                let row = rows + null;
+                return Err(failed(format!("row {row} is null as a whole; drop such rows first")));
+            }
+            rows += len;
+            let length = RecordBatchOptions::new().with_row_count(Some(len));
+            let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &length);
+            batches.push(batch.map_err(failed)?);
         }
     }
-    let schema = Schema::new(fields).with_metadata(field.metadata().clone());
-    Ok((structs, schema.into()))
+
+    /// The producer's message, unless its last call gave the `code` of success.
+    fn check(&mut self, code: c_int) -> Result<(), String> {
+        if code == 0 {
+            return Ok(());
+        }
+        // SAFETY: the last call has failed, and the stream is not released.
+        let message = self.0.get_last_error().map(|get| unsafe { get(&raw mut self.0) });
+        let Some(message) = message.filter(|message| !message.is_null()) else {
+            return Err(format!("its producer failed with error {code}"));
+        };
+        // SAFETY: it is a C string that lives until the next call on the stream.
+        let message = unsafe { CStr::from_ptr(message) };
+        Err(format!("its producer failed: {}", message.to_string_lossy()))
+    }
 }
 
 fn add_spans(array: &ArrayRef, spans: &mut Vec<Range<usize>>) {
-    let data = array.to_data();
-    for buffer in data.buffers().iter().chain(data.nulls().map(|nulls| nulls.buffer())) {
-        let start = buffer.as_ptr().addr();
-        spans.push(start..start + buffer.len());
+    let span = |bytes: &[u8]| bytes.as_ptr().addr()..bytes.as_ptr().addr() + bytes.len();
+    spans.extend(array.nulls().map(|nulls| span(nulls.buffer())));
+    downcast_primitive_array! {
+        array => return spans.push(span(array.values().inner())),
+        _ => {}
     }
+    let data = array.to_data();
+    spans.extend(data.buffers().iter().map(|buffer| span(buffer)));
     for child in data.child_data() {
         add_spans(&make_array(child.clone()), spans);
     }

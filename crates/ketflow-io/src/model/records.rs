@@ -78,7 +78,10 @@ impl Decoder for Vec<RecordBatch> {
     fn arrays<'a>(&'a self, scan: Scan<'a>) -> Result<Arrays<'a>> {
         let batch = &self[scan.group];
         Ok(Box::new(steps(scan.rows, scan.step).map(move |rows| {
-            let slice = |&column: &usize| batch.column(column).slice(rows.start, rows.len());
+            let slice = |&column: &usize| match batch.column(column) {
+                all if all.len() == rows.len() => all.clone(),
+                all => all.slice(rows.start, rows.len()),
+            };
             Ok(scan.columns.iter().map(slice).collect())
         })))
     }
