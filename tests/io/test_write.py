@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -82,7 +83,7 @@ def test_parquet_in_several_row_groups_keeps_rows_and_labels_together(command, t
     table = pa.table({f"x{at}": column for at, column in enumerate(columns)})
     table = table.append_column("y", pa.array(np.array(["no", "yes"])[columns[0] % 2]))
     pq.write_table(table, tmp_path / "in.parquet", row_group_size=len(table) // 7)
-    command("convert", tmp_path / "in.parquet", tmp_path / "out.parquet", "--label", "y")
+    command("convert", "in.parquet", "out.parquet", "--label", "y", check=True)
     written = pq.ParquetFile(tmp_path / "out.parquet")
     assert written.num_row_groups == 2
     assert written.read().cast(table.schema).equals(table)

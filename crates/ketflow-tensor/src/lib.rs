@@ -31,4 +31,5 @@ pub use levels::{Level, LevelFormat, LevelIndex, LevelSpec, LevelTensors, Levels
 pub use num_complex::{Complex, Complex32, Complex64};
 pub use sparse::{Csr, Indices, SparseTensor};
 pub use tensor::{MAX_RANK, Tensor, element_count};
+pub use transpose::interleave;
 pub use view::{Lender, Strided, TensorView};

@@ -2,6 +2,8 @@
 
 use ketflow_runtime::steps;
 
+use crate::DType;
+
 /// The columns that are read side by side, and so the fewest that can be transposed.
 pub const LINES: usize = 8;
 /// Main memory gives runs this long at nearly its full speed.
@@ -14,6 +16,35 @@ const MOST_TILE_COLUMNS: usize = 64;
 
 /// The spare line keeps the runs out of each other's cache sets.
 type Tile = [[u8; RUN_BYTES + 64]; MOST_TILE_COLUMNS];
+
+/// Writes columns of equal length side by side to `out`, whose rows are `stride` values apart.
+///
+/// # Panics
+/// If `out` is too short.
+pub fn interleave(columns: &[&[u8]], dtype: DType, out: &mut [u8], stride: usize) {
+    fn each<const N: usize>(columns: &[&[u8]], out: &mut [u8], stride: usize) {
+        let rows = columns.first().map_or(0, |column| column.len() / N);
+        let column = |number: usize| columns[number].as_chunks::<N>().0;
+        let out = out.as_chunks_mut().0;
+        if columns.len() >= LINES {
+            return columns_to_rows(column, [rows, columns.len()], out, stride);
+        }
+        for run in steps(0..rows, RUN_BYTES / N) {
+            for number in 0..columns.len() {
+                for (row, value) in run.clone().zip(&column(number)[run.clone()]) {
+                    out[row * stride + number] = *value;
+                }
+            }
+        }
+    }
+    match dtype.size() {
+        1 => each::<1>(columns, out, stride),
+        2 => each::<2>(columns, out, stride),
+        4 => each::<4>(columns, out, stride),
+        8 => each::<8>(columns, out, stride),
+        _ => each::<16>(columns, out, stride),
+    }
+}
 
 /// Writes the first `rows` values of `count` columns to `out`, whose rows are `stride` values apart.
 pub fn columns_to_rows<'a, const N: usize>(

@@ -75,23 +75,33 @@ impl dyn Reader {
         if let Some(whole) = whole {
             return Ok(whole);
         }
-        let mut values = shielded(name, || Tensor::for_overwrite(header.dtype, &header.shape))?;
-        let row_bytes = header.row_bytes();
-        let mut rest = values.bytes_mut();
-        let tasks = self
-            .tasks()
-            .map(|part| (rest.split_off_mut(..part.len() * row_bytes).unwrap_or_default(), part));
-        let labels = threads::map(tasks, |(out, part)| {
+        let values = shielded(name, || Tensor::for_overwrite(header.dtype, &header.shape))?;
+        self.fill_by_tasks(values, |task, out| {
             let mut labels = Vec::new();
-            for batch in self.checked_batches(name, part.clone()) {
+            for batch in self.checked_batches(name, task.clone()) {
                 let (first, batch) = batch?;
                 let bytes = batch.values.bytes();
-                out[(first - part.start) * row_bytes..][..bytes.len()].copy_from_slice(bytes);
+                out[(first - task.start) * header.row_bytes()..][..bytes.len()]
+                    .copy_from_slice(bytes);
                 labels.extend(batch.labels);
             }
             Ok(labels)
-        })?;
-        let mut all = header.labels.clone();
+        })
+    }
+
+    /// `fill` writes a task's rows to their part of `values`, and gives their labels.
+    pub fn fill_by_tasks(
+        &self,
+        mut values: Tensor,
+        fill: impl Fn(Range<usize>, &mut [u8]) -> Result<Vec<Labels>> + Sync,
+    ) -> Result<Batch> {
+        let row_bytes = self.header().row_bytes();
+        let mut rest = values.bytes_mut();
+        let tasks = self
+            .tasks()
+            .map(|task| (rest.split_off_mut(..task.len() * row_bytes).unwrap_or_default(), task));
+        let labels = threads::map(tasks, |(out, task)| fill(task, out))?;
+        let mut all = self.header().labels.clone();
         if let Some(all) = &mut all {
             labels.into_iter().flatten().for_each(|more| all.append(more));
         }

@@ -65,6 +65,21 @@ impl Storage for LocalFile {
         }
         Ok(())
     }
+
+    fn opened(&self) -> Result<Option<Arc<dyn Storage>>> {
+        Ok(Some(Arc::new(OpenFile { file: File::open(&self.path)?, version: self.version })))
+    }
+}
+
+struct OpenFile {
+    file: File,
+    version: Version,
+}
+
+impl Storage for OpenFile {
+    fn read(&self, requests: &mut dyn Iterator<Item = Request<'_>>) -> Result<()> {
+        unless_changed(&self.file, self.version, Storage::read(&self.file, requests))
+    }
 }
 
 impl Storage for File {

@@ -50,6 +50,11 @@ pub(crate) trait Storage: Send + Sync {
     fn held(&self) -> Option<&[u8]> {
         None
     }
+
+    /// The same bytes through a handle that stays open, if each read would open one.
+    fn opened(&self) -> Result<Option<Arc<dyn Storage>>> {
+        Ok(None)
+    }
 }
 
 struct Held<T>(T);
@@ -96,6 +101,12 @@ impl Source {
     /// Its bytes, if they are in memory.
     pub fn held(&self) -> Option<&[u8]> {
         Some(&self.storage.held()?[self.range.start as usize..self.range.end as usize])
+    }
+
+    /// The same bytes, for many short reads. It may hold a handle, so it is not for keeping.
+    pub fn opened(&self) -> Result<Self> {
+        let Some(storage) = self.storage.opened()? else { return Ok(self.clone()) };
+        Ok(Self { storage, range: self.range.clone(), spool: self.spool.clone(), ..*self })
     }
 
     pub fn len(&self) -> u64 {

@@ -255,7 +255,7 @@ impl Decoder for Ipc {
         let batch = &self.batches[group];
         let len = batch.bytes.end - batch.bytes.start;
         let len = if len <= WINDOW_BYTES { len } else { METADATA_BYTES };
-        let window = self.source.with_window(batch.bytes.start, len as usize)?;
+        let window = self.source.opened()?.with_window(batch.bytes.start, len as usize)?;
         let stored = self.stored(&batch.frame(&window)?, batch, columns)?;
         Ok(Box::new(steps(rows, step).map(move |rows| {
             stored.iter().map(|column| Ok(make_array(column.load(rows.clone())?))).collect()

@@ -9,6 +9,7 @@ use arrow_buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
 use arrow_data::{ArrayData, BufferSpec, layout};
 use arrow_ipc::{CompressionType, FieldNode, MetadataVersion, RecordBatch};
 use arrow_schema::{DataType, Field, Schema};
+use bytes::Bytes;
 use ketflow_runtime::{Error, Result};
 
 use super::Dictionaries;
@@ -174,8 +175,20 @@ pub fn unpacked_len(batch: RecordBatch, body: &Source) -> Result<u64> {
 /// The items of `size` bytes in a range.
 fn read(source: &Source, items: Range<usize>, size: usize) -> Result<Buffer> {
     let bytes = |items: usize| (items as u64).saturating_mul(size as u64);
-    let bytes = source.read(bytes(items.start), bytes(items.len()))?;
-    Ok(bytes::Bytes::from_owner(bytes).into())
+    let wanted = source.slice(bytes(items.start), bytes(items.len()))?;
+    if wanted.held().is_some_and(|held| held.as_ptr().addr().is_multiple_of(align_of::<i128>())) {
+        return Ok(Bytes::from_owner(InMemory(wanted)).into());
+    }
+    Ok(Bytes::from_owner(wanted.read(0, wanted.len())?).into())
+}
+
+/// A source that is [held](Source::held), as what was unpacked mostly is.
+struct InMemory(Source);
+
+impl AsRef<[u8]> for InMemory {
+    fn as_ref(&self) -> &[u8] {
+        self.0.held().unwrap_or_default()
+    }
 }
 
 fn read_bits(source: &Source, bits: Range<usize>) -> Result<BooleanBuffer> {

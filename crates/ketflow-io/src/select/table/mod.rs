@@ -2,17 +2,15 @@
 
 mod column;
 mod images;
-mod interleave;
 mod leaves;
 mod lists;
+mod rows;
 mod spark;
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
-use arrow_array::{Array, ArrayRef};
 use arrow_schema::Schema;
-use ketflow_runtime::{Error, Result, excerpt, interrupt, steps, threads};
+use ketflow_runtime::{Error, Result, excerpt, interrupt};
 use ketflow_tensor::{DType, Tensor, element_count};
 
 use self::column::Column;
@@ -22,15 +20,13 @@ pub(super) use self::images::share_channels;
 pub(crate) use self::leaves::SHARED_TYPES;
 use crate::model::columns::{Selection, is_stored_index};
 use crate::model::{
-    BATCH_BYTES, Batch, Batches, Entry, Header, Labels, Nulls, Opened, ReadOptions, Reader,
-    Records, Scan, single, values,
+    BATCH_BYTES, Batch, Batches, Entry, Header, Nulls, Opened, ReadOptions, Reader, Records, Scan,
+    values,
 };
 
 /// Each column costs some time in every batch, so wide tables get larger ones.
 const BYTES_PER_COLUMN: usize = 8 << 10;
 const LARGEST_BATCH_BYTES: usize = 8 << 20;
-/// Where threads outnumber the groups, they share the batches of so many bytes, or two.
-const SHARED_BYTES: usize = 4 << 20;
 /// How many values tell an identifier from a measurement of the same name.
 pub(super) const SAMPLE_ROWS: usize = 1024;
 
@@ -230,107 +226,9 @@ impl Table {
         batch_bytes(self.read.len())
     }
 
-    fn batches_of_group(&self, group: usize, part: Range<usize>) -> Batches<'_> {
-        let offset = self.records.groups[group].rows.start;
-        let rows = part.start - offset..part.end - offset;
-        let image_steps =
-            self.features.iter().flat_map(|column| &column.images).map(|images| images.step);
-        let step = image_steps.fold(self.header.run_end(0, self.batch_bytes()), usize::min);
-        let scan = Scan { group, rows, columns: &self.read, step };
-        let mut arrays = match self.records.decoder.arrays(scan) {
-            Ok(arrays) => arrays,
-            Err(error) => return Box::new(std::iter::once(Err(error))),
-        };
-        let mut decoded = steps(part.clone(), step).map(move |rows| {
-            let found = arrays.next().transpose()?.unwrap_or_default();
-            // Rows beyond the declared number would be lost without a word.
-            if rows.end == part.end && arrays.next().is_some() {
-                return Err(miscounted());
-            }
-            Ok((rows, found))
-        });
-        let join = |decoded: Result<(Range<usize>, Vec<ArrayRef>)>| {
-            decoded.and_then(|(rows, arrays)| self.join(rows.start, rows.len(), &arrays))
-        };
-        let has_idle_threads =
-            threads::count().is_ok_and(|count| count > self.records.groups.len());
-        if !has_idle_threads || self.features.iter().any(|column| column.images.is_some()) {
-            return Box::new(decoded.map(join));
-        }
-        let at_once = (SHARED_BYTES / (step * self.header.row_bytes()).max(BATCH_BYTES)).max(2);
-        let mut ready = VecDeque::new();
-        Box::new(std::iter::from_fn(move || {
-            if ready.is_empty() {
-                let mut round: Vec<Result<_>> = Vec::new();
-                while round.len() < at_once
-                    && round.last().is_none_or(Result::is_ok)
-                    && let Some(next) = decoded.next()
-                {
-                    round.push(next);
-                }
-                // A fault waits behind the batches before it.
-                match threads::map(round.into_iter(), |decoded| Ok(join(decoded))) {
-                    Ok(batches) => ready = batches.into(),
-                    Err(error) => return Some(Err(error)),
-                }
-            }
-            ready.pop_front()
-        }))
+    fn has_images(&self) -> bool {
+        self.features.iter().any(|column| column.images.is_some())
     }
-
-    /// Puts the columns side by side. `first` is the number of the first row, for messages.
-    fn join(&self, first: usize, rows: usize, arrays: &[ArrayRef]) -> Result<Batch> {
-        if arrays.len() != self.read.len() || arrays.iter().any(|array| array.len() != rows) {
-            return Err(miscounted());
-        }
-        let dtype = self.header.dtype;
-        let width = self.header.width();
-        let mut values = Tensor::for_overwrite(dtype, &self.header.batch_shape(rows))?;
-        // A file may have a null where it said that there is none.
-        let can_hold_nulls = self.nulls != Nulls::Nan || dtype.is_float();
-        let nulls = if can_hold_nulls { self.nulls } else { Nulls::Error };
-        let mut at = 0;
-        let mut left = &self.features[..];
-        while let [column, rest @ ..] = left {
-            let out = &mut values.bytes_mut()[at * dtype.size()..];
-            let plain = |column: &Column| column.plain_numbers(&arrays[column.slot], dtype);
-            let plain: Vec<_> = left.iter().map_while(plain).collect();
-            if !plain.is_empty() {
-                interleave::columns(&plain, rows, dtype.size(), out, width);
-                at += plain.len();
-                left = &left[plain.len()..];
-                continue;
-            }
-            if self.exact {
-                column.refuse_rounding(first, &arrays[column.slot], dtype)?;
-            }
-            column.with_numbers(first, &arrays[column.slot], nulls, |stored, numbers| {
-                stored.widen_runs(numbers, dtype, out, column.width(), width);
-            })?;
-            at += column.width();
-            left = rest;
-        }
-        let labels =
-            self.labels.iter().map(|column| complete_labels(column, first, &arrays[column.slot]));
-        Ok(Batch { values, labels: self.selection.join_labels(labels.collect::<Result<_>>()?)? })
-    }
-}
-
-/// A column's labels, unless one is missing in a way that is no null, or may have been rounded.
-fn complete_labels(column: &Column, first: usize, array: &ArrayRef) -> Result<Labels> {
-    let labels = column.labels(first, array)?;
-    labels.refuse_nan(first)?;
-    let (found, cause) = match &labels {
-        Labels::Text(texts) => (texts.first_empty(), "is empty; every row needs a label"),
-        Labels::Numbers { dtype: DType::F64, bytes, .. } if array.data_type().is_decimal() => {
-            let mut numbers = bytes.chunks_exact(8).map(bytemuck::pod_read_unaligned::<f64>);
-            let found = numbers.position(|number| number.abs() >= 2f64.powi(53));
-            (found, "has a label too long for float64; store it as an integer or as text")
-        }
-        Labels::Numbers { .. } => return Ok(labels),
-    };
-    let Some(row) = found else { return Ok(labels) };
-    Err(Error::format(format!("row {}: column {} {cause}", first + row, excerpt(&column.name))))
 }
 
 impl Reader for Table {
@@ -349,9 +247,8 @@ impl Reader for Table {
     fn task_end(&self, start: usize) -> usize {
         let end = self.part_end(start);
         let groups = &self.records.groups;
-        let has_images = self.features.iter().any(|column| column.images.is_some());
         if !self.records.decoder.can_merge()
-            || has_images
+            || self.has_images()
             || groups[self.group_of(start)].rows != (start..end)
         {
             return end;
@@ -361,19 +258,11 @@ impl Reader for Table {
     }
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
-        let groups = self.group_of(part.start)..self.group_of(part.end - 1) + 1;
-        if groups.len() == 1 {
-            return self.batches_of_group(groups.start, part);
-        }
-        if let Ok(Some(arrays)) = self.records.decoder.merged(groups.clone(), &self.read)
-            && let Ok(batch) = self.join(part.start, part.len(), &arrays)
-        {
-            return single(|| Ok(batch));
-        }
-        // One by one, they give the first of their faults.
-        let filled = groups.filter(|&group| !self.records.groups[group].rows.is_empty());
-        Box::new(filled.flat_map(|group| {
-            self.batches_of_group(group, self.records.groups[group].rows.clone())
-        }))
+        self.batches_of(part)
+    }
+
+    fn whole(&self) -> Result<Option<Batch>> {
+        let values = Tensor::for_overwrite(self.header.dtype, &self.header.shape)?;
+        <dyn Reader>::fill_by_tasks(self, values, |task, out| self.fill(task, out)).map(Some)
     }
 }

@@ -132,11 +132,11 @@ impl Share<'_> {
         if let Some(span) = self.short_span.take() {
             self.window = Some(source.with_window(span.start, (span.end - span.start) as usize)?);
         }
-        let source = self.window.as_ref().unwrap_or(source);
+        let source = self.window.as_ref().unwrap_or(source).opened()?;
         for chunk in &mut self.chunks {
             let room = out.split_off_mut(..room(chunk, rows)).unwrap_or_default();
             let len = rows * chunk.row_bytes();
-            chunk.fill(source, &mut room[..len])?;
+            chunk.fill(&source, &mut room[..len])?;
         }
         Ok(())
     }
