@@ -131,6 +131,24 @@ def test_product_states_take_any_number_of_qubits():
     assert close(kf.kernel(x, encoding=circuit, weights=[2], kind="projected"), want)
 
 
+@pytest.mark.parametrize(("dtype", "error"), [("complex128", 1e-13), ("complex64", 1e-5)])
+@pytest.mark.parametrize("order", ["little", "big"])
+@pytest.mark.parametrize("qubits", range(1, 8))
+def test_sums_of_z_strings(qubits, order, dtype, error, simd_levels):
+    random = np.random.default_rng(qubits)
+    x = random.normal(size=(2**15 // 2**qubits + 13, 2**qubits, 2)) @ [1, 1j]
+    chances = abs(x) ** 2 / (abs(x) ** 2).sum(1, keepdims=True)
+    bits = np.arange(2**qubits)[:, None] >> np.arange(qubits) & 1
+    signs = 1 - 2 * (bits if order == "little" else bits[:, ::-1])
+    for count in (1, 3, 8, 9, 16, 17):
+        strings = [np.flatnonzero(random.random(qubits) < 0.5) for _ in range(count)]
+        texts = ["0.5 Z0 - 2 " + " ".join(f"Z{k}" for k in string) for string in strings]
+        diagonals = [0.5 * signs[:, 0] - 2 * signs[:, string].prod(1) for string in strings]
+        for _ in simd_levels():
+            got = kf.expect(x, "amplitude", texts, order=order, dtype=dtype)
+            assert close(got, chances @ np.transpose(diagonals), error)
+
+
 def differences(function, at, step=1e-6):
     moves = np.eye(at.size).reshape(-1, *at.shape) * step
     slopes = [(function(at + move) - function(at - move)) / (2 * step) for move in moves]

@@ -23,6 +23,7 @@ mod sparse;
 mod transpose;
 mod trig;
 mod vector;
+mod z_means;
 
 use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::{DType, Tensor, TensorView};
@@ -87,6 +88,9 @@ impl Backend for Cpu {
                 Batch::run(plan, rows, invalid, |batch| match measurement {
                     Measurement::Means(observables) if plan.is_product() => {
                         qubits::means(batch, observables, out)
+                    }
+                    Measurement::Means(observables) if z_means::suits(plan, observables) => {
+                        z_means::run(batch, observables, out)
                     }
                     Measurement::Probabilities(qubits) if probabilities::suits(plan, qubits) => {
                         probabilities::run(batch, out)

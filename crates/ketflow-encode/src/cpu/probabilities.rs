@@ -36,7 +36,7 @@ fn run_as<T: Real>(batch: &Batch, out: &mut [T]) -> Result<()> {
 }
 
 #[simd]
-fn square<S: Simd, T: Real>(_: S, amplitudes: &[[T; 2]], out: &mut [T]) {
+pub fn square<S: Simd, T: Real>(_: S, amplitudes: &[[T; 2]], out: &mut [T]) {
     for (probability, &[re, im]) in out.iter_mut().zip(amplitudes) {
         *probability = re * re + im * im;
     }

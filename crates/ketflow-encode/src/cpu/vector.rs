@@ -117,6 +117,15 @@ pub fn window<X: Real, const N: usize>(values: &[X], at: usize) -> [X; N] {
     }
 }
 
+/// Writes as many of `values` as `out` has room for. All of them are much faster than a few.
+#[inline(always)]
+pub fn store_clipped<T: Copy>(values: &[T], out: &mut [T]) {
+    match out.get_mut(..values.len()) {
+        Some(room) => room.copy_from_slice(values),
+        None => out.copy_from_slice(&values[..out.len()]),
+    }
+}
+
 impl<S: Simd> Mul for Wide<S> {
     type Output = Self;
 

@@ -13,7 +13,7 @@ use ketflow_tensor::{Buffer, Complex64};
 use super::batch::Batch;
 use super::level::dispatch;
 use super::rows::{Values, fits_f32, floats};
-use super::vector::{GROUP, Real, Wide, window};
+use super::vector::{GROUP, Real, Wide, store_clipped, window};
 
 /// Longer states are cut into pieces of this many amplitudes, for threads to share.
 const PIECE: usize = 1 << 16;
@@ -348,12 +348,4 @@ fn quotient<S: Simd, T: Real>(values: Wide<S>, norm: Wide<S>, inverse: Wide<S>) 
         }
     }
     scaled
-}
-
-#[inline(always)]
-fn store_clipped<T: Copy>(values: &[T], states: &mut [T]) {
-    match states.get_mut(..values.len()) {
-        Some(room) => room.copy_from_slice(values),
-        None => states.copy_from_slice(&values[..states.len()]),
-    }
 }
