@@ -10,7 +10,7 @@ use arrow_array::{ArrayRef, BooleanArray, FixedSizeListArray, StringArray, make_
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field, Schema};
 use ketflow_runtime::{Error, Result, interrupt, steps, threads};
-use ketflow_tensor::{Buffer, DType, TensorView};
+use ketflow_tensor::{Buffer, DType};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
@@ -28,9 +28,9 @@ use crate::select::table::SHARED_TYPES;
 const ROW_GROUP_BYTES: usize = 32 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 /// A column is encoded so many rows at a time, or a batch's worth if that is less.
-const STEP_ROWS: usize = 4 << 10;
-/// Neighbours share cache lines, so a thread takes at least so many columns through the rows together.
-const TASK_COLUMNS: usize = 4;
+const STEP_ROWS: usize = 16 << 10;
+/// The rows of so few columns are too short to be transposed in runs.
+const FEW_COLUMNS: usize = 32;
 
 fn failed(error: impl std::error::Error + Send + Sync + 'static) -> Error {
     // The system's own error has the number by which callers know a full disk.
@@ -59,7 +59,7 @@ pub fn write(file: &File, header: &Header, batches: Batches) -> Result<()> {
         let mut left = 0..batch.values.shape()[0];
         while !left.is_empty() {
             interrupt::poll()?;
-            left.start += group.push(&batch, left.clone());
+            left.start += group.push(&batch, left.clone())?;
             if group.rows == group.capacity {
                 group.flush(&mut writer, &columns)?;
             }
@@ -83,7 +83,7 @@ struct RowGroup {
     dtype: DType,
     cell_shape: Vec<usize>,
     cell_bytes: usize,
-    /// It has room for `capacity` rows.
+    /// One column after another, each with room for `capacity` rows.
     values: Buffer,
     labels: Option<Labels>,
     rows: usize,
@@ -125,17 +125,25 @@ impl RowGroup {
     }
 
     /// Adds as many of these rows as it has room for, and gives their number.
-    fn push(&mut self, batch: &Batch, rows: Range<usize>) -> usize {
+    fn push(&mut self, batch: &Batch, rows: Range<usize>) -> Result<usize> {
         let count = rows.len().min(self.capacity - self.rows);
         let rows = rows.start..rows.start + count;
-        let row_bytes = self.features * self.cell_bytes;
-        let values = &batch.values.bytes()[rows.start * row_bytes..rows.end * row_bytes];
-        self.values[self.rows * row_bytes..][..values.len()].copy_from_slice(values);
+        let values = batch.values.view().slice(0, rows.clone());
+        let out = &mut self.values[self.rows * self.cell_bytes..];
+        if self.features == 1 {
+            values.gather(0, &mut out[..count * self.cell_bytes]);
+        } else if self.features <= FEW_COLUMNS {
+            for (at, out) in out.chunks_mut(self.capacity * self.cell_bytes).enumerate() {
+                values.slice(1, at..at + 1).gather(0, &mut out[..count * self.cell_bytes]);
+            }
+        } else {
+            values.permute(&[1, 0])?.copy_rows_to(out, self.capacity)?;
+        }
         if let (Some(all), Some(more)) = (&mut self.labels, &batch.labels) {
             all.append(more.slice(rows));
         }
         self.rows += count;
-        count
+        Ok(count)
     }
 
     /// Threads encode the columns, and each is written as soon as those before it are.
@@ -146,7 +154,7 @@ impl RowGroup {
     ) -> Result<()> {
         let columns = columns.create_column_writers(file.flushed_row_groups().len());
         let mut columns = columns.map_err(failed)?.into_iter().enumerate();
-        let each = BATCH_BYTES.div_ceil(self.rows * self.cell_bytes).max(TASK_COLUMNS);
+        let each = BATCH_BYTES.div_ceil(self.rows * self.cell_bytes);
         let tasks = steps(0..columns.len(), each)
             .map(|task| Vec::from_iter(columns.by_ref().take(task.len())));
         let mut group = file.next_row_group().map_err(failed)?;
@@ -160,10 +168,9 @@ impl RowGroup {
             }
             Ok(())
         });
-        threads::for_each(tasks, |mut task| {
-            self.encode(&mut task)?;
+        threads::for_each(tasks, |task| {
             task.into_iter().try_for_each(|(at, writer)| {
-                let chunk = writer.close().map_err(failed)?;
+                let chunk = self.encode(at, writer)?;
                 threads::lock(&append)(at, chunk)
             })
         })?;
@@ -173,27 +180,23 @@ impl RowGroup {
         Ok(())
     }
 
-    /// Gives all the rows to the writers of the columns at some positions.
-    fn encode(&self, writers: &mut [(usize, ArrowColumnWriter)]) -> Result<()> {
+    fn encode(&self, at: usize, mut writer: ArrowColumnWriter) -> Result<ArrowColumnChunk> {
         for rows in steps(0..self.rows, (BATCH_BYTES / self.cell_bytes).clamp(1, STEP_ROWS)) {
             interrupt::poll()?;
-            for (at, writer) in &mut *writers {
-                let (field, array) = self.column(*at, rows.clone())?;
-                for leaf in compute_leaves(&field, &array).map_err(failed)? {
-                    writer.write(&leaf).map_err(failed)?;
-                }
+            let (field, array) = self.column(at, rows)?;
+            for leaf in compute_leaves(&field, &array).map_err(failed)? {
+                writer.write(&leaf).map_err(failed)?;
             }
         }
-        Ok(())
+        writer.close().map_err(failed)
     }
 
     fn column(&self, at: usize, rows: Range<usize>) -> Result<(Field, ArrayRef)> {
         let name = &self.names[at];
         let Some(labels) = self.labels.as_ref().filter(|_| at == self.features) else {
-            let shape = [self.capacity, self.features, self.cell_bytes / self.dtype.size()];
-            let all = TensorView::row_major(self.dtype, &shape, &self.values[..], 0);
-            let cells = all.slice(0, rows).slice(1, at..at + 1).to_tensor()?;
-            return numbers(name, self.dtype, &self.cell_shape, cells.bytes());
+            let start = (at * self.capacity + rows.start) * self.cell_bytes;
+            let bytes = &self.values[start..][..rows.len() * self.cell_bytes];
+            return numbers(name, self.dtype, &self.cell_shape, bytes);
         };
         let labels = labels.slice(rows);
         if let Labels::Text(texts) = &labels {

@@ -183,7 +183,7 @@ impl Table {
         let chosen = selection.features.iter().chain(&selection.labels);
         let mut read: Vec<_> = chosen.clone().map(|&column| visible[column]).collect();
         read.sort_unstable();
-        let mut features = Vec::new();
+        let mut features = Vec::with_capacity(read.len());
         for (place, &chosen) in chosen.enumerate() {
             let slot = read.partition_point(|&column| column < visible[chosen]);
             let is_label = place >= selection.features.len();

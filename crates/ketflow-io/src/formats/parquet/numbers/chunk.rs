@@ -88,6 +88,11 @@ impl<'a> Chunk<'a> {
         self.length.saturating_mul(self.size)
     }
 
+    /// It is to be read from a source that starts at this byte of the file.
+    pub fn count_bytes_from(&mut self, start: u64) {
+        self.rest = self.rest.start - start..self.rest.end - start;
+    }
+
     /// Fills `out` with the next rows.
     pub fn fill(&mut self, source: &Source, mut out: &mut [u8]) -> Result<()> {
         if let Some(page) = self.page.take() {
@@ -125,7 +130,7 @@ impl<'a> Chunk<'a> {
         let most = if source.is_remote() { 1 } else { 64 };
         while !out.is_empty() && pages.len() < most {
             interrupt::poll()?;
-            let is_first = self.rest.start == self.metadata.byte_range().0;
+            let is_first = self.rest.end - self.rest.start == self.metadata.byte_range().1;
             let header = Header::read(source, &self.rest)?;
             self.rest.start = header.body.end;
             if header.content == Content::Dictionary {

@@ -44,7 +44,7 @@ pub struct Header {
     pub content: Content,
     pub count: usize,
     pub levels: Levels,
-    /// Where the page's bytes are in the file.
+    /// Where the page's bytes are in the source.
     pub body: Range<u64>,
     unpacked_len: usize,
     is_compressed: bool,
@@ -112,8 +112,15 @@ impl Header {
 
     /// The page's levels and values.
     pub fn unpack(&self, source: &Source, compression: Compression) -> Result<Vec<u8>> {
-        let stored = source.read(self.body.start, self.body.end - self.body.start)?;
-        if self.checksum.is_some_and(|checksum| checksum != crc32fast::hash(&stored)) {
+        let read;
+        let stored = match source.held() {
+            Some(all) => &all[self.body.start as usize..self.body.end as usize],
+            None => {
+                read = source.read(self.body.start, self.body.end - self.body.start)?;
+                &read
+            }
+        };
+        if self.checksum.is_some_and(|checksum| checksum != crc32fast::hash(stored)) {
             return Err(unusual());
         }
         let compression = if self.is_compressed { compression } else { Compression::UNCOMPRESSED };
@@ -122,7 +129,7 @@ impl Header {
             Levels::Sized([repetition, definition]) => repetition.saturating_add(definition),
         };
         memory::require(self.unpacked_len as u128, "").map_err(|_| unusual())?;
-        decompress(compression, &stored, uncompressed, self.unpacked_len).ok_or_else(unusual)
+        decompress(compression, stored, uncompressed, self.unpacked_len).ok_or_else(unusual)
     }
 }
 

@@ -44,7 +44,7 @@ pub struct Numbers<'a> {
 struct Share<'a> {
     chunks: Vec<Chunk<'a>>,
     short_span: Option<Range<u64>>,
-    /// The file with that span in memory, from the first round to the last.
+    /// That span in memory, from the first round to the last.
     window: Option<Source>,
 }
 
@@ -130,7 +130,8 @@ impl<'a> Numbers<'a> {
 impl Share<'_> {
     fn fill(&mut self, source: &Source, rows: usize, mut out: &mut [u8]) -> Result<()> {
         if let Some(span) = self.short_span.take() {
-            self.window = Some(source.with_window(span.start, (span.end - span.start) as usize)?);
+            self.window = Some(source.holding(source.read(span.start, span.end - span.start)?));
+            self.chunks.iter_mut().for_each(|chunk| chunk.count_bytes_from(span.start));
         }
         let source = self.window.as_ref().unwrap_or(source).opened()?;
         for chunk in &mut self.chunks {
