@@ -77,7 +77,8 @@ impl Header {
                 [8, 7] => is_compressed = field.kind != thrift::FALSE,
                 _ => {}
             }
-            true
+            // The crate takes a field without a type as the end of its struct.
+            field.kind != 0
         })?;
         let [_, page_type, unpacked_len, stored_len] = outer;
         let data = |encoding| match encoding {
@@ -93,7 +94,7 @@ impl Header {
             (DICTIONARY_PAGE, 7, [_, _, Some(PLAIN | PLAIN_DICTIONARY), ..]) => {
                 (Content::Dictionary, Levels::Sized([0, 0]))
             }
-            (DATA_PAGE_V2, 8, [_, _, Some(0), _, encoding, definition, repetition]) => {
+            (DATA_PAGE_V2, 8, [_, _, Some(0), Some(_), encoding, definition, repetition]) => {
                 (data(encoding)?, Levels::Sized([repetition?, definition?]))
             }
             _ => return None,
