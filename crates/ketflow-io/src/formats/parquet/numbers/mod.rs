@@ -44,7 +44,7 @@ pub struct Numbers<'a> {
 struct Share<'a> {
     chunks: Vec<Chunk<'a>>,
     short_span: Option<Range<u64>>,
-    /// That span in memory, from the first round to the last.
+    /// That span, once the first round has read it.
     window: Option<Source>,
 }
 
@@ -56,8 +56,8 @@ impl<'a> Numbers<'a> {
     pub fn new(source: &'a Source, chunks: Vec<Chunk<'a>>, rows: usize, step: usize) -> Self {
         let row_bytes = chunks.iter().map(Chunk::row_bytes).fold(0, usize::saturating_add);
         let held = |chunk: &Chunk| SHORT_BYTES.min(chunk.metadata.uncompressed_size() as usize);
-        // Short chunks are decoded whole, unless that takes much more memory than their pages do.
-        let round_rows = if rows.saturating_mul(row_bytes) / 2 <= chunks.iter().map(held).sum() {
+        // Short chunks are decoded whole, unless that takes more memory than their pages do.
+        let round_rows = if rows.saturating_mul(row_bytes) <= chunks.iter().map(held).sum() {
             rows
         } else {
             step * (ROUND_BYTES / step.saturating_mul(row_bytes)).clamp(1, ROUND_BATCHES)
@@ -129,11 +129,16 @@ impl<'a> Numbers<'a> {
 
 impl Share<'_> {
     fn fill(&mut self, source: &Source, rows: usize, mut out: &mut [u8]) -> Result<()> {
-        if let Some(span) = self.short_span.take() {
-            self.window = Some(source.holding(source.read(span.start, span.end - span.start)?));
+        let source = if let Some(span) = self.short_span.take() {
+            let stored = source.slice(span.start, span.end - span.start)?;
+            let held = stored.holding(stored.read(0, stored.len())?);
             self.chunks.iter_mut().for_each(|chunk| chunk.count_bytes_from(span.start));
-        }
-        let source = self.window.as_ref().unwrap_or(source).opened()?;
+            // Reading their later pages again saves memory, but from a cloud store it takes long.
+            self.window = Some(if stored.is_remote() { held.clone() } else { stored });
+            held
+        } else {
+            self.window.as_ref().unwrap_or(source).opened()?
+        };
         for chunk in &mut self.chunks {
             let room = out.split_off_mut(..room(chunk, rows)).unwrap_or_default();
             let len = rows * chunk.row_bytes();
