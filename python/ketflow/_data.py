@@ -26,6 +26,7 @@ from ketflow._arrays import (
 from ketflow._errors import FormatError, RowError
 from ketflow._frames import is_arrow_or_polars_table, is_pandas_frame, narrowed, native_table
 from ketflow._pillow import holds_images, image_rows
+from ketflow._scipy import compressed_arrays
 from ketflow._sparse import SparseTensor
 from ketflow._states import States
 
@@ -46,6 +47,8 @@ def native_data(data: Any, options: Mapping[str, Any], nulls: str = "error") -> 
         return data
     if type(data) is States:
         return data._amplitudes
+    if type(data).__module__.startswith("scipy.sparse._csr"):
+        return _as_sparse(data)
     if is_pandas_frame(data):
         if isinstance(options, _Options):
             _refuse_other_order(data.index, options.label_index)
@@ -113,19 +116,15 @@ def _as_sparse(data: Any) -> object:
     scipy = sys.modules.get("scipy.sparse")
     if scipy is not None and scipy.issparse(data):
         if data.format == "csr" and data.ndim == 2:
-            used = slice(data.nnz)
-            return _rows(data.shape, data.indptr, data.indices[used], data.data[used])
+            return _native.SparseRows(data.shape, compressed_arrays(data))
         data = SparseTensor.from_scipy(data)
     elif is_torch(data) and str(data.layout) != "torch.strided":
         refuse_gradients(data)
         if str(data.layout) == "torch.sparse_csr" and data.ndim == 2:
-            return _rows(data.shape, data.crow_indices(), data.col_indices(), data.values())
+            arrays = data.crow_indices(), data.col_indices(), data.values()
+            return _native.SparseRows(data.shape, list(map(capsule_to_read, arrays)))
         data = SparseTensor.from_torch(data)
     return data._native if isinstance(data, SparseTensor) else None
-
-
-def _rows(shape: Any, *arrays: Any) -> _native.SparseRows:
-    return _native.SparseRows(tuple(shape), *map(capsule_to_read, arrays))
 
 
 def _pandas_index(data: Any) -> Any:

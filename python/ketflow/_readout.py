@@ -7,7 +7,7 @@ from collections.abc import Iterable, Set
 from typing import Any, NamedTuple, Unpack
 
 from ketflow import _native
-from ketflow._arrays import NDArray, capsule_to_read
+from ketflow._arrays import NDArray
 from ketflow._data import native_data, native_reading
 from ketflow._files import ReadOptions
 from ketflow._frames import refuse_other_feature_order
@@ -220,7 +220,7 @@ def _call(
         keywords.pop("sparse", None)  # it changes no result
         how = native_reading(keywords.pop("label", None), keywords)
     if isinstance(data, SparseStates):
-        source: object = _native.SparseRows(data.shape, *map(capsule_to_read, data._parts()))
+        source: object = _native.SparseRows(data.shape, data._parts())
     else:
         source = native_data(data, how, options.nulls)
     if out is None:

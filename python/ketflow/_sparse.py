@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ketflow import _native, _notebook
+from ketflow import _native, _notebook, _scipy
 from ketflow._arrays import NDArray, capsule_to_read, refuse_gradients
 
 
@@ -53,20 +53,21 @@ class SparseTensor:
     @classmethod
     def from_scipy(cls, matrix: Any) -> "SparseTensor":
         """The entries of a SciPy sparse array or matrix, in any format."""
+        if matrix.format in ("csr", "csc") and matrix.ndim == 2:
+            arrays = _scipy.compressed_arrays(matrix)
+            by_rows = matrix.format == "csr"
+            return cls._wrap(_native.Sparse.from_compressed(matrix.shape, arrays, by_rows))
         coo = matrix.tocoo()
-        return cls._from_coo(np.stack(coo.coords), coo.data, coo.shape)
+        return cls._wrap(_native.Sparse.from_axes(coo.coords, coo.data, coo.shape))
 
     @classmethod
     def from_torch(cls, tensor: Any) -> "SparseTensor":
         """The entries of a torch sparse tensor, in any layout."""
         refuse_gradients(tensor)
         coo = tensor if tensor.is_sparse else tensor.to_sparse_coo()
-        return cls._from_coo(coo._indices(), coo._values(), coo.shape)
-
-    @classmethod
-    def _from_coo(cls, indices: Any, values: Any, shape: Iterable[int]) -> "SparseTensor":
-        capsules = capsule_to_read(indices), capsule_to_read(values)
-        return cls._wrap(_native.Sparse.from_coo(*capsules, list(shape)))
+        indices = coo._indices().numpy(force=True)
+        values = capsule_to_read(coo._values())
+        return cls._wrap(_native.Sparse.from_coo(indices, values, coo.shape))
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -86,12 +87,12 @@ class SparseTensor:
     @property
     def coords(self) -> NDArray:
         """int64, of shape `(nnz, rank)`."""
-        return np.from_dlpack(self._native.coords)
+        return self._native.coords.numpy()
 
     @property
     def values(self) -> NDArray:
         """One for each entry."""
-        return np.from_dlpack(self._native.values)
+        return self._native.values.numpy()
 
     @property
     def order(self) -> tuple[int, ...] | None:
@@ -115,8 +116,8 @@ class SparseTensor:
         """`(key, coords, values)` for each key, the coordinates on `axes`, in rising order."""
         axes = self._axes(axes)
         native, ends = self._native.group(axes)
-        coords = np.from_dlpack(native.coords)
-        values = np.from_dlpack(native.values)
+        coords = native.coords.numpy()
+        values = native.values.numpy()
         starts = [0, *ends][:-1]
         keys = coords.take(np.array(starts, np.intp), axis=0)[:, axes].tolist()
         return (
@@ -156,20 +157,22 @@ class SparseTensor:
 
     def to_dense(self, fill: complex = 0) -> NDArray:
         """Every element, with `fill` where there is no entry. The type widens if `fill` needs."""
+        if type(fill) is int and fill == 0:
+            return self._native.to_dense(None).numpy()
         dtype = self.dtype if fill == 0 else _type_to_hold(fill, self.dtype)
-        return np.from_dlpack(self._native.to_dense(capsule_to_read(np.array(fill, dtype))))
+        return self._native.to_dense(np.array(fill, dtype)).numpy()
 
     def scipy(self) -> Any:
         """A copy as a SciPy `coo_array`."""
-        values = self.values.astype(np.float32 if self.dtype == np.float16 else self.dtype)
-        coords = tuple(self.coords.T.copy())
-        return importlib.import_module("scipy.sparse").coo_array((values, coords), self.shape)
+        coords, values = self._native.copies(False)
+        return _scipy.coo_array(self.shape, coords.numpy(), values.numpy())
 
     def torch(self) -> Any:
         """A copy as a torch sparse COO tensor."""
         torch = importlib.import_module("torch")
-        indices, values = (torch.from_numpy(part.copy()) for part in (self.coords.T, self.values))
-        return torch.sparse_coo_tensor(indices, values, self.shape, check_invariants=False)
+        coords, values = self._native.copies(True)
+        parts = torch.from_numpy(coords.numpy()), torch.from_numpy(values.numpy())
+        return torch.sparse_coo_tensor(*parts, self.shape, check_invariants=False)
 
     def to_levels(self, spec: str) -> "Levels":
         """The tensor stored level by level, as MLIR's `sparse_tensor` dialect would.
@@ -219,9 +222,9 @@ class Levels:
 
     def __init__(self, native: _native.SparseLevels) -> None:
         self._native = native
-        self.positions = [array and np.from_dlpack(array) for array in native.positions()]
-        self.coordinates = [array and np.from_dlpack(array) for array in native.coordinates()]
-        self.values = np.from_dlpack(native.values())
+        self.positions = [array and array.numpy() for array in native.positions()]
+        self.coordinates = [array and array.numpy() for array in native.coordinates()]
+        self.values = native.values().numpy()
 
     def to_tensor(self) -> SparseTensor:
         """The entries. Zeros in a dense or structured last level are padding, and give none."""

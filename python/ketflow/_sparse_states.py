@@ -1,14 +1,12 @@
 """States that store an amplitude only for each entry of their rows."""
 
 import importlib
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ketflow import _notebook
+from ketflow import _native, _notebook, _scipy
 from ketflow._arrays import NDArray
-from ketflow._sparse import SparseTensor
 from ketflow._states import RowFacts, States, as_numpy
 
 
@@ -28,41 +26,31 @@ class SparseStates(RowFacts):
 
     __module__ = "ketflow"
 
-    @cached_property
-    def _pointers(self) -> NDArray:
-        return as_numpy(self._amplitudes[0])
-
-    @cached_property
-    def _indices(self) -> NDArray:
-        return as_numpy(self._amplitudes[1])
-
-    @cached_property
-    def _values(self) -> NDArray:
-        return as_numpy(self._amplitudes[2])
-
     @property
     def shape(self) -> tuple[int, ...]:
         """Always `(rows, 2**qubits)`."""
-        return len(self._pointers) - 1, 2**self.qubits
+        return self._amplitudes[0].shape[0] - 1, 1 << self._facts.qubits
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """complex64 or complex128."""
-        return np.dtype(self._values.dtype)
+        return np.dtype(as_numpy(self._amplitudes[2]).dtype)
 
     @property
     def nnz(self) -> int:
         """The number of stored amplitudes."""
-        # SciPy's `eliminate_zeros` shortens the rows in place, and leaves the arrays' lengths.
-        return int(self._pointers[-1])
+        return len(self._parts()[2])
 
-    def _parts(self) -> list[NDArray]:
-        return [self._pointers, self._indices[: self.nnz], self._values[: self.nnz]]
+    def _parts(self) -> tuple[NDArray, NDArray, NDArray]:
+        """The pointers, indices and amplitudes."""
+        pointers, indices, values = map(as_numpy, self._amplitudes)
+        # SciPy's `eliminate_zeros` shortens the rows in place, and leaves the arrays' lengths.
+        nnz = pointers[-1]
+        return pointers, indices[:nnz], values[:nnz]
 
     def scipy(self) -> Any:
         """A SciPy `csr_array` of the same memory."""
-        parts = self._values, self._indices, self._pointers
-        return importlib.import_module("scipy.sparse").csr_array(parts, shape=self.shape)
+        return _scipy.csr_array(self.shape, *self._parts())
 
     def torch(self) -> Any:
         """A torch sparse CSR tensor of the same memory."""
@@ -72,22 +60,21 @@ class SparseStates(RowFacts):
 
     def to_dense(self) -> States:
         """The same states with every amplitude stored."""
-        rows = np.repeat(np.arange(len(self)), np.diff(self._pointers))
-        _, indices, amplitudes = self._parts()
-        entries = SparseTensor(np.c_[rows, indices], amplitudes, self.shape)
-        return States(entries._native.to_dense(np.array(False).__dlpack__()), *self._facts_of(...))
+        dense = States.__new__(States)
+        vars(dense).update(vars(self))
+        dense._amplitudes = _native.SparseRows.to_dense(self.shape, self._parts())
+        return dense
 
     def __getitem__(self, index: Any) -> "SparseStates":
         rows = np.atleast_1d(self._positions[index])
-        starts, lengths = self._pointers[rows], self._pointers[rows + 1] - self._pointers[rows]
-        pointers = np.cumulative_sum(lengths, dtype=np.int64, include_initial=True)
-        entries = np.repeat(starts - pointers[:-1], lengths) + np.arange(pointers[-1])
-        parts = pointers, self._indices[entries].astype(np.int64), self._values[entries]
-        return SparseStates(parts, *self._facts_of(rows))
+        if rows.ndim != 1:
+            raise IndexError(
+                "sparse states are indexed by a row, a slice, a list of rows or a mask"
+            )
+        return SparseStates(_native.SparseRows.take(self._amplitudes, rows), *self._facts_of(rows))
 
     def _entries(self, row: int) -> tuple[NDArray, NDArray]:
-        one = self[row]
-        return one._indices, one._values
+        return self[row]._parts()[1:]
 
     def _repr_html_(self) -> str:
         return _notebook.of_states(self, sparse=True)
@@ -96,5 +83,4 @@ class SparseStates(RowFacts):
         raise TypeError("SparseStates are not made dense unasked; call to_dense() or scipy()")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        parts = self._pointers, self._indices, self._values
-        return SparseStates, (parts, *self._facts_of(...))
+        return SparseStates, (self._parts(), *self._facts_of(...))

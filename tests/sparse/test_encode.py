@@ -101,6 +101,39 @@ def test_sparse_states_share_index_and_pickle():
         assert part.labels.tolist() == states.labels[index].tolist()
 
 
+@pytest.mark.parametrize("qubits", [9, 40])
+def test_rows_of_sparse_states_are_those_that_scipy_picks(qubits, dtype):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(1, 9, (3000, 300)) * (rng.random((3000, 300)) < rng.random((3000, 1)) ** 4)
+    states = kf.encode(sp.csr_array(rows), sparse=True, qubits=qubits, dtype=dtype, invalid="skip")
+    whole = states.scipy()
+    want = sp.csr_array((whole.data, whole.indices, whole.indptr), whole.shape)
+    np.testing.assert_equal(vars(whole), vars(want))
+    count = len(states)
+    picks = rng.integers(-count, count, 4000), rng.random(count) < 0.7, [], [5, 5, 6]
+    for index in (*picks, np.s_[7:], np.s_[::-3], np.s_[9:2]):
+        got = states[index].scipy()
+        got.check_format()
+        for name in ("indptr", "indices", "data"):
+            np.testing.assert_array_equal(getattr(got, name), getattr(want[index], name))
+        assert np.array_equal(states[index].norms, states.norms[index])
+    assert states[-1].rows.tolist() == [states.rows[-1]]
+    for index in (count, [[0, 1]]):
+        with pytest.raises(IndexError):
+            states[index]
+
+
+def test_states_that_were_damaged_through_scipy_are_refused():
+    states = kf.encode(np.eye(4), sparse=True)
+    states.scipy().indices[1] = 4
+    with pytest.raises(ValueError, match="outside the shape"):
+        states.to_dense()
+    states.scipy().indptr[2] = 9
+    for row in (1, 2):
+        with pytest.raises(ValueError, match=f"pointers of row {row}"):
+            states[row]
+
+
 def test_dense_states_from_sparse_rows_expand_a_batch_at_a_time(python, tmp_path):
     growth = python(
         """

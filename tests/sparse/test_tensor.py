@@ -237,3 +237,61 @@ def test_large_dense_tensors_both_ways(shape, order):
     for axis in range(len(shape)):
         twice = kf.concat([tensor, tensor], axis)
         assert np.array_equal(twice.coords, np.argwhere(np.concatenate([dense, dense], axis)))
+
+
+@pytest.mark.parametrize("kind", "?hfdD")
+@pytest.mark.parametrize("shape", [(3000, 500), (3, 10**6), (10**6, 1)], ids=str)
+def test_large_matrices_agree_with_scipy(shape, kind):
+    def assert_equal(arrays, matrix):
+        for got, want in zip(arrays, (matrix.indptr, matrix.indices, matrix.data), strict=True):
+            np.testing.assert_array_equal(got, want)
+
+    rng = np.random.default_rng(0)
+    # Most entries are in the first rows and columns, and many are duplicates.
+    coords = (rng.random((2, 80_000)) ** 4 * np.c_[list(shape)]).astype("i4")
+    mixed = sp.coo_array((rng.integers(1, 9, 80_000).astype(kind), coords), shape)
+    rows = mixed.tocsr()
+    for source in (mixed, rows, mixed.tocsc()):
+        tensor = kf.SparseTensor.from_scipy(source)
+        assert_order_is_true(tensor.slice([0, 0], [40, 40]))
+        for spec in ("csr", "csc"):
+            levels, want = tensor.to_levels(spec), rows.asformat(spec)
+            assert_equal((levels.positions[1], levels.coordinates[1], levels.values), want)
+            assert np.array_equal(levels.to_tensor().coords.T, want.tocoo().coords)
+    tensor = kf.SparseTensor.from_scipy(rows)
+    assert np.array_equal(tensor.to_dense(), rows.toarray())
+    pieces = [rows, rows[:, :0], rows[:, :7]]
+    joined = kf.concat([kf.SparseTensor.from_scipy(piece) for piece in pieces], 1)
+    want = sp.hstack(pieces, "csr").tocoo()
+    assert np.array_equal(joined.coords.T, want.coords)
+    assert np.array_equal(joined.values, want.data)
+
+
+@pytest.mark.parametrize("at", [1, 2**15, 2**15 + 1, 69_999])
+def test_one_entry_out_of_order_or_bounds_is_noticed(at):
+    def both(coords):
+        matrix = sp.coo_array((70, 1000))
+        matrix.coords, matrix.data = tuple(coords.T), np.ones(len(coords))
+        yield lambda: kf.SparseTensor.from_scipy(matrix)
+        yield lambda: kf.SparseTensor(coords, matrix.data, matrix.shape)
+
+    coords = np.argwhere(np.ones((70, 1000)))
+    assert [make().order for make in both(coords)] == [(0, 1)] * 2
+    coords[[at - 1, at]] = coords[[at, at - 1]]
+    assert [make().order for make in both(coords)] == [None] * 2
+    for place in ([70, 0], [0, 1000], [-1, 0], [0, -(2**63)]):
+        coords[at] = place
+        for make in both(coords):
+            with pytest.raises(ValueError, match=f"entry {at} is at"):
+                make()
+
+
+@pytest.mark.parametrize("shape", [(9,), (4, 5), (2**40, 3), (2, 3, 4)], ids=str)
+def test_scipy_gets_what_its_constructor_would_make(shape):
+    for nnz in (30, 0, 12):
+        tensor = random_tensor(np.random.default_rng(nnz), shape, nnz)
+        got = tensor.scipy()
+        want = sp.coo_array((tensor.values, tuple(tensor.coords.T)), shape)
+        np.testing.assert_equal(vars(got), vars(want))
+        got.sum_duplicates()
+        assert np.array_equal(got.data, tensor.coalesce().values)

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ketflow_encode::Rows;
 use ketflow_runtime::{Error, Result};
-use ketflow_tensor::{DType, Indices, Strided, Tensor, TensorView};
+use ketflow_tensor::{DType, Strided, Tensor, TensorView};
 
 use crate::arguments::StridedRows;
 use crate::driver::{LEGACY_STREAM, device_count, ordinal_of};
@@ -93,13 +93,12 @@ impl CudaTensor {
             Rows::Sparse(csr, rows) => (csr, rows),
         };
         let entries = csr.entries(rows.clone());
-        let mut places = Indices::all(&csr.columns().slice(0, entries.clone()))?;
-        let flat = bytemuck::cast_slice_mut::<u8, usize>(places.bytes_mut());
+        let mut places = csr.columns_of(entries.clone())?;
         let row_of_each = rows.clone().flat_map(|row| csr.entries(row..row + 1).map(move |_| row));
-        for (place, row) in flat.iter_mut().zip(row_of_each) {
+        for (place, row) in places.iter_mut().zip(row_of_each) {
             *place += (row - rows.start) * width;
         }
-        let places = queue.upload_bytes(places.bytes())?;
+        let places = queue.upload_bytes(bytemuck::cast_slice(&places))?;
         let values = send(&csr.values().slice(0, entries.clone()))?;
         let dense = queue.allocate(dtype, &shape)?;
         queue.zero(dense.address(), shape[0] * width * size)?;

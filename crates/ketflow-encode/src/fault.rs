@@ -1,7 +1,7 @@
 //! Why a row has no state. Kernels only say which row; the words are found here, once, afterwards.
 
 use ketflow_runtime::Result;
-use ketflow_tensor::{Complex64, DType, Element, Indices, Tensor, with_element};
+use ketflow_tensor::{Complex64, DType, Element, Tensor, with_element};
 
 use crate::angles::{Node, Operator, Scope};
 use crate::{Plan, Rows, Start};
@@ -34,8 +34,7 @@ impl Plan {
         match row {
             Rows::Sparse(csr, row) => {
                 let entries = csr.entries(row.clone());
-                let columns = Indices::all(&csr.columns().slice(0, entries.clone()))?;
-                let columns: &[usize] = bytemuck::cast_slice(columns.bytes());
+                let columns = csr.columns_of(entries.clone())?;
                 Ok(self.cause(&csr.values().slice(0, entries).to_tensor()?, |at| columns[at]))
             }
             Rows::Dense(view) => Ok(self.cause(&view.to_tensor()?, |at| at)),

@@ -23,8 +23,8 @@ pub enum Input {
     Files(Locations, Box<ReadOptions>),
     /// With the reading options, if any were given.
     Tensor(Imported, Option<Box<ReadOptions>>),
-    /// With the GPU that its entries were copied from.
-    Sparse(ketflow::Sparse, Box<ReadOptions>, Option<usize>),
+    /// With any reading options, and the GPU that its entries were copied from.
+    Sparse(ketflow::Sparse, Option<Box<ReadOptions>>, Option<usize>),
     /// With its labels, if they were given.
     Cuda(CudaTensor, Option<Labels>),
     Table(arrow::Table),
@@ -41,10 +41,13 @@ impl Input {
         reading: &Bound<'_, PyDict>,
         options: &Options,
     ) -> PyResult<Self> {
-        if reading.is_empty()
-            && let Some(tensor) = Foreign::find(data)?
-        {
-            return Ok(tensor.into());
+        if reading.is_empty() {
+            if let Some(tensor) = Foreign::find(data)? {
+                return Ok(tensor.into());
+            }
+            if let Some(sparse) = sparse_of(data) {
+                return Ok(Self::Sparse(sparse, None, None));
+            }
         }
         Self::with_options(data, read_options(reading, options.reading())?, reading.len())
     }
@@ -60,12 +63,12 @@ impl Input {
             return Ok(Self::Files(data.extract::<Vec<PathBuf>>()?.iter().collect(), options));
         }
         if let Some(sparse) = sparse_of(data) {
-            return Ok(Self::Sparse(sparse, options, None));
+            return Ok(Self::Sparse(sparse, Some(options), None));
         }
         if let Ok(pair) = data.cast::<PyTuple>()
             && let Some(sparse) = sparse_of(&pair.get_item(0)?)
         {
-            return Ok(Self::Sparse(sparse, options, pair.get_item(1)?.extract()?));
+            return Ok(Self::Sparse(sparse, Some(options), pair.get_item(1)?.extract()?));
         }
         if data.is_instance_of::<PyTuple>() {
             return data.extract::<Frame>()?.open(data.py(), &options).map(Self::Table);
@@ -123,7 +126,8 @@ impl Input {
                 opened = Dataset::from_tensor(tensor.clone(), options)?;
                 (&opened).into()
             }
-            Self::Sparse(tensor, options, _) => {
+            Self::Sparse(tensor, None, _) => Data::Sparse(tensor.clone()),
+            Self::Sparse(tensor, Some(options), _) => {
                 opened = Dataset::from_sparse(tensor.clone(), options)?;
                 (&opened).into()
             }
@@ -136,7 +140,9 @@ impl Input {
             Self::Tensor(tensor, options) => {
                 Dataset::from_tensor(tensor, &options.unwrap_or_default())
             }
-            Self::Sparse(tensor, options, _) => Dataset::from_sparse(tensor, &options),
+            Self::Sparse(tensor, options, _) => {
+                Dataset::from_sparse(tensor, &options.unwrap_or_default())
+            }
             Self::Cuda(tensor, labels) => Dataset::from_tensor(
                 tensor.to_host()?,
                 &ReadOptions { label: labels.map(Label::Values), ..ReadOptions::default() },

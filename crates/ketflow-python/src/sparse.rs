@@ -2,14 +2,30 @@
 
 use std::sync::Arc;
 
-use ketflow::{Csr, Indices, Lender, LevelSpec, LevelTensors, SparseTensor, Tensor};
+use ketflow::{Csr, DType, Indices, Lender, LevelSpec, LevelTensors, SparseTensor, Tensor};
 use pyo3::prelude::*;
 
 use crate::array::Array;
 use crate::dlpack::Imported;
 use crate::errors::detached;
+use crate::input::tensor_of;
 
-type Capsule<'a, 'py> = &'a Bound<'py, PyAny>;
+/// An array or a capsule, in main memory.
+struct Host(Imported);
+
+impl FromPyObject<'_, '_> for Host {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        tensor_of(&object)?.into_host(object.py()).map(Self)
+    }
+}
+
+impl Host {
+    fn view(&self) -> ketflow::TensorView<'_> {
+        self.0.view()
+    }
+}
 
 #[pyclass(frozen, from_py_object, module = "ketflow._native")]
 #[derive(Clone)]
@@ -22,16 +38,33 @@ pub struct SparseRows(pub Csr);
 #[pymethods]
 impl SparseRows {
     #[new]
-    fn new(
-        shape: [usize; 2],
-        pointers: Capsule,
-        columns: Capsule,
-        values: Capsule,
-    ) -> PyResult<Self> {
-        let (py, pointers) = (pointers.py(), Imported::new(pointers)?);
-        let (columns, values) = (Imported::new(columns)?, Imported::new(values)?);
-        detached(py, || Csr::new(shape, &pointers.view(), columns, values)).map(Self)
+    fn new(py: Python<'_>, shape: [usize; 2], arrays: [Host; 3]) -> PyResult<Self> {
+        detached(py, || compressed_rows(shape, arrays)).map(Self)
     }
+
+    /// The matrix with every element stored.
+    #[staticmethod]
+    fn to_dense(py: Python<'_>, shape: [usize; 2], arrays: [Host; 3]) -> PyResult<Array> {
+        detached(py, || compressed_rows(shape, arrays)?.densify(0..shape[0])).map(Array::from)
+    }
+
+    /// The arrays of some rows.
+    #[staticmethod]
+    fn take(py: Python<'_>, arrays: [Host; 3], rows: Host) -> PyResult<[Array; 3]> {
+        detached(py, || {
+            let rows = Indices::all(&rows.view())?;
+            let arrays = arrays.each_ref().map(Host::view);
+            let taken = ketflow::take_compressed_rows(&arrays, bytemuck::cast_slice(rows.bytes()))?;
+            Ok(taken.map(Array::from))
+        })
+    }
+}
+
+fn compressed_rows(
+    shape: [usize; 2],
+    [pointers, columns, values]: [Host; 3],
+) -> ketflow::Result<Csr> {
+    Csr::new(shape, &pointers.view(), columns.0, values.0)
 }
 
 fn made(
@@ -45,22 +78,45 @@ fn made(
 #[pymethods]
 impl Sparse {
     #[new]
-    fn new(coords: Capsule, values: Capsule, shape: Vec<usize>) -> PyResult<Self> {
-        let (py, coords, values) = (coords.py(), Imported::new(coords)?, Imported::new(values)?);
+    fn new(py: Python<'_>, coords: Host, values: Host, shape: Vec<usize>) -> PyResult<Self> {
         made(py, || {
             SparseTensor::new(Indices::all(&coords.view())?, values.view().to_tensor()?, &shape)
         })
     }
 
     #[staticmethod]
-    fn from_coo(indices: Capsule, values: Capsule, shape: Vec<usize>) -> PyResult<Self> {
-        let (py, indices, values) = (indices.py(), Imported::new(indices)?, Imported::new(values)?);
+    fn from_axes(
+        py: Python<'_>,
+        axes: Vec<Host>,
+        values: Host,
+        shape: Vec<usize>,
+    ) -> PyResult<Self> {
+        made(py, || {
+            let axes = Vec::from_iter(axes.iter().map(Host::view));
+            SparseTensor::from_axes(&axes, &values.view(), &shape)
+        })
+    }
+
+    #[staticmethod]
+    fn from_coo(py: Python<'_>, indices: Host, values: Host, shape: Vec<usize>) -> PyResult<Self> {
         made(py, || SparseTensor::from_coo(&indices.view(), &values.view(), &shape))
     }
 
     #[staticmethod]
-    fn from_dense(dense: Capsule) -> PyResult<Self> {
-        let (py, dense) = (dense.py(), Imported::new(dense)?);
+    fn from_compressed(
+        py: Python<'_>,
+        shape: [usize; 2],
+        arrays: [Host; 3],
+        by_rows: bool,
+    ) -> PyResult<Self> {
+        made(py, || {
+            let [pointers, indices, values] = arrays.each_ref().map(Host::view);
+            SparseTensor::from_compressed(&pointers, &indices, &values, shape, by_rows)
+        })
+    }
+
+    #[staticmethod]
+    fn from_dense(py: Python<'_>, dense: Host) -> PyResult<Self> {
         made(py, || SparseTensor::from_dense(&dense.view()))
     }
 
@@ -121,9 +177,23 @@ impl Sparse {
         made(py, || self.0.reshape(&shape))
     }
 
-    fn to_dense(&self, fill: Capsule) -> PyResult<Array> {
-        let (py, fill) = (fill.py(), Imported::new(fill)?);
-        detached(py, || self.0.to_dense_with(&fill.view())).map(Array::from)
+    fn to_dense(&self, py: Python<'_>, fill: Option<Host>) -> PyResult<Array> {
+        let dense = detached(py, || match &fill {
+            Some(fill) => self.0.to_dense_with(&fill.view()),
+            None => self.0.to_dense(),
+        });
+        dense.map(Array::from)
+    }
+
+    /// Copies of the coordinates, of shape `(rank, nnz)`, and of the values. SciPy has no float16.
+    fn copies(&self, py: Python<'_>, has_float16: bool) -> PyResult<(Array, Array)> {
+        detached(py, || {
+            let mut values = Tensor::view(self.0.values()).to_tensor()?;
+            if values.dtype() == DType::F16 && !has_float16 {
+                values = values.widen(DType::F32)?;
+            }
+            Ok((self.0.coords_by_axis(false)?.into(), values.into()))
+        })
     }
 
     fn to_levels(&self, py: Python<'_>, spec: &str) -> PyResult<SparseLevels> {

@@ -29,7 +29,7 @@ pub use half::{bf16, f16};
 pub use layout::Layout;
 pub use levels::{Level, LevelFormat, LevelIndex, LevelSpec, LevelTensors, Levels, Share};
 pub use num_complex::{Complex, Complex32, Complex64};
-pub use sparse::{Csr, Indices, SparseTensor};
+pub use sparse::{Csr, Indices, SparseTensor, take_compressed_rows};
 pub use tensor::{MAX_RANK, Tensor, element_count};
 pub use transpose::interleave;
 pub use view::{Lender, Strided, TensorView};

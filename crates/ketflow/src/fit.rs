@@ -12,8 +12,8 @@ use crate::scaling::{RUN_VALUES, widen_into};
 use crate::source::Source;
 use crate::step::Batches;
 use crate::{
-    Column, Csr, DType, Data, Dataset, Encoding, Error, Indices, Invalid, Label, Misplaced,
-    Options, ReadOptions, Result, TensorView, excerpt, memory, threads,
+    Column, Csr, DType, Data, Dataset, Encoding, Error, Invalid, Label, Misplaced, Options,
+    ReadOptions, Result, TensorView, excerpt, memory, threads,
 };
 
 /// A feature that varies by less than this is constant, as in scikit-learn.
@@ -212,8 +212,7 @@ impl Bounds {
         for task in rows.tasks() {
             crate::interrupt::poll()?;
             let entries = rows.entries(task.clone());
-            let columns = Indices::all(&rows.columns().slice(0, entries.clone()))?;
-            let columns: &[usize] = bytemuck::cast_slice(columns.bytes());
+            let columns = rows.columns_of(entries.clone())?;
             let values = rows.values().slice(0, entries.clone()).to_tensor()?.widen(DType::F64)?;
             let values: &[f64] = bytemuck::cast_slice(values.bytes());
             for row in task {

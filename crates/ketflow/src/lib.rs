@@ -78,7 +78,7 @@ pub use ketflow_runtime::{Error, Result, counted, excerpt, interrupt, memory, th
 pub use ketflow_tensor::{
     Bool, Complex32, Complex64, Csr, DType, Element, Indices, Layout, Lender, Level, LevelFormat,
     LevelIndex, LevelSpec, LevelTensors, Levels, Share, SparseTensor, Strided, Tensor, TensorView,
-    bf16, element_count, f16,
+    bf16, element_count, f16, take_compressed_rows,
 };
 pub use loader::{Epoch, Loader, LoaderOptions};
 pub use options::Options;

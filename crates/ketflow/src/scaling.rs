@@ -8,8 +8,8 @@ use ketflow_tensor::{Buffer, with_element};
 use crate::data::have_other_axes;
 use crate::device::Input;
 use crate::{
-    Array, Complex64, Csr, DType, Device, Element, Error, Indices, Options, Result, Tensor,
-    TensorView, memory, threads,
+    Array, Complex64, Csr, DType, Device, Element, Error, Options, Result, Tensor, TensorView,
+    memory, threads,
 };
 
 /// So many scaled values are still in the cache when they are encoded.
@@ -168,16 +168,15 @@ impl Scaling {
 
     /// The entries times their features' scales, without the offset.
     pub fn apply_to_entries(&self, rows: &Csr) -> Result<Csr> {
-        let columns = Indices::all(&rows.columns())?.reshape(&[rows.nnz()])?;
         let mut values = rows.values().to_tensor()?.widen(Self::dtype(rows.values().dtype()))?;
         let parts = values.dtype().size() / size_of::<f64>();
-        let entries = bytemuck::cast_slice_mut::<u8, f64>(values.bytes_mut()).chunks_mut(parts);
-        for (entry, column) in entries.zip(bytemuck::cast_slice::<u8, usize>(columns.bytes())) {
-            entry.iter_mut().for_each(|part| *part *= self.scale[column % self.scale.len()]);
+        let mut entries = bytemuck::cast_slice_mut::<u8, f64>(values.bytes_mut()).chunks_mut(parts);
+        for task in rows.tasks() {
+            for (column, entry) in rows.columns_of(rows.entries(task))?.iter().zip(&mut entries) {
+                entry.iter_mut().for_each(|part| *part *= self.scale[column % self.scale.len()]);
+            }
         }
-        let pointers: &[u64] = bytemuck::cast_slice(rows.pointers());
-        let pointers = TensorView::from_slice(pointers, &[pointers.len()])?;
-        Csr::new(rows.shape(), &pointers, columns, values)
+        Ok(rows.with_values(values))
     }
 
     /// Turns derivatives by whole scaled rows into those by the rows themselves.

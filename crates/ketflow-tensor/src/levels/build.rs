@@ -68,18 +68,14 @@ impl SparseTensor {
 
     /// CSR and CSC, for which sorted entries need no sorting again.
     fn compressed_matrix(&self, spec: &LevelSpec, axis: usize) -> Result<LevelTensors> {
-        // Room for the positions, the counts behind them, and their narrowed copy.
-        memory::require(self.shape()[axis] as u128 * 32, WAY_OUT)?;
-        let Compressed { pointers, indices, values } = if self.is_tidy_matrix()? {
-            self.compress(axis)?
-        } else {
-            self.by_level(spec)?.compress(0)?
-        };
+        // Room for the positions and their narrowed copy.
+        memory::require(self.shape()[axis] as u128 * 16, WAY_OUT)?;
+        let Compressed { pointers, indices, values } = self.compress(axis)?;
         Ok(LevelTensors {
             spec: spec.clone(),
             shape: self.shape().to_vec(),
-            positions: vec![None, Some(pointers.into())],
-            coordinates: vec![None, Some(indices.into())],
+            positions: vec![None, Some(pointers)],
+            coordinates: vec![None, Some(indices)],
             values,
         })
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ketflow_runtime::{Error, Result};
 
 use super::{LevelFormat, LevelIndex, LevelTensors, Levels, Share};
+use crate::sparse::Compressed;
 use crate::{SparseTensor, Tensor};
 
 /// The entries found so far, and the place that the walk is at.
@@ -25,16 +26,9 @@ impl LevelTensors {
             && let ([_, Some(ends)], [_, Some(listed)]) =
                 (&self.positions[..], &self.coordinates[..])
         {
-            let shape = [self.shape[0], self.shape[1]];
-            let values = self.values.view();
-            let by_rows = axis == 0;
-            return SparseTensor::from_compressed(
-                &ends.view(),
-                &listed.view(),
-                &values,
-                shape,
-                by_rows,
-            );
+            let values = self.values.clone();
+            let runs = Compressed { pointers: ends.clone(), indices: listed.clone(), values };
+            return runs.expand(&self.shape, axis);
         }
         self.clone().narrowed::<usize, usize>()?.to_tensor()
     }

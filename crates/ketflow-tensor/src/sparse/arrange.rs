@@ -1,11 +1,11 @@
-//! Cutting, joining and reshaping. Slice, split and concat follow `tf.sparse`.
+//! Cutting and reshaping. Slice and split follow `tf.sparse`.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
-use ketflow_runtime::{Error, Result, interrupt, memory, steps, threads};
+use ketflow_runtime::{Error, Result, memory, threads};
 
-use super::{SparseTensor, TASK_ENTRIES, check_shape};
+use super::{SparseTensor, TASK_ENTRIES, copy_shifted, flat_index};
 use crate::{DType, Tensor};
 
 /// A generous guess at what a tensor without entries takes.
@@ -64,11 +64,15 @@ impl SparseTensor {
 
     /// A run of entries, in a tensor of `shape` whose origin is at `start`.
     fn shifted_run(&self, run: Range<usize>, start: &[usize], shape: Vec<usize>) -> Result<Self> {
-        let mut coords = self.coords.view().slice(0, run.clone()).to_tensor()?;
-        for (axis, &offset) in start.iter().enumerate().filter(|(_, offset)| **offset > 0) {
-            let places = coords.cast_mut::<i64>().chunks_exact_mut(start.len());
-            places.for_each(|place| place[axis] -= offset as i64);
-        }
+        let rank = shape.len();
+        let shift = Vec::from_iter(start.iter().map(|&offset| (offset as i64).wrapping_neg()));
+        let mut coords = Tensor::for_overwrite(DType::I64, &[run.len(), rank])?;
+        let step = TASK_ENTRIES * rank.max(1);
+        let old = self.coords()[run.start * rank..run.end * rank].chunks(step);
+        threads::for_each(old.zip(coords.cast_mut().chunks_mut(step)), |(old, new)| {
+            copy_shifted(old, &shift, new);
+            Ok(())
+        })?;
         let values = self.values.view().slice(0, run).to_tensor()?;
         Ok(Self::unchecked(shape, coords, values, self.order.clone()))
     }
@@ -135,68 +139,6 @@ impl SparseTensor {
         })
     }
 
-    /// The tensors one after another along `axis`, in row-major order and their common type.
-    ///
-    /// Their other sizes must match. A single tensor comes back as it is.
-    pub fn concat(tensors: &[Self], axis: usize) -> Result<Self> {
-        let Some(first) = tensors.first() else {
-            return Err(Error::Argument("there is no tensor to concatenate".into()));
-        };
-        first.check_axes(&[axis])?;
-        if tensors.len() == 1 {
-            return Ok(first.clone());
-        }
-        let mut shape = first.shape.clone();
-        let rank = shape.len();
-        let dtype = DType::common(&tensors.iter().map(Self::dtype).collect::<Vec<_>>());
-        let nnz = tensors.iter().map(Self::nnz).sum();
-        let mut coords = Tensor::for_overwrite(DType::I64, &[nnz, rank])?;
-        let mut values = Tensor::for_overwrite(dtype, &[nnz])?;
-        let mut done = 0;
-        shape[axis] = 0;
-        for tensor in tensors {
-            interrupt::poll()?;
-            if tensor.shape.len() != rank
-                || (0..rank).any(|other| other != axis && tensor.shape[other] != shape[other])
-            {
-                return Err(Error::Data(format!(
-                    "the shapes {:?} and {:?} differ beside axis {axis}",
-                    first.shape, tensor.shape
-                )));
-            }
-            let offset = shape[axis] as i64;
-            let count = tensor.nnz();
-            shape[axis] += tensor.shape[axis];
-            check_shape(&shape)?;
-            let places = &mut coords.cast_mut::<i64>()[done * rank..][..count * rank];
-            let out = &mut values.bytes_mut()[done * dtype.size()..][..count * dtype.size()];
-            let shares = places
-                .chunks_mut(TASK_ENTRIES * rank)
-                .zip(out.chunks_mut(TASK_ENTRIES * dtype.size()));
-            threads::for_each(
-                steps(0..count, TASK_ENTRIES).zip(shares),
-                |(run, (places, out))| {
-                    places.copy_from_slice(&tensor.coords()[run.start * rank..run.end * rank]);
-                    if offset > 0 {
-                        places.chunks_exact_mut(rank).for_each(|place| place[axis] += offset);
-                    }
-                    let size = tensor.dtype().size();
-                    let stored = &tensor.values.bytes()[run.start * size..run.end * size];
-                    tensor.dtype().widen_runs(stored, dtype, out, run.len(), run.len());
-                    Ok(())
-                },
-            )?;
-            done += count;
-        }
-        let axes = first.all_axes();
-        if tensors.iter().all(|tensor| tensor.order() == Some(&axes[..])) {
-            // Entries that agree on the axes before `axis` are in order already.
-            let sorted = Self::unchecked(shape, coords, values, None).reorder(&axes[..axis])?;
-            return Ok(Self { order: Some(axes), ..sorted });
-        }
-        Self::new(coords, values, &shape)?.reorder(&axes)
-    }
-
     /// The tensor whose axis `i` is this one's axis `axes[i]`. Entries keep their order.
     pub fn transpose(&self, axes: &[usize]) -> Result<Self> {
         self.check_axes(axes)?;
@@ -209,7 +151,11 @@ impl SparseTensor {
         }
         let renamed = |old: &usize| axes.iter().position(|axis| axis == old);
         let order = self.order().map(|order| order.iter().filter_map(renamed).collect());
-        self.moved(axes.iter().map(|&axis| self.shape[axis]).collect(), order, |old, new| {
+        let shape = axes.iter().map(|&axis| self.shape[axis]).collect();
+        if rank == 2 {
+            return self.moved(shape, order, |old, new| new.copy_from_slice(&[old[1], old[0]]));
+        }
+        self.moved(shape, order, |old, new| {
             new.iter_mut().zip(axes).for_each(|(new, &axis)| *new = old[axis]);
         })
     }
@@ -226,6 +172,17 @@ impl SparseTensor {
             ))
         })?;
         let order = (self.order == Some(self.all_axes())).then(|| (0..shape.len()).collect());
+        // Numbers of 128 bits are several times as slow, and seldom needed.
+        if shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size)).is_some() {
+            return self.moved(shape.to_vec(), order, |old, new| {
+                let mut index = flat_index(old, &self.shape);
+                for axis in (0..new.len()).rev() {
+                    let above = if axis == 0 { 0 } else { index / shape[axis] };
+                    new[axis] = (index - above * shape[axis]) as i64;
+                    index = above;
+                }
+            });
+        }
         self.moved(shape.to_vec(), order, |old, new| {
             for (from, to) in &groups {
                 let mut index = 0;

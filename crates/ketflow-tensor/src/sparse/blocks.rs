@@ -2,10 +2,99 @@
 
 use ketflow_runtime::{Error, Result, threads};
 
-use super::{SparseTensor, TASK_ENTRIES};
-use crate::{DType, Indices, Tensor, TensorView, element_count};
+use super::compress::places;
+use super::indices::with_indices;
+use super::{SparseTensor, TASK_ENTRIES, check_places, check_shape};
+use crate::{DType, Element, Indices, Tensor, TensorView, element_count};
 
 impl SparseTensor {
+    /// From the entries' indices on each axis, of any integer types, and their values.
+    pub fn from_axes(axes: &[TensorView], values: &TensorView, shape: &[usize]) -> Result<Self> {
+        fn borrowed<'a, I: Element>(axes: &[TensorView<'a>]) -> Option<Vec<&'a [I]>> {
+            axes.iter().map(TensorView::values).collect()
+        }
+        check_shape(shape)?;
+        if axes.len() != shape.len() || axes.iter().any(|axis| values.shape() != [axis.len()]) {
+            let counts = Vec::from_iter(axes.iter().map(TensorView::len));
+            return Err(Error::Data(format!(
+                "{counts:?} indices and values of shape {:?} do not make a tensor of shape {shape:?}",
+                values.shape()
+            )));
+        }
+        let values = values.to_tensor()?.reshape(&[values.len()])?;
+        if let Some(axes) = borrowed::<i32>(axes) {
+            return Self::interleaving(&axes, values, shape);
+        }
+        if let Some(axes) = borrowed::<i64>(axes) {
+            return Self::interleaving(&axes, values, shape);
+        }
+        let copies = axes.iter().map(Indices::all).collect::<Result<Vec<_>>>()?;
+        Self::interleaving::<i64>(&Vec::from_iter(copies.iter().map(Tensor::cast)), values, shape)
+    }
+
+    /// Each task checks its places while they are in the cache.
+    fn interleaving<I: Copy + Into<i64> + Sync>(
+        axes: &[&[I]],
+        values: Tensor,
+        shape: &[usize],
+    ) -> Result<Self> {
+        let rank = shape.len();
+        let mut coords = Tensor::for_overwrite(DType::I64, &[values.shape()[0], rank])?;
+        let tasks = coords.cast_mut::<i64>().chunks_mut(TASK_ENTRIES * rank.max(1));
+        let sorted = threads::map(tasks.enumerate(), |(task, places)| {
+            let first = task * TASK_ENTRIES;
+            if let [rows, columns] = axes {
+                let pairs = rows[first..].iter().zip(&columns[first..]);
+                for (place, (&row, &column)) in places.as_chunks_mut().0.iter_mut().zip(pairs) {
+                    *place = [row.into(), column.into()];
+                }
+            } else {
+                for (axis, indices) in axes.iter().enumerate() {
+                    let pairs = places.chunks_exact_mut(rank).zip(&indices[first..]);
+                    pairs.for_each(|(place, &index)| place[axis] = index.into());
+                }
+            }
+            check_places(first, places, shape)
+        })?;
+        Ok(Self::unchecked(shape.to_vec(), coords, values, None).noting_order(&sorted))
+    }
+
+    /// A copy of the coordinates as SciPy and torch keep them, of shape `[rank, nnz]`.
+    ///
+    /// They are int32 if `narrow` is set and every size fits that, and otherwise int64.
+    pub fn coords_by_axis(&self, narrow: bool) -> Result<Tensor> {
+        if narrow && self.shape.iter().all(|&size| size <= i32::MAX as usize) {
+            return self.separated(|at| at as i32);
+        }
+        self.separated(|at| at)
+    }
+
+    fn separated<I: Element>(&self, convert: impl Fn(i64) -> I + Sync) -> Result<Tensor> {
+        let rank = self.shape.len();
+        let mut by_axis = Tensor::for_overwrite(I::DTYPE, &[rank, self.nnz()])?;
+        let mut rest = Vec::from_iter(by_axis.cast_mut::<I>().chunks_mut(self.nnz().max(1)));
+        let tasks = self.coords().chunks(TASK_ENTRIES * rank.max(1)).map(|places| {
+            let axes = rest.iter_mut().filter_map(|axis| axis.split_off_mut(..places.len() / rank));
+            (places, Vec::from_iter(axes))
+        });
+        threads::for_each(tasks, |(places, mut axes)| {
+            if let [rows, columns] = &mut axes[..] {
+                let pairs = rows.iter_mut().zip(columns.iter_mut());
+                for ((row, column), place) in pairs.zip(places.as_chunks::<2>().0) {
+                    *row = convert(place[0]);
+                    *column = convert(place[1]);
+                }
+            } else {
+                for (axis, indices) in axes.into_iter().enumerate() {
+                    let pairs = indices.iter_mut().zip(places.chunks_exact(rank));
+                    pairs.for_each(|(index, place)| *index = convert(place[axis]));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(by_axis)
+    }
+
     /// From `indices` of shape `[axes, nnz]`, of any integer type.
     ///
     /// If those are only the first axes of `shape`, `values` has a dense block of the others for each entry.
@@ -17,26 +106,23 @@ impl SparseTensor {
         if nnz != count || shape.get(axes..) != Some(block) {
             return Err(mismatch(indices, values, shape));
         }
-        let mut indices = match (axes, indices.values::<i32>(), indices.values::<i64>()) {
-            (2, Some(both), _) => pairs(both)?,
-            (2, _, Some(both)) => pairs(both)?,
-            _ => Indices::all(&indices.permute(&[1, 0])?)?,
-        };
-        let size = element_count(block)?;
-        if !block.is_empty() {
-            let mut coords = Tensor::for_overwrite(DType::I64, &[values.len(), shape.len()])?;
-            let outer = indices.cast::<i64>();
-            for (element, place) in coords.cast_mut().chunks_exact_mut(shape.len()).enumerate() {
-                place[..axes].copy_from_slice(&outer[element / size * axes..][..axes]);
-                let mut rest = element % size;
-                for (at, size) in place[axes..].iter_mut().zip(block).rev() {
-                    *at = (rest % size) as i64;
-                    rest /= size;
-                }
-            }
-            indices = coords;
+        if block.is_empty() {
+            let axes = Vec::from_iter((0..axes).map(|axis| indices.slice(0, axis..axis + 1)));
+            return Self::from_axes(&axes, values, shape);
         }
-        Self::new(indices, values.to_tensor()?.reshape(&[values.len()])?, shape)
+        let outer = Indices::all(&indices.permute(&[1, 0])?)?;
+        let outer = outer.cast::<i64>();
+        let size = element_count(block)?;
+        let mut coords = Tensor::for_overwrite(DType::I64, &[values.len(), shape.len()])?;
+        for (element, place) in coords.cast_mut().chunks_exact_mut(shape.len()).enumerate() {
+            place[..axes].copy_from_slice(&outer[element / size * axes..][..axes]);
+            let mut rest = element % size;
+            for (at, size) in place[axes..].iter_mut().zip(block).rev() {
+                *at = (rest % size) as i64;
+                rest /= size;
+            }
+        }
+        Self::new(coords, values.to_tensor()?.reshape(&[values.len()])?, shape)
     }
 
     /// From compressed rows (CSR) or, if not `by_rows`, columns (CSC).
@@ -61,15 +147,8 @@ impl SparseTensor {
         let grid = [shape[0] / block[0], shape[1] / block[1]];
         let runs = if by_rows { grid[0] } else { grid[1] };
         let pointers = Indices::pointers(pointers, runs, indices.len())?;
-        let mut both = Tensor::for_overwrite(DType::I64, &[indices.len(), 2])?;
-        let places = both.cast_mut::<[i64; 2]>();
-        let inner = Indices::all(indices)?;
-        let inner = inner.cast::<i64>();
-        for (ends, at) in pointers.cast::<usize>().windows(2).zip(0..) {
-            for (place, &index) in places[ends[0]..ends[1]].iter_mut().zip(&inner[ends[0]..]) {
-                *place = if by_rows { [at, index] } else { [index, at] };
-            }
-        }
+        let axis = usize::from(!by_rows);
+        let both = with_indices!(indices, indices => places(pointers.cast(), indices, axis))?;
         if values.shape() == [indices.len()] {
             return Self::new(both, values.to_tensor()?, &shape);
         }
@@ -81,21 +160,6 @@ impl SparseTensor {
             .transpose(&[0, 2, 1, 3])?
             .reshape(&shape)
     }
-}
-
-/// Each entry's place in a matrix, given all the rows and then all the columns.
-fn pairs<I: Copy + Into<i64> + Sync>(both: &[I]) -> Result<Tensor> {
-    let (rows, columns) = both.split_at(both.len() / 2);
-    let mut coords = Tensor::for_overwrite(DType::I64, &[rows.len(), 2])?;
-    let tasks = coords.cast_mut::<[i64; 2]>().chunks_mut(TASK_ENTRIES);
-    let indices = rows.chunks(TASK_ENTRIES).zip(columns.chunks(TASK_ENTRIES));
-    threads::for_each(tasks.zip(indices), |(places, (rows, columns))| {
-        for (place, (&row, &column)) in places.iter_mut().zip(rows.iter().zip(columns)) {
-            *place = [row.into(), column.into()];
-        }
-        Ok(())
-    })?;
-    Ok(coords)
 }
 
 fn mismatch(indices: &TensorView, values: &TensorView, shape: &[usize]) -> Error {

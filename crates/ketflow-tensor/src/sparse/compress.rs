@@ -1,49 +1,34 @@
-//! A matrix's entries as the three arrays of compressed rows or columns.
+//! A matrix's entries as the three arrays of compressed rows or columns, and back.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use ketflow_runtime::{Result, steps, threads};
+use ketflow_runtime::{Result, threads};
 
 use super::{SparseTensor, TASK_ENTRIES};
 use crate::{DType, Tensor};
 
-/// Each task of a counting sort looks at every entry, so more would not help.
-const MOST_TASKS: usize = 8;
-/// A task picks its own from so many entries at a time.
-const BLOCK_ENTRIES: usize = 1024;
-
 /// Runs of entries, one for each index of the outer axis.
 pub(crate) struct Compressed {
     /// Where each run starts, and then the number of entries.
-    pub pointers: Tensor,
-    /// Each entry's index on the other axis.
-    pub indices: Tensor,
+    pub pointers: Arc<Tensor>,
+    /// Each entry's index on the other axis. They rise within a run.
+    pub indices: Arc<Tensor>,
     pub values: Arc<Tensor>,
 }
 
 impl SparseTensor {
-    /// Whether it is a matrix that is sorted by both axes, in either order, with no duplicates.
-    pub(crate) fn is_tidy_matrix(&self) -> Result<bool> {
-        let is_sorted = self.shape.len() == 2 && self.order().is_some_and(|order| order.len() == 2);
-        Ok(is_sorted && !self.has_equal_neighbours()?)
-    }
-
-    /// The runs along `axis` of a [tidy matrix](Self::is_tidy_matrix).
+    /// A matrix's runs along `axis`, with duplicates summed.
     pub(crate) fn compress(&self, axis: usize) -> Result<Compressed> {
-        if self.order().is_some_and(|order| order[0] == axis) {
-            let indices = self.coords.view().slice(1, 1 - axis..2 - axis).to_tensor()?;
-            let indices = indices.reshape(&[self.nnz()])?;
-            let pointers = self.run_pointers(axis)?;
-            return Ok(Compressed { pointers, indices, values: self.values.clone() });
+        if let Some(runs) = self.compress_by_counting(axis)? {
+            return Ok(runs);
         }
-        match self.dtype().size() {
-            1 => self.counting_sort::<1>(axis),
-            2 => self.counting_sort::<2>(axis),
-            4 => self.counting_sort::<4>(axis),
-            8 => self.counting_sort::<8>(axis),
-            _ => self.counting_sort::<16>(axis),
-        }
+        let summed = self.reorder(&[axis, 1 - axis])?.sum_neighbours()?;
+        let indices = summed.coords.view().slice(1, 1 - axis..2 - axis).to_tensor()?;
+        Ok(Compressed {
+            pointers: summed.run_pointers(axis)?.into(),
+            indices: indices.reshape(&[summed.nnz()])?.into(),
+            values: summed.values,
+        })
     }
 
     /// Where the entries with each index on `axis` start, in a matrix that is sorted by it.
@@ -64,73 +49,40 @@ impl SparseTensor {
         })?;
         Ok(pointers)
     }
+}
 
-    /// Each task fills the runs of some indices. `N` is the size of a value.
-    fn counting_sort<const N: usize>(&self, axis: usize) -> Result<Compressed> {
-        let places = self.coords().as_chunks::<2>().0;
-        let stored = self.values.bytes().as_chunks::<N>().0;
-        let tasks = threads::count()?.min(MOST_TASKS).min(self.nnz() / TASK_ENTRIES + 1);
-        let pointers = count_runs(places, axis, self.shape[axis], tasks)?;
-        let starts = pointers.cast::<usize>();
-        let mut indices = Tensor::for_overwrite(DType::I64, &[self.nnz()])?;
-        let mut values = Tensor::for_overwrite(self.dtype(), &[self.nnz()])?;
-        let mut indices_left = indices.cast_mut::<i64>();
-        let mut values_left = values.bytes_mut().as_chunks_mut::<N>().0;
-        let boundary = |task| starts.partition_point(|&start| start < self.nnz() * task / tasks);
-        let shares = (0..tasks).map(|task| {
-            let runs = boundary(task)..boundary(task + 1);
-            let len = starts[runs.end] - starts[runs.start];
-            let indices = indices_left.split_off_mut(..len).unwrap_or_default();
-            (runs, indices, values_left.split_off_mut(..len).unwrap_or_default())
-        });
-        threads::for_each(shares, |(runs, indices, values)| {
-            let first = starts[runs.start];
-            let mut next: Vec<_> = starts[runs.clone()].iter().map(|start| start - first).collect();
-            for_each_within(places, axis, &runs, |entry| {
-                let slot = &mut next[places[entry][axis] as usize - runs.start];
-                indices[*slot] = places[entry][1 - axis];
-                values[*slot] = stored[entry];
-                *slot += 1;
-            });
-            Ok(())
-        })?;
-        Ok(Compressed { pointers, indices, values: values.into() })
+impl Compressed {
+    /// The entries of a matrix of `shape`, whose runs along `axis` these are.
+    pub fn expand(self, shape: &[usize], axis: usize) -> Result<SparseTensor> {
+        let coords = places(self.pointers.cast(), self.indices.cast::<i64>(), axis)?;
+        Ok(SparseTensor::unchecked(shape.to_vec(), coords, self.values, Some(vec![axis, 1 - axis])))
     }
 }
 
-/// Where the entries with each of `size` indices on `axis` would start if they were sorted by it.
-fn count_runs(places: &[[i64; 2]], axis: usize, size: usize, tasks: usize) -> Result<Tensor> {
-    // Counts of its own pay only for a task that has more entries than that.
-    let step = places.len().div_ceil(tasks).max(size).max(1);
-    let counts = threads::map(places.chunks(step), |places| {
-        let mut counts = vec![0; size];
-        places.iter().for_each(|place| counts[place[axis] as usize] += 1);
-        Ok(counts)
-    })?;
-    let mut pointers = Tensor::for_overwrite(DType::I64, &[size + 1])?;
-    let starts = pointers.cast_mut::<usize>();
-    starts[0] = 0;
-    for index in 0..size {
-        starts[index + 1] =
-            starts[index] + counts.iter().map(|counts| counts[index]).sum::<usize>();
-    }
-    Ok(pointers)
-}
-
-/// Gives `visit` each entry whose index on `axis` is in `range`, with no branch to mispredict.
-fn for_each_within(
-    places: &[[i64; 2]],
+/// The coordinates of runs along `axis`, whose pointers rise from 0 to the number of `indices`.
+pub(super) fn places<I: Copy + Into<i64> + Sync>(
+    pointers: &[usize],
+    indices: &[I],
     axis: usize,
-    range: &Range<usize>,
-    mut visit: impl FnMut(usize),
-) {
-    let mut within = [0; BLOCK_ENTRIES];
-    for block in steps(0..places.len(), BLOCK_ENTRIES) {
-        let mut count = 0;
-        for (entry, place) in block.clone().zip(&places[block]) {
-            within[count] = entry;
-            count += usize::from((place[axis] as usize).wrapping_sub(range.start) < range.len());
+) -> Result<Tensor> {
+    let mut coords = Tensor::for_overwrite(DType::I64, &[indices.len(), 2])?;
+    let tasks = coords.cast_mut::<[i64; 2]>().chunks_mut(TASK_ENTRIES).enumerate();
+    threads::for_each(tasks, |(task, mut places)| {
+        let mut entry = task * TASK_ENTRIES;
+        let mut run = pointers.partition_point(|&start| start <= entry) - 1;
+        while !places.is_empty() {
+            let len = places.len().min(pointers[run + 1] - entry);
+            let pairs =
+                places.split_off_mut(..len).unwrap_or_default().iter_mut().zip(&indices[entry..]);
+            if axis == 0 {
+                pairs.for_each(|(place, &index)| *place = [run as i64, index.into()]);
+            } else {
+                pairs.for_each(|(place, &index)| *place = [index.into(), run as i64]);
+            }
+            entry += len;
+            run += 1;
         }
-        within[..count].iter().copied().for_each(&mut visit);
-    }
+        Ok(())
+    })?;
+    Ok(coords)
 }

@@ -3,53 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ketflow_runtime::{Error, Result, memory, threads};
+use bytemuck::Pod;
+use ketflow_runtime::{Error, Result, memory, steps, threads};
 
-use super::{SparseTensor, TASK_ENTRIES, check_shape};
-use crate::{Buffer, DType, Lender, Tensor, TensorView, with_element};
+use super::indices::with_indices;
+use super::{SparseTensor, TASK_ENTRIES, check_shape, with_bytes};
+use crate::{DType, Indices, Lender, Tensor, TensorView};
 
-/// Reading indices of any integer type as int64.
-pub struct Indices;
-
-impl Indices {
-    /// A copy as int64. Values from 2^63 up become negative, and so fail any check of bounds.
-    pub fn all(indices: &TensorView) -> Result<Tensor> {
-        Self::convert(indices, DType::I64)
-    }
-
-    /// A copy in another integer type, which the caller knows to hold them.
-    pub fn convert(indices: &TensorView, dtype: DType) -> Result<Tensor> {
-        let stored = indices.dtype();
-        if !stored.is_integer() {
-            return Err(Error::Data(format!("indices are integers, not {stored}")));
-        }
-        if stored == dtype {
-            return indices.to_tensor();
-        }
-        let mut converted = Tensor::for_overwrite(dtype, indices.shape())?;
-        let tasks = converted.bytes_mut().chunks_mut(TASK_ENTRIES * dtype.size());
-        threads::for_each(tasks.enumerate(), |(task, out)| {
-            let count = out.len() / dtype.size();
-            let mut bytes = Buffer::new(count * stored.size())?;
-            indices.gather(task * TASK_ENTRIES, &mut bytes);
-            stored.widen_runs(&bytes, dtype, out, count, count);
-            Ok(())
-        })?;
-        Ok(converted)
-    }
-
-    /// Pointers as int64, checked to rise from 0 to `nnz` in `runs` steps.
-    pub(super) fn pointers(pointers: &TensorView, runs: usize, nnz: usize) -> Result<Tensor> {
-        let pointers = Self::all(pointers)?;
-        let ends = pointers.cast::<usize>();
-        let has_every_end = ends.len().checked_sub(1) == Some(runs);
-        if !has_every_end || ends[0] != 0 || ends[runs] != nnz || !ends.is_sorted() {
-            let cause = format!("the index pointers must rise from 0 to {nnz} in {runs} steps");
-            return Err(Error::Data(cause));
-        }
-        Ok(pointers)
-    }
-}
+/// Dense rows of fewer bytes are made before another thread could wake.
+const DENSE_TASK_BYTES: usize = 1 << 20;
 
 /// A sparse matrix whose rows each list their columns once, in rising order.
 ///
@@ -90,10 +52,7 @@ impl Csr {
         let tidy = threads::map(csr.tasks(), |rows| {
             let ends = &csr.pointers()[rows.start..=rows.end];
             let columns = csr.columns().slice(0, csr.entries(rows));
-            Ok(match columns.values::<i32>() {
-                Some(columns) => is_tidy(columns, ends, csr.width),
-                None => is_tidy::<i64>(Indices::all(&columns)?.cast(), ends, csr.width),
-            })
+            Ok(with_indices!(&columns, columns => is_tidy(columns, ends, csr.width)))
         });
         if csr.values().shape() == [csr.nnz()] && !tidy?.contains(&false) {
             return Ok(csr);
@@ -159,6 +118,21 @@ impl Csr {
         self.columns.view()
     }
 
+    /// The columns of some entries, as positions.
+    pub fn columns_of(&self, entries: Range<usize>) -> Result<Vec<usize>> {
+        let columns = self.columns().slice(0, entries);
+        Ok(with_indices!(&columns, columns => columns.iter().map(|&at| at as usize).collect()))
+    }
+
+    /// The same entries with other values.
+    ///
+    /// # Panics
+    /// Unless there is one for each entry.
+    pub fn with_values(&self, values: Tensor) -> Self {
+        assert_eq!(values.shape(), [self.nnz()]);
+        Self { values: Arc::new(values), ..self.clone() }
+    }
+
     /// Each entry's value.
     pub fn values(&self) -> TensorView<'_> {
         self.values.view()
@@ -168,63 +142,103 @@ impl Csr {
     pub fn tasks(&self) -> impl Iterator<Item = Range<usize>> + Send {
         let pointers = self.pointers();
         let mut start = 0;
-        std::iter::from_fn(move || {
+        let is_one = self.nnz().max(self.shape()[0]) <= TASK_ENTRIES;
+        let tasks = std::iter::from_fn(move || {
             let ahead = pointers.get(start + 1..).filter(|ahead| !ahead.is_empty())?;
             let fitting = ahead[..ahead.len().min(TASK_ENTRIES)]
                 .partition_point(|&end| end <= pointers[start] + TASK_ENTRIES);
             let rows = start..start + fitting.max(1);
             start = rows.end;
             Some(rows)
-        })
+        });
+        // A loop that knows of its one task leaves the pool alone.
+        tasks.take(if is_one { 1 } else { usize::MAX })
     }
 
     /// Some rows as a dense matrix.
     pub fn densify(&self, rows: Range<usize>) -> Result<Tensor> {
         let entries = self.entries(rows.clone());
-        let values = self.values().slice(0, entries.clone()).to_tensor()?;
-        self.spread(rows, &self.columns().slice(0, entries), &values)
+        let ends = &self.pointers()[rows.start..=rows.end];
+        self.spread(
+            ends,
+            &self.columns().slice(0, entries.clone()),
+            &self.values().slice(0, entries),
+        )
     }
 
     /// These rows, in this order, as a dense matrix.
     pub fn densify_rows(&self, rows: &[usize]) -> Result<Tensor> {
-        let entries: Vec<_> = rows.iter().flat_map(|&row| self.entries(row..row + 1)).collect();
+        let mut entries = Vec::new();
+        let mut ends = vec![0];
+        for &row in rows {
+            entries.extend(self.entries(row..row + 1));
+            ends.push(entries.len());
+        }
         let columns = self.columns().take_rows(&entries)?;
-        self.spread(rows.iter().copied(), &columns.view(), &self.values().take_rows(&entries)?)
+        self.spread(&ends, &columns.view(), &self.values().take_rows(&entries)?.view())
     }
 
-    /// `columns` and `values` are those of the entries of `rows`.
-    fn spread(
-        &self,
-        rows: impl ExactSizeIterator<Item = usize>,
-        columns: &TensorView,
-        values: &Tensor,
-    ) -> Result<Tensor> {
-        let bytes = rows.len() as u128 * self.width as u128 * values.dtype().size() as u128;
+    /// The dense rows between `ends`. `columns` and `values` start at entry `ends[0]`.
+    fn spread(&self, ends: &[usize], columns: &TensorView, values: &TensorView) -> Result<Tensor> {
+        let rows = ends.len() - 1;
+        let dtype = values.dtype();
+        let bytes = rows as u128 * self.width as u128 * dtype.size() as u128;
         memory::require(bytes, "keep it sparse")?;
-        let mut dense = Tensor::for_overwrite(values.dtype(), &[rows.len(), self.width])?;
-        dense.bytes_mut().fill(0);
-        let columns = Indices::all(columns)?;
-        with_element!(values.dtype(), E => {
-            let mut entries = columns.cast::<usize>().iter().zip(values.cast::<E>());
-            for (row, out) in rows.zip(dense.cast_mut::<E>().chunks_mut(self.width.max(1))) {
-                for (&column, &value) in entries.by_ref().take(self.entries(row..row + 1).len()) {
-                    out[column] = value;
+        let mut dense = Tensor::for_overwrite(dtype, &[rows, self.width])?;
+        let row_bytes = (self.width * dtype.size()).max(1);
+        let step = DENSE_TASK_BYTES.div_ceil(row_bytes);
+        let tasks = steps(0..rows, step).zip(dense.bytes_mut().chunks_mut(step * row_bytes));
+        threads::for_each(tasks, |(rows, out)| {
+            // Threads share a long row.
+            threads::for_each(out.chunks_mut(2 * DENSE_TASK_BYTES), |out| {
+                out.fill(0);
+                Ok(())
+            })?;
+            let entries = ends[rows.start] - ends[0]..ends[rows.end] - ends[0];
+            let values = values.slice(0, entries.clone());
+            let copy;
+            let values = match values.contiguous() {
+                Some(values) => values,
+                None => {
+                    copy = values.to_tensor()?;
+                    copy.bytes()
                 }
-            }
-        });
+            };
+            let ends = &ends[rows.start..=rows.end];
+            with_indices!(&columns.slice(0, entries), columns => with_bytes!(dtype, V => {
+                store::<_, V>(ends, columns, bytemuck::cast_slice(values), bytemuck::cast_slice_mut(out));
+            }));
+            Ok(())
+        })?;
         Ok(dense)
     }
 }
 
+/// Stores the entries of the rows between `ends`. `columns` and `values` start at entry `ends[0]`.
+fn store<I: Copy + Into<i64>, V: Pod>(ends: &[usize], columns: &[I], values: &[V], out: &mut [V]) {
+    let width = out.len() / (ends.len() - 1);
+    for (pair, out) in ends.windows(2).zip(out.chunks_exact_mut(width)) {
+        let row = pair[0] - ends[0]..pair[1] - ends[0];
+        for (&column, &value) in columns[row.clone()].iter().zip(&values[row]) {
+            out[column.into() as usize] = value;
+        }
+    }
+}
+
 /// Whether the columns of each row rise and lie within `width`. They start at entry `ends[0]`.
-fn is_tidy<I: Copy + PartialOrd + Into<i64>>(columns: &[I], ends: &[usize], width: usize) -> bool {
-    ends.windows(2).all(|pair| {
-        let row = &columns[pair[0] - ends[0]..pair[1] - ends[0]];
-        let [first, .., last] = *row else {
-            return row.iter().all(|&only| (only.into() as usize) < width);
-        };
-        let rises =
-            row.iter().zip(&row[1..]).fold(true, |rises, (left, right)| rises & (left < right));
-        rises && first.into() >= 0 && (last.into() as usize) < width
-    })
+fn is_tidy<I: Copy + Ord + Into<i64>>(columns: &[I], ends: &[usize], width: usize) -> bool {
+    // Counting over all rows at once is vector code, however short they are.
+    let falls = steps(1..columns.len().max(1), TASK_ENTRIES).map(|run| {
+        let pairs = columns[run.start - 1..].iter().zip(&columns[run]);
+        pairs.map(|(left, right)| u32::from(left >= right)).sum::<u32>() as usize
+    });
+    let mut falls_between_rows = 0;
+    let mut are_inside = true;
+    for pair in ends.windows(2).filter(|pair| pair[0] < pair[1]) {
+        let start = pair[0] - ends[0];
+        let last = columns[pair[1] - ends[0] - 1];
+        falls_between_rows += usize::from(start > 0 && columns[start - 1] >= columns[start]);
+        are_inside &= (columns[start].into() >= 0) & ((last.into() as usize) < width);
+    }
+    are_inside && falls.sum::<usize>() == falls_between_rows
 }

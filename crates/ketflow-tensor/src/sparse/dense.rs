@@ -1,8 +1,9 @@
 //! To and from dense tensors.
 
+use bytemuck::Pod;
 use ketflow_runtime::{Error, Result, memory, steps, threads};
 
-use super::{SparseTensor, TASK_ENTRIES};
+use super::{SparseTensor, TASK_ENTRIES, flat_index, with_bytes};
 use crate::{Buffer, DType, Element, Tensor, TensorView, with_element};
 
 /// So much of a dense result is filled, and then given its entries while it is in the cache.
@@ -98,7 +99,7 @@ impl SparseTensor {
 
     /// Every element, with 0 where there is no entry.
     pub fn to_dense(&self) -> Result<Tensor> {
-        self.to_dense_with(&TensorView::from_slice(&[crate::Bool(0)], &[])?)
+        self.spread(self.dtype(), None)
     }
 
     /// Every element, with the single value `fill` where there is no entry, in the type common to both.
@@ -107,30 +108,44 @@ impl SparseTensor {
             return Err(Error::Argument(format!("fill is one value, not {:?}", fill.shape())));
         }
         let dtype = DType::common(&[self.dtype(), fill.dtype()]);
+        self.spread(dtype, Some(&fill.to_tensor()?.widen(dtype)?))
+    }
+
+    fn spread(&self, dtype: DType, fill: Option<&Tensor>) -> Result<Tensor> {
         let sizes = self.shape.iter().map(|&size| size as u128);
         let bytes = sizes.fold(dtype.size() as u128, u128::saturating_mul);
         memory::require(bytes, "keep it sparse, or slice it first")?;
         let summed = self.coalesce()?.widen(dtype)?;
-        let fill = fill.to_tensor()?.widen(dtype)?;
         let mut dense = Tensor::for_overwrite(dtype, &self.shape)?;
-        let index_of = |entry: usize| {
-            let axes = summed.place(entry).iter().zip(&self.shape);
-            axes.fold(0, |index, (&at, size)| index * size + at as usize)
-        };
-        let step = FILL_BYTES / dtype.size();
-        with_element!(dtype, E => {
-            let values = summed.values.cast::<E>();
-            threads::for_each(dense.cast_mut::<E>().chunks_mut(step).enumerate(), |(task, out)| {
-                out.fill(fill.cast()[0]);
-                let reach = |index| Self::partition_point(0..values.len(), |at| index_of(at) < index);
-                let first = task * step;
-                for entry in reach(first)..reach(first + out.len()) {
-                    out[index_of(entry) - first] = values[entry];
+        threads::for_each(dense.bytes_mut().chunks_mut(FILL_BYTES).enumerate(), |(task, out)| {
+            with_bytes!(dtype, V => {
+                match fill {
+                    Some(fill) => bytemuck::cast_slice_mut::<u8, V>(out).fill(fill.cast()[0]),
+                    None => out.fill(0),
                 }
-                Ok(())
-            })
+                summed.store::<V>(task * FILL_BYTES / size_of::<V>(), bytemuck::cast_slice_mut(out));
+            });
+            Ok(())
         })?;
         Ok(dense)
+    }
+
+    /// Stores those of the sorted entries that are among the elements from number `first` on.
+    fn store<V: Pod>(&self, first: usize, elements: &mut [V]) {
+        let coords = self.coords();
+        let values = self.values.cast::<V>();
+        let rank = self.shape.len();
+        let index_of = |entry: usize| flat_index(&coords[entry * rank..][..rank], &self.shape);
+        let reach = |index| Self::partition_point(0..values.len(), |at| index_of(at) < index);
+        let entries = reach(first)..reach(first + elements.len());
+        if let [_, width] = self.shape[..] {
+            let places = &coords.as_chunks::<2>().0[entries.clone()];
+            for (&[row, column], &value) in places.iter().zip(&values[entries]) {
+                elements[row as usize * width + column as usize - first] = value;
+            }
+        } else {
+            entries.for_each(|entry| elements[index_of(entry) - first] = values[entry]);
+        }
     }
 }
 

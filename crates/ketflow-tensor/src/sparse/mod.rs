@@ -3,8 +3,14 @@
 mod arrange;
 mod blocks;
 mod compress;
+mod concat;
+mod counting;
 mod csr;
 mod dense;
+mod group;
+mod indices;
+mod radix;
+mod rows;
 mod sort;
 
 use std::fmt;
@@ -14,11 +20,30 @@ use std::sync::Arc;
 use ketflow_runtime::{Error, Result, steps, threads};
 
 pub(crate) use self::compress::Compressed;
-pub use self::csr::{Csr, Indices};
+pub use self::csr::Csr;
+pub use self::indices::Indices;
+pub use self::rows::take_compressed_rows;
 use crate::{DType, Element, MAX_RANK, Tensor};
 
 /// The entries that one task takes.
 const TASK_ENTRIES: usize = 1 << 15;
+
+/// Evaluates an expression with a name bound to a byte array of the size of a [`DType`].
+macro_rules! with_bytes {
+    ($dtype:expr, $V:ident => $body:expr) => {
+        with_bytes!(@match $dtype, $V, $body, 1, 2, 4, 8, 16)
+    };
+    (@match $dtype:expr, $V:ident, $body:expr, $($size:literal),+) => {
+        match $dtype.size() {
+            $($size => {
+                type $V = [u8; $size];
+                $body
+            })+
+            _ => unreachable!("no type has another size"),
+        }
+    };
+}
+use with_bytes;
 
 /// A tensor of which only some entries are stored. Entries at the same place add up.
 ///
@@ -53,18 +78,56 @@ fn check_shape(shape: &[usize]) -> Result<()> {
     Ok(())
 }
 
-/// Whether a matrix's places are sorted, found without branches. None if one is out of bounds.
-fn check_matrix(places: &[[i64; 2]], rows: usize, columns: usize) -> Option<bool> {
-    let mut are_inside = true;
-    let mut are_sorted = true;
-    let mut before = 0;
-    for &[row, column] in places {
-        are_inside &= ((row as usize) < rows) & ((column as usize) < columns);
-        let key = (row as u128) << 64 | column as u128;
-        are_sorted &= before <= key;
-        before = key;
+/// Whether the places of the entries from `first` on are sorted. Fails if one is out of bounds.
+fn check_places(first: usize, coords: &[i64], shape: &[usize]) -> Result<bool> {
+    if let &[rows, columns] = shape
+        && let Some(is_sorted) = check_matrix(coords.as_chunks().0, rows as i64, columns as i64)
+    {
+        return Ok(is_sorted);
     }
-    are_inside.then_some(are_sorted)
+    let places = coords.chunks_exact(shape.len().max(1));
+    for (entry, place) in (first..).zip(places.clone()) {
+        if place.iter().zip(shape).any(|(&at, &size)| at as u64 >= size as u64) {
+            let cause = format!("entry {entry} is at {place:?}, outside the shape {shape:?}");
+            return Err(Error::Data(cause));
+        }
+    }
+    Ok(places.is_sorted())
+}
+
+/// Whether a matrix's places are sorted. None if one is out of bounds.
+///
+/// Each test leaves its answer in a sign bit, which vector code can do on any processor.
+fn check_matrix(places: &[[i64; 2]], rows: i64, columns: i64) -> Option<bool> {
+    let outside = |[row, column]: [i64; 2]| {
+        row | (rows - 1).wrapping_sub(row) | column | (columns - 1).wrapping_sub(column)
+    };
+    let Some((&first, others)) = places.split_first() else { return Some(true) };
+    let mut any_outside = outside(first);
+    let mut any_falls = 0;
+    for (before, &place) in places.iter().zip(others) {
+        let down = place[0].wrapping_sub(before[0]);
+        let right = place[1].wrapping_sub(before[1]);
+        any_outside |= outside(place);
+        any_falls |= down | (down.wrapping_sub(1) & right);
+    }
+    (any_outside >= 0).then_some(any_falls >= 0)
+}
+
+/// The number of a place in row-major order, in a shape whose elements can be counted.
+#[inline(always)]
+fn flat_index(place: &[i64], shape: &[usize]) -> usize {
+    let sizes = &shape[..place.len()];
+    place.iter().zip(sizes).fold(0, |index, (&at, size)| index * size + at as usize)
+}
+
+/// Copies places, and adds `shift` to each.
+fn copy_shifted(old: &[i64], shift: &[i64], new: &mut [i64]) {
+    // Unlike a loop's stores, the system's copy need not read the lines that it fills.
+    new.copy_from_slice(old);
+    for (axis, &offset) in shift.iter().enumerate().filter(|(_, offset)| **offset != 0) {
+        new.chunks_exact_mut(shift.len()).for_each(|place| place[axis] += offset);
+    }
 }
 
 impl SparseTensor {
@@ -83,30 +146,20 @@ impl SparseTensor {
                 values.shape()
             )));
         }
-        let mut tensor = Self::unchecked(shape.to_vec(), coords, values, None);
-        let sorted = threads::map(steps(0..tensor.nnz(), TASK_ENTRIES), |entries| {
-            // With the entry before, so that the order is checked across tasks too.
-            let first = entries.start.saturating_sub(1);
-            let coords = &tensor.coords()[first * rank..entries.end * rank];
-            if let &[rows, columns] = shape
-                && let Some(is_sorted) = check_matrix(coords.as_chunks().0, rows, columns)
-            {
-                return Ok(is_sorted);
-            }
-            let places = coords.chunks_exact(rank.max(1));
-            for (entry, place) in (first..).zip(places.clone()) {
-                if place.iter().zip(shape).any(|(&at, &size)| at as u64 >= size as u64) {
-                    let cause =
-                        format!("entry {entry} is at {place:?}, outside the shape {shape:?}");
-                    return Err(Error::Data(cause));
-                }
-            }
-            Ok(places.is_sorted())
+        let tensor = Self::unchecked(shape.to_vec(), coords, values, None);
+        let sorted = threads::map(steps(0..tensor.nnz(), TASK_ENTRIES), |run| {
+            check_places(run.start, &tensor.coords()[run.start * rank..run.end * rank], shape)
         })?;
-        if !sorted.contains(&false) {
-            tensor.order = Some(tensor.all_axes());
+        Ok(tensor.noting_order(&sorted))
+    }
+
+    /// Notes row-major order, given whether each task's entries are in it.
+    fn noting_order(self, sorted: &[bool]) -> Self {
+        let mut seams = (TASK_ENTRIES..self.nnz()).step_by(TASK_ENTRIES);
+        if sorted.contains(&false) || seams.any(|at| self.place(at - 1) > self.place(at)) {
+            return self;
         }
-        Ok(tensor)
+        Self { order: Some(self.all_axes()), ..self }
     }
 
     /// [`Self::new`] from copies of slices. `coords` lists one entry's coordinates after another's.
@@ -189,14 +242,17 @@ impl SparseTensor {
     /// Those of `entries` that `keep` is true for, in order.
     fn select(entries: Range<usize>, keep: impl Fn(usize) -> bool + Sync) -> Result<Vec<usize>> {
         let kept = threads::map(steps(entries, TASK_ENTRIES), |entries| {
-            // Without a branch, which scattered entries would defeat.
-            let mut kept = vec![0; entries.len()];
-            let mut count = 0;
-            for entry in entries {
-                kept[count] = entry;
-                count += usize::from(keep(entry));
+            let mut kept = Vec::new();
+            // A mask spares the branch that scattered entries would defeat.
+            for block in steps(entries, u64::BITS as usize) {
+                let mut mask =
+                    block.clone().rfold(0, |mask, entry| 2 * mask + u64::from(keep(entry)));
+                while mask != 0 {
+                    kept.push(block.start + mask.trailing_zeros() as usize);
+                    mask &= mask - 1;
+                }
             }
-            Ok(kept[..count].to_vec())
+            Ok(kept)
         })?;
         Ok(kept.concat())
     }
@@ -230,11 +286,18 @@ impl SparseTensor {
     ) -> Result<Self> {
         check_shape(&shape)?;
         let mut coords = Tensor::for_overwrite(DType::I64, &[self.nnz(), shape.len()])?;
+        let old_rank = self.shape.len();
         let rank = shape.len().max(1);
         let tasks = coords.cast_mut().chunks_mut(TASK_ENTRIES * rank);
         threads::for_each(tasks.enumerate(), |(task, places)| {
-            for (entry, new) in (task * TASK_ENTRIES..).zip(places.chunks_exact_mut(rank)) {
-                write(self.place(entry), new);
+            let old = &self.coords()[task * TASK_ENTRIES * old_rank..];
+            if (old_rank, rank) == (2, 2) {
+                let pairs = old.as_chunks::<2>().0.iter().zip(places.as_chunks_mut::<2>().0);
+                pairs.for_each(|(old, new)| write(old, new));
+            } else {
+                for (entry, new) in places.chunks_exact_mut(rank).enumerate() {
+                    write(&old[entry * old_rank..][..old_rank], new);
+                }
             }
             Ok(())
         })?;

@@ -3,7 +3,7 @@
 use ketflow_encode::Rows;
 use ketflow_runtime::steps;
 
-use crate::{Complex64, DType, Indices, Plan, Result, Start, TensorView, cpu};
+use crate::{Complex64, DType, Plan, Result, Start, TensorView, cpu};
 
 /// A dense row is widened this many values at a time.
 const WIDENED_VALUES: usize = 1 << 16;
@@ -34,10 +34,8 @@ impl Row {
         match row {
             Rows::Sparse(csr, row) => {
                 let stored = csr.entries(row.clone());
-                let columns = Indices::all(&csr.columns().slice(0, stored.clone()))?;
-                let columns: &[u64] = bytemuck::cast_slice(columns.bytes());
-                entries
-                    .extend(columns.iter().copied().zip(widened(&csr.values().slice(0, stored))?));
+                let columns = csr.columns_of(stored.clone())?.into_iter().map(|at| at as u64);
+                entries.extend(columns.zip(widened(&csr.values().slice(0, stored))?));
             }
             Rows::Dense(view) => {
                 let flat = view.to_tensor()?.reshape(&[view.len()])?;

@@ -1,0 +1,110 @@
+//! Runs of sorted entries that agree: summing duplicates, and grouping.
+
+use std::ops::Range;
+
+use ketflow_runtime::{Error, Result, steps, threads};
+
+use super::{SparseTensor, TASK_ENTRIES};
+use crate::{Complex64, DType, Element, Tensor, with_element};
+
+impl SparseTensor {
+    /// The entries in row-major order, with those at one place summed. For bool that is "or".
+    ///
+    /// Floats are summed in float64. A sum of integers that does not fit their type is an error.
+    pub fn coalesce(&self) -> Result<Self> {
+        self.reorder(&self.all_axes())?.sum_neighbours()
+    }
+
+    /// [`Self::coalesce`] for entries that are sorted by all axes, in any order of those.
+    pub(super) fn sum_neighbours(self) -> Result<Self> {
+        if !self.has_equal_neighbours()? {
+            return Ok(self);
+        }
+        let starts = self.run_starts(&self.all_axes())?;
+        let dtype = self.dtype();
+        let mut sums = Tensor::for_overwrite(dtype, &[starts.len()])?;
+        let overflow = |entry| {
+            let place = self.place(entry);
+            Error::Data(format!(
+                "the entries at {place:?} add up to more than {dtype} holds; use a wider type"
+            ))
+        };
+        let tasks = sums.bytes_mut().chunks_mut(TASK_ENTRIES * dtype.size()).enumerate();
+        threads::for_each(tasks, |(task, sums)| {
+            let runs = runs(&starts[task * TASK_ENTRIES..], self.nnz());
+            with_element!(dtype, E => {
+                let values = self.values.cast::<E>();
+                for (total, run) in bytemuck::cast_slice_mut::<u8, E>(sums).iter_mut().zip(runs) {
+                    *total = sum(&values[run.clone()]).ok_or_else(|| overflow(run.start))?;
+                }
+            });
+            Ok(())
+        })?;
+        Ok(Self::unchecked(self.shape, self.coords.take_rows(&starts)?, sums, self.order))
+    }
+
+    /// The entries sorted by `axes`, and each run of them that agrees on those axes.
+    pub fn group(&self, axes: &[usize]) -> Result<(Self, Vec<Range<usize>>)> {
+        let sorted = self.reorder(axes)?;
+        let groups = runs(&sorted.run_starts(axes)?, sorted.nnz()).collect();
+        Ok((sorted, groups))
+    }
+
+    /// Tells whether an entry agrees with the one before it on `axes`.
+    fn ties(&self, axes: &[usize]) -> impl Fn(usize) -> bool + Sync {
+        let coords = self.coords();
+        let rank = self.shape.len();
+        move |entry| {
+            let (before, place) = coords[(entry - 1) * rank..].split_at(rank);
+            axes.iter().fold(true, |ties, &axis| ties & (before[axis] == place[axis]))
+        }
+    }
+
+    fn run_starts(&self, axes: &[usize]) -> Result<Vec<usize>> {
+        if (self.shape.len(), axes.len()) == (2, 2) {
+            let places = self.coords().as_chunks::<2>().0;
+            return Self::select(0..self.nnz(), |at| at == 0 || places[at - 1] != places[at]);
+        }
+        let ties = self.ties(axes);
+        Self::select(0..self.nnz(), |entry| entry == 0 || !ties(entry))
+    }
+
+    /// Whether an entry is at the place of the one before it.
+    pub(super) fn has_equal_neighbours(&self) -> Result<bool> {
+        let axes = self.all_axes();
+        let found = threads::map(steps(1..self.nnz().max(1), TASK_ENTRIES), |mut entries| {
+            if axes.len() != 2 {
+                return Ok(entries.any(self.ties(&axes)));
+            }
+            let places = &self.coords().as_chunks::<2>().0[entries.start - 1..entries.end];
+            Ok(places.iter().zip(&places[1..]).fold(false, |found, (a, b)| found | (a == b)))
+        })?;
+        Ok(found.contains(&true))
+    }
+}
+
+fn runs(starts: &[usize], end: usize) -> impl Iterator<Item = Range<usize>> {
+    let ends = starts.iter().copied().skip(1).chain([end]);
+    starts.iter().zip(ends).map(|(&start, end)| start..end)
+}
+
+/// None if it overflows an integer type.
+fn sum<E: Element>(values: &[E]) -> Option<E> {
+    let exact = |value: &E| match E::DTYPE {
+        DType::U64 => i128::from(value.to_parts().0 as u64),
+        _ => i128::from(value.to_parts().0),
+    };
+    match (values, E::DTYPE.kind()) {
+        ([only], _) => Some(*only),
+        (_, 'f' | 'c') => {
+            let parts = values.iter().map(|value| value.to_parts());
+            let total: Complex64 = parts.map(|(_, re, im)| Complex64::new(re, im)).sum();
+            Some(E::from_parts((0, total.re, total.im)))
+        }
+        (_, kind) => {
+            let total: i128 = values.iter().map(exact).sum();
+            let narrowed = E::from_parts((total as i64, 0.0, 0.0));
+            (kind == 'b' || exact(&narrowed) == total).then_some(narrowed)
+        }
+    }
+}
