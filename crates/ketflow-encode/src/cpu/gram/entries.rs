@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ketflow_runtime::{Result, steps, threads};
-use ketflow_tensor::{Complex64, Csr, Indices};
+use ketflow_tensor::{Complex64, Csr};
 
 use crate::Rows;
 use crate::cpu::level::dispatch;
@@ -18,8 +18,6 @@ pub struct EntryProducts {
 }
 
 impl EntryProducts {
-    pub(super) const UNINDEXED: Self = Self { most_indexed_rows: 0 };
-
     /// If one side is a single tile, its index alone serves.
     pub fn new(sides: [&Rows; 2]) -> Self {
         let fewer = sides[0].count().min(sides[1].count());
@@ -27,16 +25,39 @@ impl EntryProducts {
     }
 }
 
-/// The entries of a tile's rows. With an index, they are sorted into buckets by a hash of their column.
+/// The entries of a tile's rows, one row after another.
 pub struct Panel {
-    pub(super) rows: usize,
     first_invalid: Option<usize>,
-    pub(super) entries: Vec<Entry>,
-    /// Where each bucket starts, and then the number of entries. Empty without an index.
+    /// Where each row starts, and then the number of entries.
+    ends: Vec<usize>,
+    columns: Vec<usize>,
+    amplitudes: Vec<Complex64>,
+}
+
+/// A panel's entries, sorted into buckets by a hash of their column.
+pub struct Index {
+    rows: usize,
+    entries: Vec<Entry>,
+    /// Where each bucket starts, and then the number of entries.
     starts: Vec<usize>,
 }
 
+/// A tile's rows, in one of the two forms.
+pub enum Tile {
+    Walked(Panel),
+    Indexed(Index),
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    column: usize,
+    row: usize,
+    amplitude: Complex64,
+}
+
 const BUCKETS_PER_ENTRY: usize = 4;
+/// Few entries get up to so many buckets, so that a look-up can be predicted to find nothing.
+const AMPLE_BUCKETS: usize = 4096;
 
 /// It rises with the hash, so looking up another panel's entries in turn walks this one in order.
 fn bucket(column: usize, buckets: usize) -> usize {
@@ -47,63 +68,105 @@ fn bucket(column: usize, buckets: usize) -> usize {
 impl Panel {
     fn new(csr: &Csr, rows: Range<usize>) -> Result<Self> {
         let range = csr.entries(rows.clone());
-        let pointers = &csr.pointers()[rows.start..=rows.end];
+        let ends = &csr.pointers()[rows.start..=rows.end];
         let values = floats::<f64>(&csr.values(), range.clone())?;
         let complex = csr.values().dtype().is_complex();
-        let count = range.len();
-        let mut amplitudes = vec![Complex64::ZERO; count];
+        let mut amplitudes = vec![Complex64::ZERO; range.len()];
         let mut norms = vec![0.0; rows.len()];
         let out = bytemuck::cast_slice_mut::<_, f64>(&mut amplitudes);
         let invalid =
-            dispatch!(simd => entries_of_rows(simd, complex, pointers, &values, out, &mut norms));
-        let columns = Indices::all(&csr.columns().slice(0, range))?;
-        let columns: &[usize] = bytemuck::cast_slice(columns.bytes());
-        let mut entries = Vec::with_capacity(count);
-        for (row, ends) in pointers.windows(2).enumerate() {
-            let of_row = ends[0] - pointers[0]..ends[1] - pointers[0];
-            let pairs = columns[of_row.clone()].iter().zip(&amplitudes[of_row]);
-            entries.extend(pairs.map(|(&column, &amplitude)| Entry { column, row, amplitude }));
-        }
-        let first_invalid = invalid.first().map(|row| rows.start + row);
-        Ok(Self { rows: rows.len(), first_invalid, entries, starts: Vec::new() })
+            dispatch!(simd => entries_of_rows(simd, complex, ends, &values, out, &mut norms));
+        Ok(Self {
+            first_invalid: invalid.first().map(|row| rows.start + row),
+            ends: ends.iter().map(|end| end - range.start).collect(),
+            columns: csr.columns_of(range)?,
+            amplitudes,
+        })
     }
 
-    fn index(&mut self) {
-        let buckets = BUCKETS_PER_ENTRY * self.entries.len();
-        self.entries.sort_unstable_by_key(|entry| bucket(entry.column, buckets));
-        self.starts.reserve(buckets + 1);
-        for (at, entry) in self.entries.iter().enumerate() {
-            self.starts.resize(bucket(entry.column, buckets) + 1, at);
-        }
-        self.starts.resize(buckets + 1, self.entries.len());
+    /// What `finish` makes of each tile's panel, and the first row that has no state.
+    pub(super) fn each_tile<T: Send>(
+        rows: &Rows,
+        tiles: &mut Vec<T>,
+        finish: impl Fn(Self) -> T + Sync,
+    ) -> Result<Option<usize>> {
+        let (csr, rows) = compressed(rows);
+        tiles.clear();
+        let made = threads::map(steps(rows.clone(), Target::TILE), |run| {
+            let panel = Self::new(csr, run)?;
+            Ok((panel.first_invalid, finish(panel)))
+        })?;
+        let first_invalid = made.iter().find_map(|(invalid, _)| *invalid);
+        tiles.extend(made.into_iter().map(|(_, tile)| tile));
+        Ok(first_invalid.map(|row| row - rows.start))
     }
 
-    pub(super) fn count(panels: &[Self]) -> usize {
-        panels.iter().map(|panel| panel.rows).sum()
+    /// The most that `count` of these rows take, with an index or without.
+    pub(super) fn block_bytes(rows: &Rows, count: usize) -> u128 {
+        let ends = compressed(rows).0.pointers();
+        let runs = ends.iter().zip(&ends[count.min(rows.count())..]);
+        let most = runs.map(|(start, end)| end - start).max().unwrap_or(0);
+        (most * (size_of::<Entry>() + BUCKETS_PER_ENTRY * size_of::<usize>())) as u128
     }
 
-    /// Gives `add` each of its entries with each of `indexed` in the same column.
-    fn join(&self, indexed: &Self, mut add: impl FnMut(&Entry, &Entry)) {
-        for entry in &self.entries {
-            for other in indexed.near(entry.column) {
-                if other.column == entry.column {
-                    add(entry, other);
-                }
+    /// Each row's columns and amplitudes.
+    pub(super) fn rows(&self) -> impl ExactSizeIterator<Item = (&[usize], &[Complex64])> {
+        let runs = self.ends.windows(2).map(|pair| pair[0]..pair[1]);
+        runs.map(|run| (&self.columns[run.clone()], &self.amplitudes[run]))
+    }
+
+    fn for_each(&self, mut visit: impl FnMut(Entry)) {
+        for (row, (columns, amplitudes)) in self.rows().enumerate() {
+            for (&column, &amplitude) in columns.iter().zip(amplitudes) {
+                visit(Entry { column, row, amplitude });
             }
         }
     }
+}
 
-    /// The entries of a column, and perhaps a few others.
-    fn near(&self, column: usize) -> &[Entry] {
-        let bucket = bucket(column, self.starts.len() - 1);
-        &self.entries[self.starts[bucket]..self.starts[bucket + 1]]
+impl Index {
+    fn new(panel: &Panel) -> Self {
+        let count = panel.columns.len();
+        let buckets = (BUCKETS_PER_ENTRY * count).max(AMPLE_BUCKETS.min(32 * count));
+        let mut entries = Vec::with_capacity(count);
+        panel.for_each(|entry| entries.push(entry));
+        entries.sort_unstable_by_key(|entry| bucket(entry.column, buckets));
+        let mut starts = Vec::with_capacity(buckets + 1);
+        for (at, entry) in entries.iter().enumerate() {
+            starts.resize(bucket(entry.column, buckets) + 1, at);
+        }
+        starts.resize(buckets + 1, count);
+        Self { rows: panel.rows().len(), entries, starts }
+    }
+
+    /// Gives `add` each entry of `tile` with each indexed one in the same column.
+    fn join(&self, tile: &Tile, mut add: impl FnMut(&Entry, &Entry)) {
+        // Without entries it has no bucket.
+        if self.entries.is_empty() {
+            return;
+        }
+        let look_up = |other: Entry| {
+            let bucket = bucket(other.column, self.starts.len() - 1);
+            for entry in &self.entries[self.starts[bucket]..self.starts[bucket + 1]] {
+                if entry.column == other.column {
+                    add(&other, entry);
+                }
+            }
+        };
+        match tile {
+            Tile::Walked(panel) => panel.for_each(look_up),
+            Tile::Indexed(index) => index.entries.iter().copied().for_each(look_up),
+        }
     }
 }
 
-pub(super) struct Entry {
-    pub column: usize,
-    pub row: usize,
-    pub amplitude: Complex64,
+impl Tile {
+    fn rows(&self) -> usize {
+        match self {
+            Self::Walked(panel) => panel.rows().len(),
+            Self::Indexed(index) => index.rows,
+        }
+    }
 }
 
 fn compressed<'a>(rows: &Rows<'a>) -> (&'a Csr, Range<usize>) {
@@ -112,41 +175,35 @@ fn compressed<'a>(rows: &Rows<'a>) -> (&'a Csr, Range<usize>) {
 }
 
 impl Method for EntryProducts {
-    type Block = Vec<Panel>;
+    type Block = Vec<Tile>;
 
     fn block_bytes(&self, rows: &Rows, count: usize) -> u128 {
-        let runs = compressed(rows).0.pointers().windows(count.min(rows.count()) + 1);
-        let most = runs.map(|run| run[run.len() - 1] - run[0]).max().unwrap_or(0);
-        (most * (size_of::<Entry>() + BUCKETS_PER_ENTRY * size_of::<usize>())) as u128
+        Panel::block_bytes(rows, count)
     }
 
-    fn prepare(&self, rows: &Rows, block: &mut Vec<Panel>) -> Result<Option<usize>> {
-        let (csr, rows) = compressed(rows);
-        block.clear();
-        *block = threads::map(steps(rows.clone(), Target::TILE), |run| {
-            let mut panel = Panel::new(csr, run)?;
-            if rows.len() <= self.most_indexed_rows {
-                panel.index();
-            }
-            Ok(panel)
-        })?;
-        Ok(block.iter().find_map(|panel| panel.first_invalid).map(|row| row - rows.start))
+    fn prepare(&self, rows: &Rows, block: &mut Vec<Tile>) -> Result<Option<usize>> {
+        if rows.count() <= self.most_indexed_rows {
+            Panel::each_tile(rows, block, |panel| Tile::Indexed(Index::new(&panel)))
+        } else {
+            Panel::each_tile(rows, block, Tile::Walked)
+        }
     }
 
-    fn compare(&self, x: &Vec<Panel>, y: &Vec<Panel>, target: &Target) -> Result<()> {
-        target.for_each_tile(0..Panel::count(x), Panel::count(y), |rows, columns| {
-            let (x, y) = (&x[rows.start / Target::TILE], &y[columns.start / Target::TILE]);
-            let mut sums = vec![Complex64::ZERO; x.rows * y.rows];
+    fn compare(&self, x: &Vec<Tile>, y: &Vec<Tile>, target: &Target) -> Result<()> {
+        let count = |block: &[Tile]| block.iter().map(Tile::rows).sum();
+        target.for_each_tile(0..count(x), count(y), |rows, columns| {
+            let width = columns.len();
+            let mut sums = vec![Complex64::ZERO; rows.len() * width];
             let mut add = |a: &Entry, b: &Entry| {
-                sums[a.row * y.rows + b.row] += a.amplitude.conj() * b.amplitude
+                sums[a.row * width + b.row] += a.amplitude.conj() * b.amplitude
             };
-            if y.starts.is_empty() {
-                y.join(x, |b, a| add(a, b));
-            } else {
-                x.join(y, add);
+            match (&x[rows.start / Target::TILE], &y[columns.start / Target::TILE]) {
+                (x, Tile::Indexed(y)) => y.join(x, add),
+                (Tile::Indexed(x), y) => x.join(y, |b, a| add(a, b)),
+                _ => unreachable!("the side with fewer rows has an index"),
             }
             let fidelities = Vec::from_iter(sums.iter().map(Complex64::norm_sqr));
-            target.put(rows, columns, &fidelities, y.rows);
+            target.put(rows, columns, &fidelities, width);
             Ok(())
         })
     }

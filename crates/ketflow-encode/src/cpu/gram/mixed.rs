@@ -5,7 +5,7 @@ use std::ops::Range;
 use ketflow_runtime::Result;
 use ketflow_tensor::{Complex, Complex64, DType};
 
-use super::entries::{EntryProducts, Panel};
+use super::entries::Panel;
 use super::states::{States, Storage};
 use super::vectors::Scalar;
 use crate::Rows;
@@ -49,11 +49,22 @@ impl<'a> MixedProducts<'a> {
         rows: Range<usize>,
     ) -> Vec<f64> {
         let dense = self.0.tile::<E>(dense, rows);
-        let mut sums = vec![Complex64::ZERO; sparse.rows * dense.rows];
-        for entry in &sparse.entries {
-            let amplitudes = &dense.values[entry.column * dense.amplitude_stride..];
-            for (row, sum) in sums[entry.row * dense.rows..][..dense.rows].iter_mut().enumerate() {
-                *sum += amplitudes[row * dense.row_stride].times(entry.amplitude.conj());
+        let mut sums = vec![Complex64::ZERO; sparse.rows().len() * dense.rows];
+        for ((columns, amplitudes), sums) in sparse.rows().zip(sums.chunks_exact_mut(dense.rows)) {
+            let term = |row: usize, column: usize, amplitude: &Complex64| {
+                let at = column * dense.amplitude_stride + row * dense.row_stride;
+                dense.values[at].times(amplitude.conj())
+            };
+            let entries = columns.iter().zip(amplitudes);
+            // A lone sum can stay in a register.
+            if let [sum] = sums {
+                *sum = entries.map(|(&column, amplitude)| term(0, column, amplitude)).sum();
+                continue;
+            }
+            for (&column, amplitude) in entries {
+                for (row, sum) in sums.iter_mut().enumerate() {
+                    *sum += term(row, column, amplitude);
+                }
             }
         }
         sums.iter().map(Complex64::norm_sqr).collect()
@@ -66,14 +77,14 @@ impl Method for MixedProducts<'_> {
     fn block_bytes(&self, rows: &Rows, count: usize) -> u128 {
         match rows {
             Rows::Dense(_) => count as u128 * self.0.row_bytes() as u128,
-            Rows::Sparse(..) => EntryProducts::UNINDEXED.block_bytes(rows, count),
+            Rows::Sparse(..) => Panel::block_bytes(rows, count),
         }
     }
 
     fn prepare(&self, rows: &Rows, block: &mut Block) -> Result<Option<usize>> {
         match rows {
             Rows::Dense(_) => self.0.fill(rows, &mut block.dense),
-            Rows::Sparse(..) => EntryProducts::UNINDEXED.prepare(rows, &mut block.sparse),
+            Rows::Sparse(..) => Panel::each_tile(rows, &mut block.sparse, |panel| panel),
         }
     }
 
@@ -84,7 +95,9 @@ impl Method for MixedProducts<'_> {
             DType::C64 => Self::fidelities::<Complex<f32>>,
             _ => Self::fidelities::<Complex64>,
         };
-        let count = |block: &Block| block.dense.rows + Panel::count(&block.sparse);
+        let count = |block: &Block| {
+            block.dense.rows + block.sparse.iter().map(|panel| panel.rows().len()).sum::<usize>()
+        };
         target.for_each_tile(0..count(x), count(y), |rows, columns| {
             let tile = if y.sparse.is_empty() {
                 fidelities(self, &x.sparse[rows.start / Target::TILE], &y.dense, columns.clone())
