@@ -29,10 +29,8 @@ pub(super) fn read(
             SparseTensor::from_coo(&member("coords")?.view(), &data.view(), shape)
         }
         ("coo", _) => {
-            let (rows, columns) = (indices("row")?, indices("col")?);
-            let both = [rows.values::<i64>(), columns.values()].map(Option::unwrap_or_default);
-            let coords = Tensor::from_slice(&both.concat(), &[2, rows.view().len()])?;
-            SparseTensor::from_coo(&coords.view(), &data.view(), shape)
+            let axes = [member("row")?, member("col")?];
+            SparseTensor::from_axes(&axes.each_ref().map(Tensor::view), &data.view(), shape)
         }
         ("dia", &[rows, columns]) => diagonals(&indices("offsets")?, data, [rows, columns]),
         _ => {

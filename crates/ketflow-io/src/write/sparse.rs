@@ -1,6 +1,5 @@
 //! Writing sparse tensors as Matrix Market, FROSTT and SciPy's npz.
 
-use std::fmt::Write as _;
 use std::io::Write;
 
 use ketflow_runtime::{Error, Result, threads};
@@ -11,6 +10,7 @@ use crate::model::{Labels, ValueKind};
 
 const LINES_PER_TASK: usize = 1 << 14;
 const TASKS_AT_ONCE: usize = 16;
+const USUAL_LINE_BYTES: usize = 36;
 
 fn value_kind(dtype: DType) -> ValueKind {
     match dtype.kind() {
@@ -40,16 +40,17 @@ pub fn mtx(file: &AtomicFile, tensor: &SparseTensor) -> Result<()> {
     let tensor = as_numbers(tensor)?;
     let [rows, columns] = matrix_shape(tensor.shape())?;
     let kind = value_kind(tensor.dtype());
-    writeln!(file.file(), "%%MatrixMarket matrix coordinate {kind} general")?;
-    writeln!(file.file(), "{rows} {columns} {}", tensor.nnz())?;
-    lines(file, tensor.values(), |entry| tensor.place(entry))
+    let nnz = tensor.nnz();
+    let header =
+        format!("%%MatrixMarket matrix coordinate {kind} general\n{rows} {columns} {nnz}\n");
+    lines(file, &header, tensor.values(), |entry| tensor.place(entry))
 }
 
 pub fn dense_mtx(file: &AtomicFile, matrix: &Tensor) -> Result<()> {
     let [rows, columns] = matrix_shape(matrix.shape())?;
     let kind = value_kind(matrix.dtype());
-    writeln!(file.file(), "%%MatrixMarket matrix array {kind} general\n{rows} {columns}")?;
-    lines(file, &matrix.permute(&[1, 0])?, |_| &[])
+    let header = format!("%%MatrixMarket matrix array {kind} general\n{rows} {columns}\n");
+    lines(file, &header, &matrix.permute(&[1, 0])?, |_| &[])
 }
 
 /// With MLIR's header, since a plain file loses the shape.
@@ -69,14 +70,19 @@ pub fn tns(file: &AtomicFile, tensor: &SparseTensor) -> Result<()> {
         )));
     }
     let sizes: Vec<_> = tensor.shape().iter().map(usize::to_string).collect();
-    writeln!(file.file(), "# extended FROSTT format\n{} {}", sizes.len(), tensor.nnz())?;
-    writeln!(file.file(), "{}", sizes.join(" "))?;
-    lines(file, tensor.values(), |entry| tensor.place(entry))
+    let header = format!(
+        "# extended FROSTT format\n{} {}\n{}\n",
+        sizes.len(),
+        tensor.nnz(),
+        sizes.join(" ")
+    );
+    lines(file, &header, tensor.values(), |entry| tensor.place(entry))
 }
 
 /// A line for each value, after its 1-based place. Floats take the fewest digits that give them back.
 fn lines<'a>(
     file: &AtomicFile,
+    header: &str,
     values: &Tensor,
     place: impl Fn(usize) -> &'a [i64] + Sync,
 ) -> Result<()> {
@@ -88,21 +94,30 @@ fn lines<'a>(
         })
     };
     let line = |text: &mut String, entry: usize| {
-        place(entry).iter().try_for_each(|at| write!(text, "{} ", at + 1))?;
-        match (kind, parts(entry)) {
-            (ValueKind::Real, (_, re, _)) => writeln!(text, "{re:?}"),
-            (ValueKind::Complex, (_, re, im)) => writeln!(text, "{re:?} {im:?}"),
-            (ValueKind::UnsignedInteger, (int, ..)) => writeln!(text, "{}", int as u64),
-            (_, (int, ..)) => writeln!(text, "{int}"),
+        let mut integer = itoa::Buffer::new();
+        let mut float = zmij::Buffer::new();
+        for at in place(entry) {
+            text.extend([integer.format(at + 1), " "]);
         }
+        let (int, re, im) = parts(entry);
+        if kind == ValueKind::Complex {
+            text.extend([float.format(re), " "]);
+        }
+        text.push_str(match kind {
+            ValueKind::Real => float.format(re),
+            ValueKind::Complex => float.format(im),
+            ValueKind::UnsignedInteger => integer.format(int as u64),
+            _ => integer.format(int),
+        });
+        text.push('\n');
     };
+    file.file().write_all(header.as_bytes())?;
     let mut starts = (0..count).step_by(LINES_PER_TASK).peekable();
     while starts.peek().is_some() {
         let texts = threads::map(starts.by_ref().take(TASKS_AT_ONCE), |start| {
-            let mut text = String::new();
-            for entry in start..count.min(start + LINES_PER_TASK) {
-                line(&mut text, entry).map_err(std::io::Error::other)?;
-            }
+            let entries = start..count.min(start + LINES_PER_TASK);
+            let mut text = String::with_capacity(entries.len() * USUAL_LINE_BYTES);
+            entries.for_each(|entry| line(&mut text, entry));
             Ok(text)
         })?;
         texts.iter().try_for_each(|text| file.file().write_all(text.as_bytes()))?;
@@ -117,14 +132,16 @@ pub fn npz(file: &AtomicFile, tensor: &SparseTensor, labels: Option<&Labels>) ->
     let mut npz = NpzWriter::new(file.file(), "")?;
     npz.describe_sparse(b"coo", tensor.shape())?;
     npz.add_tensor("data", tensor.values())?;
-    let coords = tensor.coords_tensor().view();
+    // SciPy itself has int32 indices only for matrices and vectors.
+    let coords = tensor.coords_by_axis(tensor.shape().len() <= 2)?;
     if tensor.shape().len() == 2 {
-        for (axis, key) in ["row", "col"].into_iter().enumerate() {
-            let indices = coords.slice(1, axis..axis + 1).to_tensor()?;
-            npz.add_tensor(key, &indices.reshape(&[tensor.nnz()])?)?;
+        let (rows, columns) = coords.bytes().split_at(coords.bytes().len() / 2);
+        for (key, indices) in [("row", rows), ("col", columns)] {
+            npz.start(key, &NpyType::like(coords.dtype(), &[tensor.nnz()]), tensor.nnz())?;
+            npz.push(indices)?;
         }
     } else {
-        npz.add_tensor("coords", &coords.permute(&[1, 0])?.to_tensor()?)?;
+        npz.add_tensor("coords", &coords)?;
     }
     if let Some(labels) = labels {
         npz.add_labels("labels", file, labels)?;
