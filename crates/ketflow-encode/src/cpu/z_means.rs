@@ -52,8 +52,11 @@ fn diagonals<T: Real>(plan: &Plan, observables: &[Observable]) -> Vec<T::Lanes> 
         for (coefficient, paulis) in &observable.0 {
             let mask: usize = paulis.0.iter().map(|&(qubit, _)| 1 << plan.bit(qubit)).sum();
             for (index, value) in values.iter_mut().enumerate() {
-                *value +=
-                    if (index & mask).count_ones() % 2 == 0 { *coefficient } else { -coefficient };
+                *value += if (index & mask).count_ones().is_multiple_of(2) {
+                    *coefficient
+                } else {
+                    -coefficient
+                };
             }
         }
         for (diagonal, value) in diagonals.iter_mut().zip(values) {
