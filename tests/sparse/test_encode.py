@@ -2,6 +2,7 @@
 
 import pickle
 
+import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -121,6 +122,21 @@ def test_rows_of_sparse_states_are_those_that_scipy_picks(qubits, dtype):
     for index in (count, [[0, 1]]):
         with pytest.raises(IndexError):
             states[index]
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
+def test_arrays_that_joblib_maps_into_memory(layout, tmp_path):
+    """scikit-learn's workers get large matrices in this form."""
+    matrix = sp.csr_array([[3.0, 0, 4, 0], [0, 1, 0, 0]]).asformat(layout)
+    want = kf.encode(matrix.toarray()).numpy()
+    joblib.dump((matrix, kf.encode(matrix, sparse=True)), tmp_path / "both")
+    mapped, states = joblib.load(tmp_path / "both", mmap_mode="r")
+    assert isinstance(mapped.data, np.memmap)
+    assert np.array_equal(kf.SparseTensor.from_scipy(mapped).to_dense(), matrix.toarray())
+    assert np.array_equal(kf.encode(mapped).numpy(), want)
+    np.testing.assert_allclose(states[::-1].to_dense().numpy(), want[::-1])
+    np.testing.assert_allclose(states.to_dense().numpy(), want)
+    np.testing.assert_allclose(kf.probabilities(states, order="little"), abs(want) ** 2)
 
 
 def test_states_that_were_damaged_through_scipy_are_refused():

@@ -163,7 +163,6 @@ impl From<Foreign> for Input {
 
 /// The package converts a NumPy array that cannot be read as it is, or says why it is no data.
 pub fn tensor_of(data: &Bound<'_, PyAny>) -> PyResult<Foreign> {
-    static CONVERT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let Some(array) = ndarray::exact(data) else { return Foreign::new(data) };
     if let Some(tensor) = ndarray::import(array) {
         return Ok(Foreign::Host(tensor));
@@ -171,6 +170,12 @@ pub fn tensor_of(data: &Bound<'_, PyAny>) -> PyResult<Foreign> {
     if let Some(numbers) = object_numbers(array) {
         return Ok(numbers.0);
     }
+    converted(data)
+}
+
+/// The tensor that the package makes of any array.
+pub fn converted(data: &Bound<'_, PyAny>) -> PyResult<Foreign> {
+    static CONVERT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let convert = CONVERT.import(data.py(), "ketflow._arrays", "capsule_to_read")?;
     Foreign::new(&convert.call1((data,))?)
 }

@@ -6,9 +6,9 @@ use ketflow::{Csr, DType, Indices, Lender, LevelSpec, LevelTensors, SparseTensor
 use pyo3::prelude::*;
 
 use crate::array::Array;
-use crate::dlpack::Imported;
+use crate::dlpack::{Foreign, Imported};
 use crate::errors::detached;
-use crate::input::tensor_of;
+use crate::input::converted;
 
 /// An array or a capsule, in main memory.
 struct Host(Imported);
@@ -17,7 +17,12 @@ impl FromPyObject<'_, '_> for Host {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        tensor_of(&object)?.into_host(object.py()).map(Self)
+        // SciPy keeps a subclass of NumPy's arrays as it is, such as joblib's `memmap`.
+        let tensor = match Foreign::find(&object)? {
+            Some(tensor) => tensor,
+            None => converted(&object)?,
+        };
+        tensor.into_host(object.py()).map(Self)
     }
 }
 
