@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use ketflow_runtime::{Result, threads};
 
+use super::group::has_equal_neighbours;
+use super::sort::Packed;
 use super::{SparseTensor, TASK_ENTRIES};
 use crate::{DType, Tensor};
 
@@ -19,10 +21,15 @@ pub(crate) struct Compressed {
 impl SparseTensor {
     /// A matrix's runs along `axis`, with duplicates summed.
     pub(crate) fn compress(&self, axis: usize) -> Result<Compressed> {
-        if let Some(runs) = self.compress_by_counting(axis)? {
-            return Ok(runs);
-        }
-        let summed = self.reorder(&[axis, 1 - axis])?.sum_neighbours()?;
+        let axes = [axis, 1 - axis];
+        let sorted = match self.sort_packed(&axes)? {
+            Some(packed) if !has_equal_neighbours(packed.keys.cast::<i64>())? => {
+                return Compressed::from_packed(packed, self.shape[axis]);
+            }
+            Some(packed) => packed.into_tensor(&self.shape, &axes)?,
+            None => self.reorder(&axes)?,
+        };
+        let summed = sorted.sum_neighbours()?;
         let indices = summed.coords.view().slice(1, 1 - axis..2 - axis).to_tensor()?;
         Ok(Compressed {
             pointers: summed.run_pointers(axis)?.into(),
@@ -33,25 +40,44 @@ impl SparseTensor {
 
     /// Where the entries with each index on `axis` start, in a matrix that is sorted by it.
     pub(super) fn run_pointers(&self, axis: usize) -> Result<Tensor> {
-        let places = self.coords().as_chunks::<2>().0;
-        let runs = self.shape[axis] + 1;
-        let mut pointers = Tensor::for_overwrite(DType::I64, &[runs])?;
-        let step = runs.div_ceil(self.nnz() / TASK_ENTRIES + 1);
-        let tasks = pointers.cast_mut::<usize>().chunks_mut(step).enumerate();
-        threads::for_each(tasks, |(task, pointers)| {
-            let first = (task * step) as i64;
-            let mut entry = places.partition_point(|place| place[axis] < first);
-            for (pointer, index) in pointers.iter_mut().zip(first..) {
-                entry += places[entry..].iter().take_while(|place| place[axis] < index).count();
-                *pointer = entry;
-            }
-            Ok(())
-        })?;
-        Ok(pointers)
+        run_pointers(self.coords().as_chunks::<2>().0, self.shape[axis], |place| place[axis])
     }
 }
 
+/// Where each of `runs` starts among entries that are sorted by `run_of`, and then their number.
+fn run_pointers<E: Sync>(
+    entries: &[E],
+    runs: usize,
+    run_of: impl Fn(&E) -> i64 + Sync,
+) -> Result<Tensor> {
+    let mut pointers = Tensor::for_overwrite(DType::I64, &[runs + 1])?;
+    let step = (runs + 1).div_ceil(entries.len() / TASK_ENTRIES + 1);
+    let tasks = pointers.cast_mut::<usize>().chunks_mut(step).enumerate();
+    threads::for_each(tasks, |(task, pointers)| {
+        let first = (task * step) as i64;
+        let mut start = entries.partition_point(|entry| run_of(entry) < first);
+        for (pointer, run) in pointers.iter_mut().zip(first..) {
+            start += entries[start..].iter().take_while(|entry| run_of(entry) < run).count();
+            *pointer = start;
+        }
+        Ok(())
+    })?;
+    Ok(pointers)
+}
+
 impl Compressed {
+    /// From a matrix's entries without duplicates. The keys become the indices in place.
+    fn from_packed(packed: Packed, runs: usize) -> Result<Self> {
+        let bits = packed.fastest_bits();
+        let Packed { mut keys, values, .. } = packed;
+        let pointers = run_pointers(keys.cast::<i64>(), runs, |key| key >> bits)?;
+        threads::for_each(keys.cast_mut::<i64>().chunks_mut(TASK_ENTRIES), |keys| {
+            keys.iter_mut().for_each(|key| *key &= !(-1 << bits));
+            Ok(())
+        })?;
+        Ok(Self { pointers: pointers.into(), indices: keys.into(), values: values.into() })
+    }
+
     /// The entries of a matrix of `shape`, whose runs along `axis` these are.
     pub fn expand(self, shape: &[usize], axis: usize) -> Result<SparseTensor> {
         let coords = places(self.pointers.cast(), self.indices.cast::<i64>(), axis)?;

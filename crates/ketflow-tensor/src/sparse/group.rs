@@ -17,7 +17,7 @@ impl SparseTensor {
 
     /// [`Self::coalesce`] for entries that are sorted by all axes, in any order of those.
     pub(super) fn sum_neighbours(self) -> Result<Self> {
-        if !self.has_equal_neighbours()? {
+        if !self.has_duplicates()? {
             return Ok(self);
         }
         let starts = self.run_starts(&self.all_axes())?;
@@ -70,17 +70,25 @@ impl SparseTensor {
     }
 
     /// Whether an entry is at the place of the one before it.
-    pub(super) fn has_equal_neighbours(&self) -> Result<bool> {
+    fn has_duplicates(&self) -> Result<bool> {
+        if self.shape.len() == 2 {
+            return has_equal_neighbours(self.coords().as_chunks::<2>().0);
+        }
         let axes = self.all_axes();
-        let found = threads::map(steps(1..self.nnz().max(1), TASK_ENTRIES), |mut entries| {
-            if axes.len() != 2 {
-                return Ok(entries.any(self.ties(&axes)));
-            }
-            let places = &self.coords().as_chunks::<2>().0[entries.start - 1..entries.end];
-            Ok(places.iter().zip(&places[1..]).fold(false, |found, (a, b)| found | (a == b)))
-        })?;
-        Ok(found.contains(&true))
+        any_after_first(self.nnz(), |mut entries| entries.any(self.ties(&axes)))
     }
+}
+
+pub(super) fn has_equal_neighbours<T: PartialEq + Sync>(items: &[T]) -> Result<bool> {
+    any_after_first(items.len(), |run| {
+        let pairs = items[run.start - 1..].iter().zip(&items[run]);
+        pairs.fold(false, |found, (before, item)| found | (before == item))
+    })
+}
+
+/// Whether `find` is true for any task's share of `1..count`.
+fn any_after_first(count: usize, find: impl Fn(Range<usize>) -> bool + Sync) -> Result<bool> {
+    Ok(threads::map(steps(1..count.max(1), TASK_ENTRIES), |run| Ok(find(run)))?.contains(&true))
 }
 
 fn runs(starts: &[usize], end: usize) -> impl Iterator<Item = Range<usize>> {

@@ -4,7 +4,6 @@ mod arrange;
 mod blocks;
 mod compress;
 mod concat;
-mod counting;
 mod csr;
 mod dense;
 mod group;

@@ -37,6 +37,26 @@ fn total_bits(digits: &[Digit]) -> u32 {
     digits.iter().map(|digit| digit.bits).sum()
 }
 
+/// Sorted entries whose places are still packed, with a digit for each axis.
+pub(super) struct Packed {
+    pub keys: Tensor,
+    pub values: Tensor,
+    digits: Vec<Digit>,
+}
+
+impl Packed {
+    /// How many of a key's lowest bits are the coordinate on the fastest axis.
+    pub fn fastest_bits(&self) -> u32 {
+        self.digits[0].bits
+    }
+
+    /// The entries in a tensor of `shape`, given the axes that they were sorted by.
+    pub fn into_tensor(self, shape: &[usize], axes: &[usize]) -> Result<SparseTensor> {
+        let coords = coords_of(self.keys.cast(), &self.digits)?;
+        Ok(SparseTensor::unchecked(shape.to_vec(), coords, self.values, Some(axes.to_vec())))
+    }
+}
+
 impl SparseTensor {
     /// The entries sorted by `axes`, the slowest first. Those that tie keep their order.
     pub fn reorder(&self, axes: &[usize]) -> Result<Self> {
@@ -44,18 +64,25 @@ impl SparseTensor {
         if self.order().is_some_and(|order| order.starts_with(axes)) {
             return Ok(self.clone());
         }
+        if let Some(packed) = self.sort_packed(axes)? {
+            return packed.into_tensor(&self.shape, axes);
+        }
+        Ok(Self { order: Some(axes.to_vec()), ..self.sort_in_rounds(self.unsorted(axes))? })
+    }
+
+    /// None if the entries need no sorting, or a place does not fit a key.
+    pub(super) fn sort_packed(&self, axes: &[usize]) -> Result<Option<Packed>> {
         let unsorted = self.unsorted(axes);
         let others = (0..self.shape.len()).filter(|axis| !axes.contains(axis));
         let whole = |axis| Digit { axis, shift: 0, bits: bits_for(self.shape[axis]) };
         let digits = Vec::from_iter(axes.iter().copied().chain(others).rev().map(whole));
-        let order = Some(axes.to_vec());
         if unsorted.is_empty() || total_bits(&digits) > KEY_BITS {
-            return Ok(Self { order, ..self.sort_in_rounds(unsorted)? });
+            return Ok(None);
         }
         let bits = total_bits(&digits[..digits.len() - unsorted.len()])..total_bits(&digits);
         let mut keys = self.keys(&digits)?;
         let values = radix::sort(keys.cast_mut(), &self.values, bits)?;
-        Ok(Self::unchecked(self.shape.clone(), coords_of(keys.cast(), &digits)?, values, order))
+        Ok(Some(Packed { keys, values, digits }))
     }
 
     /// Places that do not fit a key are sorted in several rounds, from their lowest bits up.
