@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ketflow import _native, _notebook, _scipy
+from ketflow import _native, _notebook
 from ketflow._arrays import NDArray
 from ketflow._states import RowFacts, States, as_numpy
 
@@ -50,7 +50,9 @@ class SparseStates(RowFacts):
 
     def scipy(self) -> Any:
         """A SciPy `csr_array` of the same memory."""
-        return _scipy.csr_array(self.shape, *self._parts())
+        pointers, indices, values = self._parts()
+        scipy = importlib.import_module("scipy.sparse")
+        return scipy.csr_array((values, indices, pointers), self.shape)
 
     def torch(self) -> Any:
         """A torch sparse CSR tensor of the same memory."""
@@ -60,10 +62,8 @@ class SparseStates(RowFacts):
 
     def to_dense(self) -> States:
         """The same states with every amplitude stored."""
-        dense = States.__new__(States)
-        vars(dense).update(vars(self))
-        dense._amplitudes = _native.SparseRows.to_dense(self.shape, self._parts())
-        return dense
+        amplitudes = _native.SparseRows.to_dense(self.shape, self._parts())
+        return States(amplitudes, *self._facts_of(...))
 
     def __getitem__(self, index: Any) -> "SparseStates":
         rows = np.atleast_1d(self._positions[index])
