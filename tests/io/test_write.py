@@ -87,3 +87,14 @@ def test_parquet_in_several_row_groups_keeps_rows_and_labels_together(command, t
     written = pq.ParquetFile(tmp_path / "out.parquet")
     assert written.num_row_groups == 2
     assert written.read().cast(table.schema).equals(table)
+
+
+@pytest.mark.parametrize("label", ["ab" * 400, [0.0] * 100], ids=["text", "numbers"])
+def test_long_labels_end_a_parquet_row_group(command, tmp_path, label):
+    """A row group waits in memory until it is written."""
+    table = pa.table({"x": np.arange(50_000), "y": pa.repeat(label, 50_000)})
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=2000)
+    command("convert", "in.parquet", "out.parquet", "--label", "y", check=True)
+    written = pq.ParquetFile(tmp_path / "out.parquet")
+    assert written.num_row_groups == 2
+    assert written.read().cast(table.schema).equals(table)

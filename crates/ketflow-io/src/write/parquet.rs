@@ -60,7 +60,7 @@ pub fn write(file: &File, header: &Header, batches: Batches) -> Result<()> {
         while !left.is_empty() {
             interrupt::poll()?;
             left.start += group.push(&batch, left.clone())?;
-            if group.rows == group.capacity {
+            if group.is_full() {
                 group.flush(&mut writer, &columns)?;
             }
         }
@@ -122,6 +122,16 @@ impl RowGroup {
             rows: 0,
             capacity,
         })
+    }
+
+    /// Its labels can take far more memory than its features.
+    fn is_full(&self) -> bool {
+        let label_bytes = match &self.labels {
+            Some(Labels::Numbers { bytes, .. }) => bytes.len(),
+            Some(Labels::Text(texts)) => texts.joined().len(),
+            None => 0,
+        };
+        self.rows == self.capacity || label_bytes >= ROW_GROUP_BYTES
     }
 
     /// Adds as many of these rows as it has room for, and gives their number.
