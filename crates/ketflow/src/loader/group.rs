@@ -1,4 +1,4 @@
-//! Small batches are made and handed over in groups, since waking a thread costs more than one does.
+//! Small batches are made and handed over in groups, since one takes less time than waking a thread.
 
 use std::collections::VecDeque;
 use std::ops::Range;

@@ -23,6 +23,13 @@ const PLAIN_DICTIONARY: usize = 2;
 const RLE: usize = 3;
 const RLE_DICTIONARY: usize = 8;
 
+// Its numbers for the fields of a header. Each type of page has a struct of its own.
+const CHECKSUM: u8 = 4;
+const DATA_STRUCT: u8 = 5;
+const DICTIONARY_STRUCT: u8 = 7;
+const DATA_V2_STRUCT: u8 = 8;
+const IS_COMPRESSED: u8 = 7;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Content {
     Dictionary,
@@ -71,10 +78,10 @@ impl Header {
         let len = thrift::walk(bytes, |field| {
             match *field.path {
                 [number @ 1..=3] => outer[usize::from(number)] = field.count(),
-                [4] => checksum = field.integer().map(|checksum| checksum as u32),
-                [number @ (5..)] => inner_struct = number,
+                [CHECKSUM] => checksum = field.integer().map(|checksum| checksum as u32),
+                [number @ (DATA_STRUCT..)] => inner_struct = number,
                 [_, number @ 1..=6] => inner[usize::from(number)] = field.count(),
-                [8, 7] => is_compressed = field.kind != thrift::FALSE,
+                [DATA_V2_STRUCT, IS_COMPRESSED] => is_compressed = field.kind != thrift::FALSE,
                 _ => {}
             }
             // The crate takes a field without a type as the end of its struct.
@@ -87,14 +94,18 @@ impl Header {
             _ => None,
         };
         let (content, levels) = match (page_type?, inner_struct, inner) {
-            (DATA_PAGE, 5, [_, _, encoding, definition, repetition, ..]) => {
+            (DATA_PAGE, DATA_STRUCT, [_, _, encoding, definition, repetition, ..]) => {
                 let are_runs = [repetition, definition].map(|encoding| encoding == Some(RLE));
                 (data(encoding)?, Levels::Prefixed { are_runs })
             }
-            (DICTIONARY_PAGE, 7, [_, _, Some(PLAIN | PLAIN_DICTIONARY), ..]) => {
+            (DICTIONARY_PAGE, DICTIONARY_STRUCT, [_, _, Some(PLAIN | PLAIN_DICTIONARY), ..]) => {
                 (Content::Dictionary, Levels::Sized([0, 0]))
             }
-            (DATA_PAGE_V2, 8, [_, _, Some(0), Some(_), encoding, definition, repetition]) => {
+            (
+                DATA_PAGE_V2,
+                DATA_V2_STRUCT,
+                [_, _, nulls, rows, encoding, definition, repetition],
+            ) if nulls == Some(0) && rows.is_some() => {
                 (data(encoding)?, Levels::Sized([repetition?, definition?]))
             }
             _ => return None,
