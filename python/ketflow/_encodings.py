@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 from ketflow import _native
+from ketflow._arrays import is_torch
 from ketflow._data_map import DataMap
 
 Pairs = Iterable[Iterable[int]]
@@ -27,6 +28,9 @@ class Encoding:
                 object.__setattr__(self, field.name, pairs)
             elif field.name == "data_map_func" and value is not None:
                 object.__setattr__(self, field.name, DataMap.of(value, self._labels()))
+            elif is_torch(value):
+                # A tensor keeps its hash when it changes, so caches would give its old value.
+                object.__setattr__(self, field.name, value.item())
         native_encoding(self)
 
     def __str__(self) -> str:

@@ -55,6 +55,35 @@ def test_an_option_that_is_changed_in_place():
     assert kf.encode([1, 1, 1], encoding)[0, 3] == 0.5
 
 
+@pytest.mark.parametrize("narrow", [np.float16(0.1), np.float32(0.1), np.array(0.1, "f4")])
+def test_options_that_numpy_calls_equal(narrow):
+    for alpha in (0.1, narrow, 0.1):
+        expected = kf.encode(X, f"qiskit-zz:alpha={float(alpha)}")
+        assert_array_equal(kf.encode(X, kf.ZZFeatureMap(alpha=alpha)), expected)
+
+
+def test_tensors_that_are_changed_in_place():
+    alpha = torch.tensor(1.0)
+    qubits = torch.tensor(2)
+    for step in range(3):
+        expected = kf.encode(X, f"qiskit-z:alpha={1 + step}")
+        assert_array_equal(kf.encode(X, kf.ZFeatureMap(alpha=alpha)), expected)
+        assert kf.encode(X, qubits=qubits).qubits == 2 + step
+        alpha += 1
+        qubits += 1
+
+
+@pytest.mark.parametrize("method", ["__eq__", "__hash__"])
+def test_ctrl_c_while_keywords_are_compared(monkeypatch, method):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    kf.encode(X, kf.IQPEmbedding(2))
+    monkeypatch.setattr(kf.IQPEmbedding, method, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        kf.encode(X, kf.IQPEmbedding(7))
+
+
 def test_keywords_are_not_taken_from_the_callers_dict():
     keywords = {"order": "big", "sparse": False}
     kf.expect(kf.encode(X), **keywords)

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use ketflow::Precision;
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString, PyTuple};
@@ -21,9 +22,22 @@ const KEYWORDS: [&str; 9] =
 /// The encoding and the keywords before those three.
 const KEY_LEN: usize = 7;
 
+type Key<'a, 'py> = [&'a Bound<'py, PyAny>; KEY_LEN];
+
 struct Kept {
     key: [Py<PyAny>; KEY_LEN],
     options: Py<Options>,
+}
+
+impl Kept {
+    fn has_key(&self, key: Key) -> PyResult<bool> {
+        for (own, given) in self.key.iter().zip(key) {
+            if !is_same(own.bind(given.py()), given)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
 }
 
 /// Newest first. Nothing waits for the lock, since comparing keys may run Python code.
@@ -102,18 +116,22 @@ fn plain_numbers(given: &Bound<'_, PyAny>) -> Option<Imported> {
     Some(numbers)
 }
 
-fn kept_or_made<'py>(key: [&Bound<'py, PyAny>; KEY_LEN]) -> PyResult<Bound<'py, Options>> {
-    let py = key[0].py();
-    let has_key = |kept: &&Kept| kept.key.iter().zip(key).all(|(a, b)| is_same(a.bind(py), b));
-    if let Ok(all) = KEPT.try_lock()
-        && let Some(kept) = all.iter().find(has_key)
-    {
-        return Ok(kept.options.bind(py).clone());
+fn kept_or_made<'py>(key: Key<'_, 'py>) -> PyResult<Bound<'py, Options>> {
+    if let Ok(all) = KEPT.try_lock() {
+        for kept in all.iter() {
+            if kept.has_key(key)? {
+                return Ok(kept.options.bind(key[0].py()).clone());
+            }
+        }
     }
     let options = make(&key)?;
-    // What has no hash may change.
+    for argument in key {
+        if hash_of(argument)?.is_none() || argument.hasattr("__dlpack__")? {
+            // A list, an array or a tensor may change.
+            return Ok(options);
+        }
+    }
     if options.get().is_lasting()
-        && key.iter().all(|argument| argument.hash().is_ok())
         && let Ok(mut all) = KEPT.try_lock()
     {
         all.truncate(MOST_KEPT - 1);
@@ -123,9 +141,18 @@ fn kept_or_made<'py>(key: [&Bound<'py, PyAny>; KEY_LEN]) -> PyResult<Bound<'py, 
     Ok(options)
 }
 
-/// The types count, since `qubits=True` is an error.
-fn is_same(a: &Bound<'_, PyAny>, b: &Bound<'_, PyAny>) -> bool {
-    a.is(b) || (a.get_type_ptr() == b.get_type_ptr() && a.eq(b).unwrap_or(false))
+/// The types count, since `qubits=True` is an error. So do the hashes, since NumPy's float32 equals
+/// every float that rounds to it.
+fn is_same(a: &Bound<'_, PyAny>, b: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(a.is(b) || (a.get_type_ptr() == b.get_type_ptr() && a.eq(b)? && hash_of(a)? == hash_of(b)?))
+}
+
+/// None if it has none. Any other error may be Ctrl-C's.
+fn hash_of(object: &Bound<'_, PyAny>) -> PyResult<Option<isize>> {
+    match object.hash() {
+        Err(error) if error.is_instance_of::<PyTypeError>(object.py()) => Ok(None),
+        hash => hash.map(Some),
+    }
 }
 
 fn make<'py>(arguments: &[&Bound<'py, PyAny>]) -> PyResult<Bound<'py, Options>> {
