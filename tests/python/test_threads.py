@@ -32,6 +32,24 @@ def test_ctrl_c_from_a_python_thread_stops_a_long_call(python, shape):
     assert printed == "stopped (0.5+0j)"
 
 
+def test_ctrl_c_stops_a_call_of_a_few_long_tasks(python):
+    printed = python(
+        """
+        import signal
+        out = np.zeros((80, 2**15), "complex64")
+        kf.encode(np.ones((0, 15)), "qiskit-zz:reps=1000", dtype=out.dtype)
+        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+            kf.encode(np.ones((80, 15)), "qiskit-zz:reps=1000", dtype=out.dtype, out=out)
+        except KeyboardInterrupt:
+            print("stopped", out[-1].any())
+    """,
+        KETFLOW_NUM_THREADS="1",
+    )
+    assert printed == "stopped False"
+
+
 def test_a_short_call_does_not_wait_for_a_long_one(python):
     printed = python(
         f"""

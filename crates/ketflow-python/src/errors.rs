@@ -19,8 +19,6 @@ import_exception!(ketflow._errors, DeviceError);
 
 /// Looking for signals needs the GIL, which another thread may be slow to give up.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
-/// A small call has no more polls than this, and would spend a tenth of its time on the clock.
-const POLLS_WITHOUT_CLOCK: u8 = 8;
 
 pub trait Raise<T> {
     fn raise(self) -> PyResult<T>;
@@ -80,7 +78,7 @@ fn watched(py: Python<'_>, job: impl FnOnce() -> ketflow::Result<()> + Send) -> 
 /// One job's look-out for signals.
 #[derive(Default)]
 struct Signals {
-    polls: Cell<u8>,
+    /// When it last looked, or else the first poll.
     checked: Cell<Option<Instant>>,
     /// By a handler.
     raised: RefCell<Option<PyErr>>,
@@ -90,10 +88,6 @@ impl Signals {
     fn check(&self) -> ketflow::Result<()> {
         if exit::is_exiting() || self.raised.borrow().is_some() {
             return Err(Error::Interrupted);
-        }
-        if self.polls.get() < POLLS_WITHOUT_CLOCK {
-            self.polls.set(self.polls.get() + 1);
-            return Ok(());
         }
         match self.checked.get() {
             Some(checked) if checked.elapsed() < SIGNAL_INTERVAL => return Ok(()),
