@@ -6,7 +6,8 @@ from datetime import timedelta
 
 def draw(name: str, done: int, total: int, seconds: float, is_asked: bool) -> bool:
     """Draw the line if it is asked for or stderr is a terminal, and tell whether it was."""
-    if not is_asked and (sys.stderr is None or not sys.stderr.isatty()):
+    # It may be None, or a logger with little but `write`.
+    if not is_asked and not (hasattr(sys.stderr, "isatty") and sys.stderr.isatty()):
         return False
     left = timedelta(seconds=round(seconds * (total - done) / done))
     line = f"{name}: {100 * done // total}%, {left} left"

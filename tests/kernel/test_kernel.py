@@ -1,5 +1,6 @@
 """`kf.kernel` against the frameworks and the twins, and its promises."""
 
+import io
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 from twins import TWINS, random_rows, states
 
 import ketflow as kf
+from ketflow._progress import draw
 
 
 def gram(x, y=None):
@@ -325,6 +327,12 @@ def test_progress(capsys):
             "0:00:00",
             "left",
         ]
+
+
+@pytest.mark.parametrize("stderr", [None, object(), io.StringIO()])
+def test_no_line_is_drawn_unasked_on_what_is_no_terminal(monkeypatch, stderr):
+    monkeypatch.setattr(sys, "stderr", stderr)
+    assert not draw("kernel", done=1, total=2, seconds=3.0, is_asked=False)
 
 
 def test_ctrl_c():
