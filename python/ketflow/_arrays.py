@@ -266,6 +266,8 @@ def _exportable(array: NDArray) -> NDArray:
         return array.astype(dtype.newbyteorder("="), order="C")
     if dtype.kind in "fc":
         return array.astype(np.complex128 if dtype.kind == "c" else np.float64)
+    if dtype.type.__module__ == "ml_dtypes":
+        raise TypeError(f"the data's type ({dtype}) is unsupported; convert it to float32")
     raise TypeError(f"the data must be numbers, not {_describe(array)}")
 
 

@@ -403,3 +403,9 @@ def test_an_image_with_swapped_axes_is_refused():
     assert kfj.expect(Image.new("L", (3, 2)), circuit).tolist() == [1]
     with pytest.raises(ValueError, match=r"shape \[2, 3\], not \[3, 2\]"):
         kfj.expect(Image.new("L", (2, 3)), circuit)
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "int4"])
+def test_a_type_that_numpy_lacks_is_refused_with_the_way_out(dtype):
+    with pytest.raises(TypeError, match="convert it to float32"):
+        kf.encode(jnp.ones((2, 2), dtype))
