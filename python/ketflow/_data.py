@@ -181,7 +181,7 @@ def _read_column(column: Any, nulls: str) -> NDArray:
     """Its values under the rules for tables."""
     options = {"nulls": nulls, "columns": 0}
     stored: Any = _native.read(native_table(_as_table(column), options), options)[0]
-    values = np.from_dlpack(stored)
+    values: NDArray = stored.numpy()
     return values.ravel() if values.shape[1:] == (1,) else values
 
 

@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterable
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-import numpy as np
-
 from ketflow import _native
 from ketflow._arrays import NDArray, capsule_to_read, refuse_rounding
 from ketflow._data import native_data, native_reading
@@ -83,9 +81,7 @@ def read(
     """
     reading = native_reading(label, options)
     stored, labels = _native.read(native_data(source, reading), reading)
-    features = (
-        np.from_dlpack(stored) if isinstance(stored, _native.Array) else SparseTensor._wrap(stored)
-    )
+    features = stored.numpy() if isinstance(stored, _native.Array) else SparseTensor._wrap(stored)
     if not return_labels:
         return features
     if labels is None:
