@@ -9,6 +9,8 @@ use crate::transpose::{LINES, columns_to_rows};
 const BLOCK_ELEMENTS: usize = 1024;
 /// A contiguous run this long uses whole cache lines, and needs no blocking.
 const LONG_RUN_BYTES: usize = 64;
+/// Finding a shorter column takes longer than transposing it saves.
+const SHORTEST_COLUMN: usize = 4;
 
 #[derive(Clone, Copy)]
 struct Axis {
@@ -145,7 +147,8 @@ fn copy_box<const N: usize>(bytes: &[u8], from: isize, axes: &mut [Axis], out: &
     axes[longest] = whole;
 }
 
-/// Whether the first axis is contiguous, and the others make enough columns that come out side by side.
+/// Whether the first axis is contiguous, and the others make columns that come out side by side. There
+/// must be enough of both.
 fn has_columns<const N: usize>(axes: &[Axis]) -> bool {
     let mut columns = 1;
     for axis in axes[1..].iter().rev() {
@@ -154,7 +157,7 @@ fn has_columns<const N: usize>(axes: &[Axis]) -> bool {
         }
         columns *= axis.size;
     }
-    axes[0].from_stride == N as isize && columns >= LINES
+    axes[0].from_stride == N as isize && axes[0].size >= SHORTEST_COLUMN && columns >= LINES
 }
 
 /// Copies a box that [has columns](has_columns).
