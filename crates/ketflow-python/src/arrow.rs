@@ -2,14 +2,18 @@
 
 use std::ffi::{CStr, c_int};
 use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::Arc;
 
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
+use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{
-    Array, ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchOptions, StructArray,
-    downcast_primitive_array, make_array,
+    Array, ArrayRef, PrimitiveArray, RecordBatch, RecordBatchIterator, RecordBatchOptions,
+    StructArray, downcast_integer, downcast_primitive_array, make_array,
 };
-use arrow_schema::{DataType, Field, Schema};
+use arrow_buffer::Buffer;
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
 use ketflow::{Dataset, Error, ReadOptions, SchemaRef, interrupt};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -109,15 +113,9 @@ impl Stream {
             if exported.is_released() {
                 return Ok(batches);
             }
-            let data_type = DataType::Struct(schema.fields().clone());
+            let len = exported.len();
             // SAFETY: a stream's arrays have the type of its schema.
-            let data = unsafe { from_ffi_and_data_type(exported, data_type) }.map_err(failed)?;
-            let len = data.len();
-            let (_, columns, nulls) = StructArray::from(data).into_parts();
-            if let Some(null) = nulls.and_then(|nulls| nulls.iter().position(|valid| !valid)) {
-                let row = rows + null;
-                return Err(failed(format!("row {row} is null as a whole; drop such rows first")));
-            }
+            let columns = unsafe { import(exported, schema.fields(), rows) }?;
             rows += len;
             let length = RecordBatchOptions::new().with_row_count(Some(len));
             let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &length);
@@ -138,6 +136,67 @@ impl Stream {
         // SAFETY: it is a C string that lives until the next call on the stream.
         let message = unsafe { CStr::from_ptr(message) };
         Err(format!("its producer failed: {}", message.to_string_lossy()))
+    }
+}
+
+/// The columns of a batch that starts at row `first`.
+///
+/// # Safety
+/// `batch` must be a struct of these `fields`.
+unsafe fn import(
+    batch: FFI_ArrowArray,
+    fields: &Fields,
+    first: usize,
+) -> ketflow::Result<Vec<ArrayRef>> {
+    let batch = Arc::new(batch);
+    if batch.null_count() == 0 && batch.offset() == 0 && batch.num_children() == fields.len() {
+        // SAFETY: each child has the type of its field.
+        let plain = |(at, field): (_, &FieldRef)| unsafe { plain_numbers(&batch, at, field) };
+        if let Some(columns) = fields.iter().enumerate().map(plain).collect() {
+            return Ok(columns);
+        }
+    }
+    let batch = Arc::into_inner(batch).expect("the columns that shared it are dropped");
+    // SAFETY: the caller vouches for the type.
+    let data = unsafe { from_ffi_and_data_type(batch, DataType::Struct(fields.clone())) };
+    let (_, columns, nulls) = StructArray::from(data.map_err(failed)?).into_parts();
+    if let Some(null) = nulls.and_then(|nulls| nulls.iter().position(|valid| !valid)) {
+        let row = first + null;
+        return Err(failed(format!("row {row} is null as a whole; drop such rows first")));
+    }
+    Ok(columns)
+}
+
+/// A batch's column, if it is aligned numbers without a null. arrow-array takes several times as long.
+///
+/// # Safety
+/// That child of `batch` must have the type of `field`.
+unsafe fn plain_numbers(batch: &Arc<FFI_ArrowArray>, at: usize, field: &Field) -> Option<ArrayRef> {
+    let data_type = field.data_type();
+    let size = data_type.primitive_width()?;
+    let column = batch.child(at);
+    if column.null_count() != 0 || column.len() != batch.len() || column.num_buffers() != 2 {
+        return None;
+    }
+    let start = NonNull::new(column.buffer(1).cast_mut())?;
+    if column.is_empty() || !start.addr().get().is_multiple_of(size) {
+        return None;
+    }
+    // SAFETY: the buffer holds `len` values after `offset`, until the batch is released.
+    let values = unsafe {
+        let start = start.add(column.offset() * size);
+        Buffer::from_custom_allocation(start, column.len() * size, batch.clone())
+    };
+    macro_rules! array_of {
+        ($number:ty) => {
+            Some(Arc::new(PrimitiveArray::<$number>::new(values.into(), None)))
+        };
+    }
+    downcast_integer! {
+        data_type => (array_of),
+        DataType::Float32 => array_of!(Float32Type),
+        DataType::Float64 => array_of!(Float64Type),
+        _ => None,
     }
 }
 

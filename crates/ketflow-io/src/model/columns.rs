@@ -43,7 +43,10 @@ impl Selection {
         let chosen = || self.features.iter().chain(&self.labels).copied();
         let number = |column: usize| names.get(column)?.parse::<i64>().ok();
         let named = |column| at_position(number(column)?, names.len()).ok();
-        let first = chosen().find(|&at| number(at).is_some() && named(at) != Some(at))?;
+        let is_elsewhere = |&column: &usize| {
+            number(column).is_some_and(|n| at_position(n, names.len()).ok() != Some(column))
+        };
+        let first = chosen().find(is_elsewhere)?;
         let all_are_positions = chosen().all(|column| named(column).is_some());
         Some(Misplaced { name: names[first].clone(), all_are_positions })
     }
@@ -296,8 +299,11 @@ fn is_identifier(name: &str) -> bool {
         "...1",
     ];
     let camel_stem = name.strip_suffix("Id").or(name.strip_suffix("ID"));
-    let last_word = name.rsplit([' ', '_', '.', '-']).next().unwrap_or(name);
+    let ends_with_id = matches!(
+        name.as_bytes(),
+        [b'i' | b'I', b'd' | b'D'] | [.., b' ' | b'_' | b'.' | b'-', b'i' | b'I', b'd' | b'D']
+    );
     ROW_NUMBERS.iter().any(|usual| usual.eq_ignore_ascii_case(name))
-        || last_word.eq_ignore_ascii_case("id")
+        || ends_with_id
         || camel_stem.is_some_and(|stem| stem.ends_with(char::is_lowercase))
 }
