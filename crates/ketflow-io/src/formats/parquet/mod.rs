@@ -150,7 +150,9 @@ impl Parquet {
         let mut resident = vec![0; self.metadata.schema().fields().len()];
         for (leaf, chunk) in chunks.iter().enumerate() {
             let root = self.metadata.parquet_schema().get_column_root_idx(leaf);
-            resident[root] += (chunk.uncompressed_size() as u64).min(COLUMN_BYTES);
+            let bytes = (chunk.uncompressed_size() as u64).min(COLUMN_BYTES);
+            // Short chunks are decoded into one buffer, which the pool keeps beside the next group's.
+            resident[root] += if bytes <= chunks::SHORT_BYTES as u64 { 2 * bytes } else { bytes };
         }
         if columns.iter().map(|&column| resident[column]).sum::<u64>() <= RESIDENT_BYTES {
             return vec![columns];
