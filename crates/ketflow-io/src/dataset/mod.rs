@@ -161,6 +161,11 @@ impl Dataset {
         Ok(())
     }
 
+    /// Each feature's values, if it has no labels, and they lie in memory just as it would give them.
+    pub(crate) fn held_columns(&self) -> Option<Vec<&[u8]>> {
+        self.reader.held_columns()
+    }
+
     /// All its entries, if it is sparse. Its batches are dense all the same.
     pub fn sparse(&self) -> Result<Option<SparseBatch>> {
         self.reader.sparse()

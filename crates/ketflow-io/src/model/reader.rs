@@ -169,6 +169,11 @@ pub(crate) trait Reader: Any + Send + Sync {
         Ok(None)
     }
 
+    /// Each feature's values, if it has no labels, and they lie in memory just as it would give them.
+    fn held_columns(&self) -> Option<Vec<&[u8]>> {
+        None
+    }
+
     /// Whether any run of rows within a part can be decoded on its own, at no extra cost.
     fn has_random_access(&self) -> bool {
         self.inner().is_some_and(Reader::has_random_access)

@@ -44,6 +44,11 @@ pub(crate) trait Decoder: Send + Sync {
         Ok(None)
     }
 
+    /// All its rows, if they are in memory as one batch.
+    fn held(&self) -> Option<&RecordBatch> {
+        None
+    }
+
     /// False if it is known, without decoding them, that these columns of a group have no null.
     fn may_have_nulls(&self, _group: usize, _columns: &[usize]) -> bool {
         true
@@ -88,6 +93,10 @@ impl Decoder for Vec<RecordBatch> {
 
     fn can_merge(&self) -> bool {
         true
+    }
+
+    fn held(&self) -> Option<&RecordBatch> {
+        self.first().filter(|_| self.len() == 1)
     }
 
     fn merged(&self, groups: Range<usize>, columns: &[usize]) -> Result<Option<Vec<ArrayRef>>> {

@@ -278,6 +278,21 @@ impl Reader for Features {
         self.header.rows().min(start.saturating_add(batches * self.batch_rows()))
     }
 
+    fn held_columns(&self) -> Option<Vec<&[u8]>> {
+        let dtype = self.header.dtype;
+        let column_bytes = self.header.rows() * dtype.size();
+        let mut columns = Vec::new();
+        for Run { values, columns: places } in &self.runs {
+            let block = values.view().slice(0, places.clone());
+            let bytes = block.contiguous().filter(|bytes| !bytes.is_empty())?;
+            if block.dtype() != dtype || first_nan(dtype, bytes).is_some() {
+                return None;
+            }
+            columns.extend(bytes.chunks(column_bytes));
+        }
+        Some(columns)
+    }
+
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
         let blocks: Vec<_> = self.runs.iter().map(|run| run.values.view()).collect();
         let batches = steps(part, self.batch_rows());

@@ -42,6 +42,13 @@ impl Dataset {
                 return self.permuted(layout)?.write_with(path, None, progress);
             }
             header.columns.clear();
+        } else if ending == "parquet"
+            && let Some(columns) = self.held_columns()
+        {
+            let values = parquet::Values::Columns(columns);
+            AtomicFile::write(path, |file| write_parquet(file, &header, values))?;
+            progress(header.rows());
+            return Ok(());
         }
         let batches: Batches = &mut |push| {
             self.stream(|_, Batch { mut values, labels }| {
@@ -54,7 +61,7 @@ impl Dataset {
         };
         AtomicFile::write(path, |file| match (ending, self.sparse()?) {
             ("npy", _) => write_npy(file, &header, batches),
-            ("parquet", _) => parquet::write(file.file(), &header, batches),
+            ("parquet", _) => write_parquet(file, &header, parquet::Values::Rows(batches)),
             ("npz", None) => write_npz(file, &header, batches),
             ("npz", Some(all)) => sparse::npz(file, &all.values.to_tensor()?, all.labels.as_ref()),
             ("mtx", None) => sparse::dense_mtx(file, &self.read()?.values),
@@ -84,6 +91,13 @@ impl Dataset {
 
 fn dense_bytes(header: &Header) -> u128 {
     header.rows() as u128 * header.row_bytes() as u128
+}
+
+fn write_parquet(file: &AtomicFile, header: &Header, values: parquet::Values) -> Result<()> {
+    file.reserve(dense_bytes(header));
+    parquet::write(file.file(), header, values)?;
+    // That frees the room that compression has left unused.
+    Ok(file.file().set_len(file.file().metadata()?.len())?)
 }
 
 fn write_npy(file: &AtomicFile, header: &Header, batches: Batches) -> Result<()> {

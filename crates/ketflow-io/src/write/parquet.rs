@@ -31,6 +31,8 @@ const ROW_GROUP_ROWS: usize = 1 << 20;
 const STEP_ROWS: usize = 16 << 10;
 /// The rows of so few columns are too short to be transposed in runs.
 const FEW_COLUMNS: usize = 32;
+/// Threads take about so much of a batch's columns at a time.
+const SHARE_BYTES: usize = 256 << 10;
 
 fn failed(error: impl std::error::Error + Send + Sync + 'static) -> Error {
     // The system's own error has the number by which callers know a full disk.
@@ -38,7 +40,14 @@ fn failed(error: impl std::error::Error + Send + Sync + 'static) -> Error {
     code.map_or_else(|| io::Error::other(error), io::Error::from_raw_os_error).into()
 }
 
-pub fn write(file: &File, header: &Header, batches: Batches) -> Result<()> {
+/// What is to be written.
+pub enum Values<'a> {
+    Rows(Batches<'a>),
+    /// All of each feature, for a table without labels.
+    Columns(Vec<&'a [u8]>),
+}
+
+pub fn write(file: &File, header: &Header, values: Values) -> Result<()> {
     let mut types = header.labels.iter().filter_map(Labels::dtype).chain([header.dtype]);
     if header.shape.is_empty() || header.width() == 0 || types.any(|dtype| dtype.is_complex()) {
         let holds = header.describe();
@@ -51,21 +60,30 @@ pub fn write(file: &File, header: &Header, batches: Batches) -> Result<()> {
     let schema = Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?));
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
+        .set_write_batch_size(STEP_ROWS)
         .set_dictionary_enabled(false);
     let writer = ArrowWriter::try_new(WriteBehind::new(file), schema, Some(properties.build()));
     let (mut writer, columns) =
         writer.and_then(ArrowWriter::into_serialized_writer).map_err(failed)?;
-    batches(&mut |batch| {
-        let mut left = 0..batch.values.shape()[0];
-        while !left.is_empty() {
-            interrupt::poll()?;
-            left.start += group.push(&batch, left.clone())?;
-            if group.is_full() {
+    match values {
+        Values::Rows(batches) => batches(&mut |batch| {
+            let mut left = 0..batch.values.shape()[0];
+            while !left.is_empty() {
+                interrupt::poll()?;
+                left.start += group.push(&batch, left.clone())?;
+                if group.is_full() {
+                    group.flush(&mut writer, &columns)?;
+                }
+            }
+            Ok(())
+        })?,
+        Values::Columns(held) => {
+            for rows in steps(0..header.rows(), group.capacity.max(1)) {
+                group.borrow_rows(&held, rows);
                 group.flush(&mut writer, &columns)?;
             }
         }
-        Ok(())
-    })?;
+    }
     if group.rows > 0 {
         group.flush(&mut writer, &columns)?;
     }
@@ -75,7 +93,7 @@ pub fn write(file: &File, header: &Header, batches: Batches) -> Result<()> {
 /// The rows that wait to be written.
 ///
 /// Named columns stay columns. Anything else is one column of numbers, lists or tensors.
-struct RowGroup {
+struct RowGroup<'a> {
     /// Those of the features' columns, and then that of the labels.
     names: Vec<String>,
     /// How many columns the features have.
@@ -85,12 +103,14 @@ struct RowGroup {
     cell_bytes: usize,
     /// One column after another, each with room for `capacity` rows.
     values: Buffer,
+    /// The features' columns instead, if they lie in memory already.
+    borrowed: Option<Vec<&'a [u8]>>,
     labels: Option<Labels>,
     rows: usize,
     capacity: usize,
 }
 
-impl RowGroup {
+impl<'a> RowGroup<'a> {
     fn new(header: &Header) -> Result<Self> {
         let capacity = header.run_end(0, ROW_GROUP_BYTES).min(ROW_GROUP_ROWS);
         let mut names = vec!["values".to_owned()];
@@ -118,6 +138,7 @@ impl RowGroup {
             cell_shape,
             cell_bytes,
             values,
+            borrowed: None,
             labels,
             rows: 0,
             capacity,
@@ -143,9 +164,16 @@ impl RowGroup {
         if self.features == 1 {
             values.gather(0, &mut out[..count * self.cell_bytes]);
         } else if self.features <= FEW_COLUMNS {
-            for (at, out) in out.chunks_mut(self.capacity * self.cell_bytes).enumerate() {
-                values.slice(1, at..at + 1).gather(0, &mut out[..count * self.cell_bytes]);
-            }
+            let column_bytes = self.capacity * self.cell_bytes;
+            let filled = count * self.cell_bytes;
+            let each = SHARE_BYTES.div_ceil(filled);
+            let shares = steps(0..self.features, each).zip(out.chunks_mut(each * column_bytes));
+            threads::for_each(shares, |(columns, out)| {
+                for (at, out) in columns.zip(out.chunks_mut(column_bytes)) {
+                    values.slice(1, at..at + 1).gather(0, &mut out[..filled]);
+                }
+                Ok(())
+            })?;
         } else {
             values.permute(&[1, 0])?.copy_rows_to(out, self.capacity)?;
         }
@@ -154,6 +182,13 @@ impl RowGroup {
         }
         self.rows += count;
         Ok(count)
+    }
+
+    /// Takes these rows of whole columns, without a copy.
+    fn borrow_rows(&mut self, columns: &[&'a [u8]], rows: Range<usize>) {
+        let bytes = rows.start * self.cell_bytes..rows.end * self.cell_bytes;
+        self.borrowed = Some(columns.iter().map(|column| &column[bytes.clone()]).collect());
+        self.rows = rows.len();
     }
 
     /// Threads encode the columns, and each is written as soon as those before it are.
@@ -204,8 +239,11 @@ impl RowGroup {
     fn column(&self, at: usize, rows: Range<usize>) -> Result<(Field, ArrayRef)> {
         let name = &self.names[at];
         let Some(labels) = self.labels.as_ref().filter(|_| at == self.features) else {
-            let start = (at * self.capacity + rows.start) * self.cell_bytes;
-            let bytes = &self.values[start..][..rows.len() * self.cell_bytes];
+            let column = match &self.borrowed {
+                Some(columns) => columns[at],
+                None => &self.values[at * self.capacity * self.cell_bytes..],
+            };
+            let bytes = &column[rows.start * self.cell_bytes..rows.end * self.cell_bytes];
             return numbers(name, self.dtype, &self.cell_shape, bytes);
         };
         let labels = labels.slice(rows);

@@ -173,8 +173,9 @@ impl Table {
         let schema = &records.schema;
         let visible = data_columns(schema);
         let name = |column: usize| schema.field(column).name().clone();
-        let names: Vec<_> = visible.iter().copied().map(name).collect();
-        let hidden = (0..schema.fields().len()).filter(|at| visible.binary_search(at).is_err());
+        let mut names: Vec<_> = visible.iter().copied().map(name).collect();
+        let mut shown = visible.iter().peekable();
+        let hidden = (0..schema.fields().len()).filter(|at| shown.next_if_eq(&at).is_none());
         let index: Vec<_> = hidden.map(name).collect();
         let rows = records.groups.last().map_or(0, |group| group.rows.end);
         let is_whole = |column: usize| starts_with_whole_numbers(&records, visible[column]);
@@ -185,7 +186,11 @@ impl Table {
         read.sort_unstable();
         let mut features = Vec::with_capacity(read.len());
         for (place, &chosen) in chosen.enumerate() {
-            let slot = read.partition_point(|&column| column < visible[chosen]);
+            let slot = if read[place] == visible[chosen] {
+                place
+            } else {
+                read.partition_point(|&column| column < visible[chosen])
+            };
             let is_label = place >= selection.features.len();
             let field = schema.field(visible[chosen]);
             features.push(if !is_label && images::is_image(field.data_type()) {
@@ -208,13 +213,14 @@ impl Table {
             // A null in one row must not round the integers of the others.
             exact = true;
         }
-        let header = Header {
-            columns: widths(&features),
+        let mut header = Header {
             label_column: selection.label_name(&names),
             misplaced: selection.misplaced(&names),
             labels: selection.join_labels(labels.iter().map(Column::no_labels).collect())?,
             ..Header::new(dtype, shape(rows, &features))
         };
+        let named = selection.features.iter().map(|&at| std::mem::take(&mut names[at]));
+        header.columns = named.zip(features.iter().map(Column::width)).collect();
         Ok(Box::new(Self { records, read, features, labels, selection, nulls, exact, header }))
     }
 
@@ -259,6 +265,14 @@ impl Reader for Table {
 
     fn batches(&self, part: Range<usize>) -> Batches<'_> {
         self.batches_of(part)
+    }
+
+    fn held_columns(&self) -> Option<Vec<&[u8]>> {
+        let batch = self.records.decoder.held().filter(|_| self.labels.is_empty())?;
+        let plain = |column: &Column| {
+            column.plain_numbers(batch.column(self.read[column.slot]), self.header.dtype)
+        };
+        self.features.iter().map(plain).collect()
     }
 
     fn whole(&self) -> Result<Option<Batch>> {
