@@ -11,7 +11,6 @@ import numpy as np
 from ketflow import _native
 from ketflow._arrays import NDArray
 from ketflow._errors import FormatError
-from ketflow._polars_blocks import polars_blocks
 
 _PYTHON_NUMBERS = {bool, int, float, complex}
 _PLAIN_TYPES = frozenset("?bBhHiIlLqQefdFD")
@@ -48,12 +47,7 @@ def _is_polars_frame(data: object) -> bool:
 def native_table(table: Any, options: Mapping[str, object]) -> object:
     """A `Frame` or an Arrow stream."""
     if _is_polars_frame(table):
-        kinds = list(map(type, table.dtypes))  # hashing each column's type would run Python code
-        if (blocks := polars_blocks(table, kinds)) and not _has_stored_index(
-            names := table.columns
-        ):
-            return Frame(len(table), names, [], blocks)
-        table = _exportable_polars(table, kinds, options)
+        table = _exportable_polars(table, options)
     elif is_pandas_frame(table):
         return _from_pandas(table, options)
     return table.__arrow_c_stream__()
@@ -202,12 +196,12 @@ def _whole_arrow_table(frame: Any, used: set[int], index_names: list[str]) -> ob
     return table.__arrow_c_stream__()
 
 
-def _exportable_polars(frame: Any, kinds: list[type], options: Mapping[str, object]) -> Any:
+def _exportable_polars(frame: Any, options: Mapping[str, object]) -> Any:
     """The frame without the types that polars exports in forms of its own."""
-    if _FOREIGN_OR_NESTED.isdisjoint([kind.__name__ for kind in set(kinds)]):
-        return frame
     types = frame.dtypes
-    if not any(map(_is_foreign, set(types))):
+    # Hashing each column's type would run Python code.
+    kinds = {type(dtype).__name__ for dtype in types}
+    if kinds.isdisjoint(_FOREIGN_OR_NESTED) or not any(map(_is_foreign, set(types))):
         return frame
     polars = sys.modules["polars"]
     names = frame.columns
