@@ -177,7 +177,7 @@ def sample(
 ) -> NDArray:
     """Outcomes that are drawn from each row's `probabilities`, as rows x shots in int64.
 
-    A product state is never built, so it may have up to 54 qubits.
+    A large product state is never built, so it may have up to 54 qubits.
 
     Args:
         data: As for `expect`.

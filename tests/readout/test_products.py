@@ -1,4 +1,4 @@
-"""Derivatives and samples of product states, which are never built."""
+"""Derivatives and samples of product states, from their qubits alone."""
 
 import numpy as np
 import pytest
@@ -62,8 +62,8 @@ def test_an_infinite_slope_spoils_no_other_qubit():
 def test_samples_are_those_of_the_whole_state(on, order):
     random = np.random.default_rng(0)
     circuit = random_product(random, 6)
-    x = 3 * random.random((9, 8))
-    keywords = {"weights": random.random(6), "order": order, "on": on, "shots": 500, "seed": 1}
+    x = 3 * random.random((1500, 8))
+    keywords = {"weights": random.random(6), "order": order, "on": on, "shots": 3, "seed": 1}
     got = kf.sample(x, circuit, **keywords)
     assert np.array_equal(got, kf.sample(x, entangled_in_name(circuit), **keywords))
 

@@ -77,6 +77,7 @@ impl Readout<'_> {
         let count = shots.count() as usize;
         if let Measurement::Probabilities(qubits) = &measurement
             && self.plan.is_product()
+            && self.plan.qubits > most_qubits_to_list(shots)
             && !qubits.is_empty()
         {
             self.results(&measurement)?;
@@ -128,6 +129,11 @@ impl Readout<'_> {
             })
         })
     }
+}
+
+/// Up to here, listing a product state's probabilities takes less time than it saves the draws.
+fn most_qubits_to_list(shots: Shots) -> usize {
+    (shots.count().ilog2() as usize + 4).min(20)
 }
 
 /// Each shot of a Pauli string gives 1 or -1.
