@@ -2,9 +2,15 @@
 
 use std::ops::Range;
 
+/// Whether an odd number of the bits are set.
+#[inline]
+pub(crate) fn is_odd(bits: u64) -> bool {
+    bits.count_ones() % 2 == 1
+}
+
 /// 1 if an odd number of the bits are set, and else 0.
 pub fn parity(bits: u64) -> u64 {
-    u64::from(bits.count_ones() % 2)
+    u64::from(is_odd(bits))
 }
 
 /// A subspace of a state's indices, where adding is xor. Each of its cosets is a block.

@@ -109,13 +109,12 @@ impl Angles {
                 Node::Unary(function, of) => function.apply(&operands[of], value),
                 Node::Binary(operator, a, b) => operator.apply(&operands[a], &operands[b], value),
                 Node::Reduced { of, scale, limit } => {
-                    // Sizes compare as their bits do, and NaN's are larger than any.
-                    let mut excess = 0;
+                    let mut are_small = true;
                     for (angle, of) in value.iter_mut().zip(&operands[of]) {
                         *angle = of * scale;
-                        excess |= REDUCED_ABOVE.to_bits().wrapping_sub(angle.abs().to_bits());
+                        are_small &= angle.abs() <= REDUCED_ABOVE;
                     }
-                    if excess.cast_signed() < 0 {
+                    if !are_small {
                         invalid |= reduce(value, limit);
                     }
                 }
@@ -189,7 +188,6 @@ fn add_chained<const N: usize>(
 
 /// Gives a bit for each angle that is invalid.
 #[cold]
-#[inline(never)]
 pub(crate) fn reduce(angles: &mut [f64], limit: f64) -> u64 {
     let mut invalid = 0;
     for (row, angle) in angles.iter_mut().enumerate() {

@@ -12,6 +12,7 @@ use super::batch::Batch;
 use super::level::{dispatch, in_precision};
 use super::probabilities::square;
 use super::vector::{Real, load, store_clipped};
+use crate::passes::is_odd;
 use crate::{Observable, Plan, Rotation};
 
 /// Beyond this, a row in each lane takes fewer operations.
@@ -50,13 +51,9 @@ fn diagonals<T: Real>(plan: &Plan, observables: &[Observable]) -> Vec<T::Lanes> 
         let mut values = [0.0; 1 << MOST_QUBITS];
         let values = &mut values[..diagonals.len()];
         for (coefficient, paulis) in &observable.0 {
-            let mask: usize = paulis.0.iter().map(|&(qubit, _)| 1 << plan.bit(qubit)).sum();
-            for (index, value) in values.iter_mut().enumerate() {
-                *value += if (index & mask).count_ones().is_multiple_of(2) {
-                    *coefficient
-                } else {
-                    -coefficient
-                };
+            let mask: u64 = paulis.0.iter().map(|&(qubit, _)| 1 << plan.bit(qubit)).sum();
+            for (index, value) in (0..).zip(&mut *values) {
+                *value += if is_odd(index & mask) { -coefficient } else { *coefficient };
             }
         }
         for (diagonal, value) in diagonals.iter_mut().zip(values) {

@@ -7,6 +7,7 @@ use fearless_simd::u8x64;
 use ketflow_tensor::Complex;
 
 use crate::cpu::vector::{LANES_WITH_BIT, Planar, Planes, Real, lane, shuffles_whole_vectors};
+use crate::passes::is_odd;
 use crate::{Factor, factor};
 
 /// Some rows of a batch, or a block of one row's state.
@@ -21,10 +22,6 @@ pub struct Lanes<'a, T: Real> {
     pub row: Option<usize>,
     /// The index of the block's first amplitude.
     pub base: u64,
-}
-
-pub fn is_odd(bits: u64) -> bool {
-    bits.count_ones() % 2 == 1
 }
 
 impl<T: Real> Lanes<'_, T> {

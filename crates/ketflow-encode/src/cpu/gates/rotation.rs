@@ -3,8 +3,9 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::lanes::{Flip, Lanes, is_odd};
+use super::lanes::{Flip, Lanes};
 use crate::cpu::vector::{Planar, Planes, Real, stored};
+use crate::passes::is_odd;
 use crate::{Axis, Factor};
 
 type Pair<S, T> = [Planar<S, T>; 2];

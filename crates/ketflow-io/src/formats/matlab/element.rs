@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use flate2::bufread::ZlibDecoder;
-use ketflow_runtime::{Error, Result, interrupt, memory, threads};
+use ketflow_runtime::{Error, Result, interrupt, memory};
 use ketflow_tensor::{Buffer, DType, Tensor};
 
 use crate::formats::common::swap_bytes;
@@ -128,8 +128,7 @@ impl Element {
             return Ok(self.clone());
         }
         let mut bytes = room_for(self.bytes.len())?;
-        let pieces = (0..).step_by(STEP_BYTES).zip(bytes.chunks_mut(STEP_BYTES));
-        threads::for_each(pieces, |(start, piece)| self.bytes.read_into(start, piece))?;
+        self.bytes.read_into(0, &mut bytes)?;
         Ok(Self { bytes: self.bytes.holding(bytes), ..*self })
     }
 
