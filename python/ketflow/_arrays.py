@@ -31,8 +31,8 @@ def capsule_to_read(data: Any) -> object:
             return _capsule_of_torch(data)
         if _exports_itself(data):
             return capsule_of(data)
-        if (stacked := _stacked(data)) is not None:
-            return _capsule_of_torch(stacked)
+        if (stacked := stacked_tensors(data)) is not None:
+            return stacked
         data = as_array(data)
     try:
         return data.__dlpack__(max_version=_VERSION)
@@ -116,8 +116,8 @@ def _exports_itself(data: Any) -> bool:
     return not is_sharded and not hasattr(data, "__arrow_c_array__")
 
 
-def _stacked(rows: Any) -> Any:
-    """A list of like torch tensors as one, or else None. NumPy would convert row after row."""
+def stacked_tensors(rows: Any) -> object:
+    """A list of like torch tensors as a capsule, or else None. NumPy would go row by row."""
     if not isinstance(rows, (list, tuple)) or not rows or not is_torch(rows[0]):
         return None
     torch = sys.modules["torch"]
@@ -126,9 +126,10 @@ def _stacked(rows: Any) -> Any:
     except (RuntimeError, TypeError):  # they differ in shape, device or layout, or are no tensors
         return None
     # torch's narrower types for mixed rows would round them, where NumPy's do not.
-    if stacked.dtype in (torch.float64, torch.complex128):
-        return stacked
-    return stacked if len(set(map(operator.attrgetter("dtype"), rows))) == 1 else None
+    is_wide = stacked.dtype in (torch.float64, torch.complex128)
+    if is_wide or len(set(map(operator.attrgetter("dtype"), rows))) == 1:
+        return _capsule_of_torch(stacked)
+    return None
 
 
 def refuse_gradients(tensor: Any) -> None:
@@ -161,7 +162,9 @@ def _has_masked_part(data: Any) -> bool:
     if not isinstance(data, list | tuple):
         return bool(np.ma.is_masked(data))
     # Among single numbers, NumPy makes a masked one NaN.
-    if not data or isinstance(data[0], int | float) or set(map(type, data)) == {np.ndarray}:
+    if not data or isinstance(data[0], int | float):
+        return False
+    if all(kind is np.ndarray or issubclass(kind, np.generic) for kind in set(map(type, data))):
         return False
     return any(map(_has_masked_part, data))
 

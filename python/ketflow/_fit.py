@@ -56,40 +56,12 @@ def fit(
     options = _native.take_options(DEFAULTS["encoding"], {"layout": layout, "invalid": invalid})
     how = native_reading(label, listed)
     found = _native.fit(native_data(data, how, "nan"), _bounds(range), options, how)
-    misplaced = found.pop("misplaced")
     if found["columns"] is None:
         found |= {name: _plain(listed.get(name)) for name in ("columns", "exclude")}
-    elif hasattr(data, "column_names") and not hasattr(data, "iloc"):
-        _refuse_other_positions(found["columns"], data.column_names)
-    elif hasattr(data, "columns"):
-        _refuse_other_positions(found["columns"], data.columns)
-    elif misplaced is not None:
-        raise _mix_up(misplaced)
-    elif listed.get("columns") is None:
-        _refuse_other_positions(found["columns"], found["columns"])
     found["layout"] = layout
     found["resize"] = _plain(listed.get("resize"))
     found["gray"] = True if listed.get("gray") else None
     return {name: value for name, value in found.items() if value is not None}
-
-
-def _refuse_other_positions(features: list[str], columns: Iterable[object]) -> None:
-    """Data without names takes a name such as "2" for a position, which must be that column's."""
-    names = list(map(str, columns))
-    name_at = {str(position): name for position, name in enumerate(names)}
-    if not all(feature in name_at for feature in features):
-        return
-    for feature in features:
-        if name_at[feature] != feature:
-            raise _mix_up(feature)
-
-
-def _mix_up(name: str) -> ValueError:
-    return ValueError(
-        f"the column named {name} is not at position {name}, so these keywords would "
-        "mix up the features of an array; fit the table's .to_numpy() to go by position, "
-        'or rename the columns, as with .add_prefix("x"), to go by name'
-    )
 
 
 def _bounds(given: Any) -> tuple[float, float] | None:

@@ -1,55 +1,54 @@
 """pandas and polars frames in the form that Rust takes. Unused columns may hold anything."""
 
+import functools
 import importlib
 import json
 import sys
-from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any
 
 import numpy as np
 
 from ketflow import _native
 from ketflow._arrays import NDArray
 from ketflow._errors import FormatError
+from ketflow._forks import may_be_forked
 
 _PYTHON_NUMBERS = {bool, int, float, complex}
 _PLAIN_TYPES = frozenset("?bBhHiIlLqQefdFD")
 # The types that polars exports in forms of its own, and those that can hold them.
 _FOREIGN = frozenset({"Null", "Object", "Int128", "UInt128"})
 _FOREIGN_OR_NESTED = _FOREIGN | {"Struct", "List", "Array"}
+_CLASSES = (
+    "pandas.DataFrame",
+    "pandas.Series",
+    "polars.DataFrame",
+    "polars.Series",
+    "pyarrow.Table",
+    "pyarrow.RecordBatch",
+)
+
+# The latest names that pandas kept in an Arrow array, which cannot change, and those as Rust's.
+_latest_names: tuple[object, Any] = (None, None)
 
 
-class Frame(NamedTuple):
-    """Rust's `Frame`, which says what the fields mean."""
-
-    rows: int
-    names: list[str] | int
-    index_names: list[str]
-    blocks: Sequence[tuple[object, list[int] | int]] = ()
-    labels: object = None
-
-
-def is_pandas_frame(data: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(data, pandas.DataFrame)
-
-
-def is_arrow_or_polars_table(data: object) -> bool:
-    arrow = sys.modules.get("pyarrow")
-    return (arrow is not None and type(data) is arrow.Table) or _is_polars_frame(data)
-
-
-def _is_polars_frame(data: object) -> bool:
-    polars = sys.modules.get("polars")
-    return polars is not None and isinstance(data, polars.DataFrame)
+@functools.lru_cache(64)
+def frame_class(kind: type) -> str | None:
+    """Which of the usual classes of tables and columns it is, or derives from."""
+    for name in _CLASSES:
+        library, _, attribute = name.partition(".")
+        if issubclass(kind, getattr(sys.modules.get(library), attribute, ())):
+            return name
+    return None
 
 
 def native_table(table: Any, options: Mapping[str, object]) -> object:
     """A `Frame` or an Arrow stream."""
-    if _is_polars_frame(table):
-        table = _exportable_polars(table, options)
-    elif is_pandas_frame(table):
-        return _from_pandas(table, options)
+    known = frame_class(table.__class__)
+    if known == "pandas.DataFrame":
+        return from_pandas(table, options)
+    if known == "polars.DataFrame":
+        return _from_polars(table, options)
     return table.__arrow_c_stream__()
 
 
@@ -71,11 +70,6 @@ def refuse_other_feature_order(data: Any, columns: Any, scale: Any, offset: Any)
             )
 
 
-def _chosen_columns(frame: Frame, options: Mapping[str, object]) -> list[list[int]]:
-    """The positions of the features, and those of the labels."""
-    return _native.chosen_columns(frame, without_label_array(options))
-
-
 def without_label_array(options: Mapping[str, object]) -> Mapping[str, object]:
     """For a first look at the data. An array of labels names nothing, and can be read only once."""
     if type(options.get("label")).__name__ not in ("PyCapsule", "Texts"):
@@ -83,80 +77,73 @@ def without_label_array(options: Mapping[str, object]) -> Mapping[str, object]:
     return {name: value for name, value in options.items() if name != "label"}
 
 
-def _from_pandas(frame: Any, options: Mapping[str, object]) -> object:
+def from_pandas(frame: Any, options: Mapping[str, object]) -> object:
     """It reads the blocks, since public calls copy all, or cost microseconds for each column."""
-    index = frame.index
-    index_names = []
-    if index.nlevels > 1 or index.name is not None:
-        index_names = [str(name) for name in index.names if name is not None]
-    names = _names(frame.columns)
-    if isinstance(names, list) and _has_stored_index(names):
-        is_index = np.array([_has_stored_index([name]) and name.endswith("__") for name in names])
-        if is_index.any():
-            index_names.extend(map(str, frame.columns[is_index]))
-            frame = frame.loc[:, ~is_index]
-            names = _names(frame.columns)
-    blocks = []
+    native = _native.Frame(len(frame.index), _names(frame.columns))
+    if options:  # only those can name the index
+        native.name_index(_index_names(frame))
+    other_blocks = native.add_blocks(frame._mgr.blocks)
+    if not other_blocks:
+        return native
     others: dict[int, Any] = {}
-    for block in frame._mgr.blocks:
-        values = block.values
-        if type(values) is np.ndarray and values.dtype.char in _PLAIN_TYPES:
-            blocks.append((values, _positions(block.mgr_locs)))
-        else:
-            columns = [values] if values.ndim == 1 else values
-            others.update(zip(block.mgr_locs.as_array.tolist(), columns, strict=True))
-    labels = None
-    if others:
-        features, label_columns = _chosen_columns(Frame(len(index), names, index_names), options)
-        unread = set(others) & {*features, *label_columns}
-        for position in sorted(unread):
-            if (numbers := _plain_numbers(others[position])) is not None:
-                blocks.append((numbers[None], position))
-                unread.remove(position)
-        if unread.intersection(features):
-            return _whole_arrow_table(frame, {*features, *label_columns}, index_names)
-        if unread:
-            columns = [_arrow_column(frame, position) for position in label_columns]
-            titles = [str(frame.columns[position]) for position in label_columns]
-            labels = _arrow().table(columns, titles).__arrow_c_stream__()
-    return len(index), names, index_names, blocks, labels  # a `Frame`, which takes longer to make
+    for block in other_blocks:
+        columns = [block.values] if block.values.ndim == 1 else block.values
+        others.update(zip(block.mgr_locs, columns, strict=True))
+    features, labels = native.chosen_columns(without_label_array(options))
+    used = {*features, *labels}
+    for position in used.intersection(others):
+        if (numbers := _plain_numbers(others[position])) is not None:
+            native.add_column(position, numbers[None])
+            del others[position]
+    if not others.keys().isdisjoint(features):
+        return _whole_arrow_table(frame, used, others, native.stored_index())
+    if not others.keys().isdisjoint(labels):
+        columns = [_arrow_column(frame, at, others.get(at)) for at in labels]
+        titles = [str(frame.columns[position]) for position in labels]
+        native.add_labels(_arrow().Table.from_arrays(columns, titles).__arrow_c_stream__())
+    return native
 
 
-def _names(columns: Any) -> list[str] | int:
+def _names(columns: Any) -> Any:
+    """`Texts`, or the number of columns if they are named by their positions."""
+    global _latest_names
     if type(columns).__name__ == "RangeIndex" and columns.start == 0 and columns.step == 1:
         return len(columns)
+    if type(columns.array).__name__ != "ArrowStringArray":
+        return _native.Texts.from_list(_name_list(columns))
+    stored = columns.array.__arrow_array__()
+    latest = _latest_names
+    if latest[0] is not stored:
+        latest = _latest_names = stored, _native.Texts.from_list(_name_list(columns))
+    return latest[1]
+
+
+def _name_list(columns: Any) -> list[str]:
     # pandas takes most of a microsecond for each name that it keeps in Arrow's form.
-    if type(columns.dtype).__name__ == "StringDtype" and columns.dtype.storage == "pyarrow":
+    if type(columns.array).__name__ == "ArrowStringArray":
         texts = columns.array.__arrow_array__()
         if not texts.null_count:
             return list(texts.to_pylist())
     return list(map(str, columns.tolist()))
 
 
-def _has_stored_index(names: list[str]) -> bool:
-    """Whether a column may be an index that another library has handed on."""
-    joined = "".join(names)
-    return "__index_level_" in joined or "__null_dask_index__" in joined
-
-
-def _positions(placement: Any) -> list[int] | int:
-    """Those of a block's columns, or only the first if they are consecutive."""
-    indexer = placement.indexer
-    if isinstance(indexer, slice) and indexer.step == 1:
-        return int(indexer.start)
-    return list(placement.as_array.tolist())
+def _index_names(frame: Any) -> list[str]:
+    return [str(name) for name in frame.index.names if name is not None]
 
 
 def _plain_numbers(array: Any) -> NDArray | None:
-    """A sparse, nullable or object column in NumPy's types, if those hold it as it is."""
+    """A column that is in no plain block in NumPy's types, if those hold it as it is."""
     kind = type(array).__name__
-    if kind == "SparseArray":
+    if kind in ("FloatingArray", "IntegerArray", "BooleanArray"):
+        # `to_numpy` would copy them.
+        if not np.count_nonzero(array._mask):
+            return np.asarray(array._data)
+        if kind == "FloatingArray":
+            return np.asarray(array.to_numpy(array.dtype.numpy_dtype, na_value=np.nan))
+    if kind in ("SparseArray", "ndarray"):
         numbers = np.asarray(array)
-        return numbers if numbers.dtype.char in _PLAIN_TYPES else None
-    if kind == "FloatingArray":
-        return np.asarray(array.to_numpy(array.dtype.numpy_dtype, na_value=np.nan))
-    if kind in ("IntegerArray", "BooleanArray") and not array.isna().any():
-        return np.asarray(array.to_numpy(array.dtype.numpy_dtype))
+        if numbers.dtype.char in _PLAIN_TYPES:
+            return numbers
     starts_with_number = kind == "ndarray" and len(array) and type(array[0]) in _PYTHON_NUMBERS
     if starts_with_number and set(map(type, array)) <= _PYTHON_NUMBERS:
         numbers = np.array(array.tolist())
@@ -170,7 +157,10 @@ def _arrow() -> Any:
     return importlib.import_module("pyarrow")
 
 
-def _arrow_column(frame: Any, position: int) -> Any:
+def _arrow_column(frame: Any, position: int, values: Any) -> Any:
+    """`values` is the column's array if that is at hand, since making a Series takes long."""
+    if type(values).__name__ in ("ArrowExtensionArray", "ArrowStringArray"):
+        return values.__arrow_array__()
     column = frame.iloc[:, position]
     if hasattr(column.array, "sp_values"):
         column = column.sparse.to_dense()
@@ -185,15 +175,34 @@ def _arrow_column(frame: Any, position: int) -> Any:
         ) from None
 
 
-def _whole_arrow_table(frame: Any, used: set[int], index_names: list[str]) -> object:
+def _whole_arrow_table(
+    frame: Any, used: set[int], arrays: dict[int, Any], stored_index: list[str]
+) -> object:
     """Nulls stand in for the index and the unused columns, so that names and positions stay."""
-    nulls = _arrow().nulls(len(frame))
-    names = list(map(str, frame.columns))
-    columns = [_arrow_column(frame, at) if at in used else nulls for at in range(len(names))]
-    hidden = [name for name in index_names if name not in names]
-    metadata = {"pandas": json.dumps({"index_columns": hidden})}
-    table = _arrow().table(columns + [nulls] * len(hidden), names + hidden, metadata=metadata)
-    return table.__arrow_c_stream__()
+    names = _name_list(frame.columns)
+    index = [name for name in _index_names(frame) if name not in names]
+    names += index
+    nulls = _arrow().nulls(len(frame)) if len(used) < len(names) else None
+    columns = [
+        _arrow_column(frame, at, arrays.get(at)) if at in used else nulls
+        for at in range(len(names))
+    ]
+    hidden = index + stored_index
+    metadata = {"pandas": json.dumps({"index_columns": hidden})} if hidden else None
+    return _arrow().Table.from_arrays(columns, names, metadata=metadata).__arrow_c_stream__()
+
+
+def _from_polars(frame: Any, options: Mapping[str, object]) -> object:
+    """Its `to_numpy` is quicker for very many columns, but hangs in a forked process."""
+    if may_be_forked():
+        # The export would join the chunks on polars' threads, which are gone.
+        columns = [column.rechunk() for column in frame.get_columns()]
+        frame = sys.modules["polars"].DataFrame(columns) if columns else frame
+    stream = _native.ArrowStream(frame.__arrow_c_stream__())
+    if stream.holds_only_numbers:
+        return stream
+    exportable = _exportable_polars(frame, options)
+    return stream if exportable is frame else exportable.__arrow_c_stream__()
 
 
 def _exportable_polars(frame: Any, options: Mapping[str, object]) -> Any:
@@ -205,7 +214,8 @@ def _exportable_polars(frame: Any, options: Mapping[str, object]) -> Any:
         return frame
     polars = sys.modules["polars"]
     names = frame.columns
-    features, labels = _chosen_columns(Frame(len(frame), names, []), options)
+    outline = _native.Frame(len(frame), _native.Texts.from_list(names) or 0)
+    features, labels = outline.chosen_columns(without_label_array(options))
     used = {*features, *labels}
     columns = frame.get_columns()
     for position, dtype in enumerate(types):
@@ -213,8 +223,8 @@ def _exportable_polars(frame: Any, options: Mapping[str, object]) -> Any:
             continue
         name = names[position]
         if position not in used or dtype == polars.Null:
-            columns[position] = polars.Series(name, dtype=polars.Boolean).extend_constant(
-                None, len(frame)
+            columns[position] = polars.Series(name, [None], polars.Boolean).new_from_index(
+                0, len(frame)
             )
         elif dtype.is_integer():
             columns[position] = narrowed(columns[position])

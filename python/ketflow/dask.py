@@ -15,8 +15,8 @@ from dask.utils import parse_bytes
 import ketflow
 from ketflow import _native
 from ketflow._arrays import NDArray, is_lazy, refuse_stored_form
+from ketflow._columns import is_column
 from ketflow._copies import copy_of_encoding, copy_of_weights
-from ketflow._data import is_column
 from ketflow._encodings import native_encoding
 from ketflow._errors import FormatError, RowError
 from ketflow._frames import refuse_other_feature_order

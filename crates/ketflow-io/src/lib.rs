@@ -24,8 +24,8 @@ pub mod write;
 pub use arrow_schema::SchemaRef;
 pub use dataset::{Dataset, Files, Gathered, NpzFile, RowCursor};
 pub use model::{
-    Batch, Column, Entry, Format, Header, Label, Labels, Misplaced, Nulls, ReadOptions, Separator,
-    Sparse, SparseBatch, SparseHeader, Symmetry, Texts, ValueKind,
+    Batch, Column, Entry, FeatureColumns, Format, Header, Label, Labels, Misplaced, Names, Nulls,
+    ReadOptions, Separator, Sparse, SparseBatch, SparseHeader, Symmetry, Texts, ValueKind,
 };
-pub use select::{Block, Frame};
+pub use select::Frame;
 pub use source::Locations;

@@ -1,6 +1,7 @@
 //! `fit`, from data to the keywords for other data.
 
-use ketflow::{Column, Fitted, Label, Nulls, ReadOptions};
+use ketflow::{Column, Fitted, Label, Misplaced, Nulls, ReadOptions};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -30,8 +31,6 @@ impl From<Column> for Key {
 pub struct Keywords {
     label: Option<Key>,
     columns: Option<Vec<String>>,
-    /// No keyword, but a column that `columns` and `label` would mix up with another in an array.
-    misplaced: Option<String>,
     features: Option<usize>,
     index_base: Option<usize>,
     scale: Option<Vec<f64>>,
@@ -55,6 +54,25 @@ pub fn fit<'py>(
         Some(Label::Columns(all)) => Some(Key::List(all.into_iter().map(Key::from).collect())),
         _ => None,
     };
-    let misplaced = misplaced.filter(|column| column.all_are_positions).map(|column| column.name);
-    Ok(Keywords { label, columns, misplaced, features, index_base, scale, offset })
+    if let (Some(misplaced), Some(columns)) = (misplaced, &columns) {
+        refuse_other_positions(&misplaced, columns, matches!(input, Input::Files(..)))?;
+    }
+    Ok(Keywords { label, columns, features, index_base, scale, offset })
+}
+
+/// Data without names takes a name such as "2" for a position, which must be that column's.
+fn refuse_other_positions(
+    misplaced: &Misplaced,
+    features: &[String],
+    is_file: bool,
+) -> PyResult<()> {
+    let Misplaced { name, all_are_positions, features_are_positions } = misplaced;
+    // A file is not easily renamed. So its features may be shifted by a label that no array can name.
+    let is_shifted_file = is_file && features.is_sorted_by_key(|name| name.parse::<i64>().ok());
+    if *all_are_positions || (*features_are_positions && !is_shifted_file) {
+        return Err(PyValueError::new_err(format!(
+            "the column named {name} is not at position {name}, so these keywords would mix up the features of an array; fit the table's .to_numpy() to go by position, or rename the columns, as with .add_prefix(\"x\"), to go by name"
+        )));
+    }
+    Ok(())
 }

@@ -70,8 +70,8 @@ impl Input {
         {
             return Ok(Self::Sparse(sparse, Some(options), pair.get_item(1)?.extract()?));
         }
-        if data.is_instance_of::<PyTuple>() {
-            return data.extract::<Frame>()?.open(data.py(), &options).map(Self::Table);
+        if let Ok(frame) = data.cast_exact::<Frame>() {
+            return frame.try_borrow_mut()?.open(data.py(), &options).map(Self::Table);
         }
         if let Some(stream) = arrow::take_stream(data) {
             return arrow::read(data.py(), stream, &options).map(Self::Table);
@@ -118,17 +118,9 @@ impl Input {
             Self::Tensor(tensor, None) => tensor.view().into(),
             Self::Cuda(tensor, labels) => Data::Array(Array::Cuda(tensor.clone()), labels.clone()),
             Self::Table(table) => (&table.dataset).into(),
-            Self::Files(locations, options) => {
-                opened = Dataset::open(locations.clone(), options)?;
-                (&opened).into()
-            }
-            Self::Tensor(tensor, Some(options)) => {
-                opened = Dataset::from_tensor(tensor.clone(), options)?;
-                (&opened).into()
-            }
             Self::Sparse(tensor, None, _) => Data::Sparse(tensor.clone()),
-            Self::Sparse(tensor, Some(options), _) => {
-                opened = Dataset::from_sparse(tensor.clone(), options)?;
+            Self::Files(..) | Self::Tensor(_, Some(_)) | Self::Sparse(_, Some(_), _) => {
+                opened = self.open()?;
                 (&opened).into()
             }
         })
@@ -136,18 +128,26 @@ impl Input {
 
     pub fn into_dataset(self) -> ketflow::Result<Dataset> {
         match self {
-            Self::Files(locations, options) => Dataset::open(locations, &options),
+            Self::Table(table) => Ok(table.dataset),
+            other => other.open(),
+        }
+    }
+
+    fn open(&self) -> ketflow::Result<Dataset> {
+        let defaults = ReadOptions::default();
+        match self {
+            Self::Files(locations, options) => Dataset::open(locations.clone(), options),
             Self::Tensor(tensor, options) => {
-                Dataset::from_tensor(tensor, &options.unwrap_or_default())
+                Dataset::from_tensor(tensor.clone(), options.as_deref().unwrap_or(&defaults))
             }
             Self::Sparse(tensor, options, _) => {
-                Dataset::from_sparse(tensor, &options.unwrap_or_default())
+                Dataset::from_sparse(tensor.clone(), options.as_deref().unwrap_or(&defaults))
             }
-            Self::Cuda(tensor, labels) => Dataset::from_tensor(
-                tensor.to_host()?,
-                &ReadOptions { label: labels.map(Label::Values), ..ReadOptions::default() },
-            ),
-            Self::Table(table) => Ok(table.dataset),
+            Self::Cuda(tensor, labels) => {
+                let label = labels.clone().map(Label::Values);
+                Dataset::from_tensor(tensor.to_host()?, &ReadOptions { label, ..defaults })
+            }
+            Self::Table(_) => unreachable!("a table is opened as it is taken"),
         }
     }
 }

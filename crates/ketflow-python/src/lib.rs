@@ -43,6 +43,8 @@ mod _native {
     #[pymodule_export]
     use crate::array::Array;
     #[pymodule_export]
+    use crate::arrow::ArrowStream;
+    #[pymodule_export]
     use crate::circuit::Circuit;
     #[pymodule_export]
     use crate::encode::{Facts, encode, encode_sparse};
@@ -52,7 +54,7 @@ mod _native {
     #[pymodule_export]
     use crate::fit::fit;
     #[pymodule_export]
-    use crate::frame::chosen_columns;
+    use crate::frame::Frame;
     use crate::input::Input;
     #[pymodule_export]
     use crate::job::PreparedJob;

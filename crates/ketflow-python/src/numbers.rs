@@ -1,7 +1,8 @@
-//! Python's floats and integers as an array: int64 if all are integers, and else float64.
+//! Python's lists as an array. Their numbers become int64 if all are integers, and else float64.
 
 use bytemuck::Pod;
-use ketflow::{DType, Tensor};
+use ketflow::{DType, Lender, Tensor};
+use numpy::npyffi::{self, NpyTypes};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -32,14 +33,21 @@ impl Number for f64 {
     const DTYPE: DType = DType::F64;
 
     fn of(item: &Bound<'_, PyAny>) -> Option<Self> {
-        match item.cast_exact::<PyFloat>() {
-            Ok(float) => Some(float.value()),
-            Err(_) => i64::of(item).map(|integer| integer as f64),
+        if let Ok(float) = item.cast_exact::<PyFloat>() {
+            return Some(float.value());
         }
+        // SAFETY: it only reads NumPy's table of types.
+        let float64 = unsafe { npyffi::get_type_object(item.py(), NpyTypes::PyDoubleArrType_Type) };
+        if item.get_type_ptr() == float64 {
+            // SAFETY: NumPy's `PyDoubleScalarObject` is an object's header and then the value.
+            return Some(unsafe { item.as_ptr().add(1).cast::<f64>().read() });
+        }
+        i64::of(item).map(|integer| integer as f64)
     }
 }
 
-/// A number, or lists and tuples of numbers. None if they are ragged or empty, or hold anything else.
+/// A number, lists and tuples of numbers, or one of like arrays. None if they are ragged or empty, or
+/// hold anything else.
 #[pyfunction]
 pub fn nested_numbers(nested: &Bound<'_, PyAny>) -> Option<Array> {
     let mut shape = Vec::new();
@@ -51,6 +59,9 @@ pub fn nested_numbers(nested: &Bound<'_, PyAny>) -> Option<Array> {
         shape.push(first.len().ok()?);
         first = first.get_item(0).ok()?;
     }
+    if let (&[count], Some(first)) = (&shape[..], ndarray::exact(&first)) {
+        return stacked_arrays(nested, count, first);
+    }
     f64::of(&first)?;
     if first.is_exact_instance_of::<PyInt>()
         && let Some(integers) = filled::<i64>(&shape, |out| read_nested(nested, &shape, out))
@@ -58,6 +69,35 @@ pub fn nested_numbers(nested: &Bound<'_, PyAny>) -> Option<Array> {
         return Some(integers);
     }
     filled::<f64>(&shape, |out| read_nested(nested, &shape, out))
+}
+
+/// None unless each of the `count` rows is C-contiguous, and has the type and the shape of the `first`.
+fn stacked_arrays(
+    rows: &Bound<'_, PyAny>,
+    count: usize,
+    first: &Bound<'_, PyUntypedArray>,
+) -> Option<Array> {
+    let dtype = ndarray::import(first)?.view().dtype();
+    let mut tensor = Tensor::for_overwrite(dtype, &[&[count], first.shape()].concat()).ok()?;
+    let row_bytes = tensor.bytes().len() / count;
+    if row_bytes == 0 {
+        return None;
+    }
+    let descriptor = first.dtype();
+    let mut rows = rows.try_iter().ok()?;
+    for out in tensor.bytes_mut().chunks_exact_mut(row_bytes) {
+        let row = rows.next()?.ok()?;
+        let row = ndarray::exact(&row)?;
+        if row.shape() != first.shape()
+            || !row.is_c_contiguous()
+            || !row.dtype().is_equiv_to(&descriptor)
+        {
+            return None;
+        }
+        // SAFETY: an array of this shape and type, without gaps, holds so many bytes.
+        out.copy_from_slice(unsafe { std::slice::from_raw_parts(ndarray::data(row), row_bytes) });
+    }
+    Some(tensor.into())
 }
 
 /// None unless the array is C-contiguous, is not empty, and holds objects that are all numbers.

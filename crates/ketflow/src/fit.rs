@@ -1,6 +1,7 @@
 //! Learning from one data set how to read and scale others the same way.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Mutex;
 
 use ketflow_encode::Rows;
@@ -18,6 +19,8 @@ use crate::{
 
 /// A feature that varies by less than this is constant, as in scikit-learn.
 const LEAST_SPAN: f64 = 10.0 * f64::EPSILON;
+/// The values of a table's columns that a thread takes at a time.
+const TASK_VALUES: usize = 128 << 10;
 
 /// The options that make other data read and scale as the fitted data does.
 #[derive(Clone, Debug, Default)]
@@ -61,7 +64,7 @@ impl Fitted {
 
     fn of(dataset: &Dataset) -> Self {
         let header = dataset.header();
-        let names = Vec::from_iter(header.columns.iter().map(|(name, _)| name.clone()));
+        let names = Vec::from_iter(header.columns.names().map(String::from));
         let distinct: HashSet<_> = names.iter().chain(&header.label_column).collect();
         let are_distinct = distinct.len() == names.len() + header.label_column.iter().len();
         let label = match (dataset.label(), &header.label_column) {
@@ -148,7 +151,7 @@ fn describe(source: &Source, feature: usize) -> String {
     let Some(dataset) = source.dataset else { return format!("feature {feature}") };
     let columns = &dataset.header().columns;
     if source.shape.is_as_stored() && columns.len() == source.shape.width {
-        format!("column {} of {}", excerpt(&columns[feature].0), dataset.name())
+        format!("column {} of {}", excerpt(&columns.name(feature)), dataset.name())
     } else {
         format!("feature {feature} of {}", dataset.name())
     }
@@ -170,6 +173,12 @@ impl Bounds {
         if let Some(rows) = source.sparse() {
             return Self::of_sparse(rows, invalid);
         }
+        if invalid != Invalid::Skip
+            && source.shape.layout.is_none()
+            && let Some(columns) = source.dataset.and_then(Dataset::held_columns)
+        {
+            return Self::of_columns(&columns, source.shape.dtype, source.shape.count);
+        }
         let width = source.shape.width;
         let all = Mutex::new(Self::new(width));
         let add = |rows: Rows| {
@@ -188,20 +197,35 @@ impl Bounds {
     }
 
     fn of_dense(rows: &TensorView, width: usize, invalid: Invalid) -> Result<Self> {
-        let mut widened;
-        let values = match rows.values::<f64>() {
-            Some(values) => values,
-            None => {
-                widened = Buffer::of::<f64>(rows.len())?;
-                widen_into(rows, 0, &mut widened)?;
-                widened.as_slice()
+        with_floats(rows, |values| {
+            let mut bounds = Self::new(width);
+            for row in values.chunks(width).filter(|row| counts(row, invalid)) {
+                bounds.include(row, row);
             }
-        };
-        let mut bounds = Self::new(width);
-        for row in values.chunks(width).filter(|row| counts(row, invalid)) {
-            bounds.include(row, row);
-        }
-        Ok(bounds)
+            bounds
+        })
+    }
+
+    /// For a table in memory, which need not become rows.
+    fn of_columns(columns: &[&[u8]], dtype: DType, rows: usize) -> Result<Self> {
+        let all = Mutex::new(Self::new(columns.len()));
+        let groups = steps(0..columns.len(), (TASK_VALUES / rows).max(1));
+        let runs =
+            |group: Range<usize>| steps(0..rows, TASK_VALUES).map(move |run| (group.clone(), run));
+        threads::for_each(groups.flat_map(runs), |(features, run)| {
+            for feature in features {
+                let start = run.start * dtype.size();
+                let values = TensorView::row_major(dtype, &[run.len()], columns[feature], start);
+                let [low, high] = with_floats(&values, extremes)?;
+                if low <= high {
+                    let mut all = threads::lock(&all);
+                    all.include_one(feature, low);
+                    all.include_one(feature, high);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(std::mem::take(&mut *threads::lock(&all)))
     }
 
     fn of_sparse(rows: &Csr, invalid: Invalid) -> Result<Self> {
@@ -248,6 +272,36 @@ impl Bounds {
         self.least[feature] = self.least[feature].min(value);
         self.greatest[feature] = self.greatest[feature].max(value);
     }
+}
+
+/// Gives `take` real values as float64, in row-major order.
+fn with_floats<T>(values: &TensorView, take: impl FnOnce(&[f64]) -> T) -> Result<T> {
+    if let Some(floats) = values.values() {
+        return Ok(take(floats));
+    }
+    let mut widened = Buffer::of::<f64>(values.len())?;
+    widen_into(values, 0, &mut widened)?;
+    Ok(take(widened.as_slice()))
+}
+
+/// The least and the greatest that are not NaN. Several of each are kept, so that it runs in vectors.
+fn extremes(values: &[f64]) -> [f64; 2] {
+    const LANES: usize = 12;
+    let mut least = [f64::INFINITY; LANES];
+    let mut greatest = [f64::NEG_INFINITY; LANES];
+    let mut include = |run: &[f64]| {
+        for ((least, greatest), &value) in least.iter_mut().zip(&mut greatest).zip(run) {
+            *least = if value < *least { value } else { *least };
+            *greatest = if value > *greatest { value } else { *greatest };
+        }
+    };
+    let (runs, rest) = values.as_chunks::<LANES>();
+    runs.iter().for_each(|run| include(run));
+    include(rest);
+    [
+        least.into_iter().fold(f64::INFINITY, f64::min),
+        greatest.into_iter().fold(f64::NEG_INFINITY, f64::max),
+    ]
 }
 
 /// Whether a row takes part in the fit.

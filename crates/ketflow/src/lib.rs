@@ -69,9 +69,9 @@ pub use ketflow_encode::{
 };
 pub use ketflow_io::write::AtomicFile;
 pub use ketflow_io::{
-    Batch, Block, Column, Dataset, Entry, Files, Format, Frame, Header, Label, Labels, Locations,
-    Misplaced, Nulls, ReadOptions, SchemaRef, Separator, Sparse, SparseBatch, SparseHeader,
-    Symmetry, Texts, ValueKind,
+    Batch, Column, Dataset, Entry, FeatureColumns, Files, Format, Frame, Header, Label, Labels,
+    Locations, Misplaced, Names, Nulls, ReadOptions, SchemaRef, Separator, Sparse, SparseBatch,
+    SparseHeader, Symmetry, Texts, ValueKind,
 };
 pub use ketflow_qasm as qasm;
 pub use ketflow_runtime::{Error, Result, counted, excerpt, interrupt, memory, threads};

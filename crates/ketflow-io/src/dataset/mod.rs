@@ -71,7 +71,7 @@ impl Dataset {
     }
 
     /// A data frame in memory, under the same rules.
-    pub fn from_frame(frame: Frame, options: &ReadOptions) -> Result<Self> {
+    pub fn from_frame(frame: Frame<impl Lender>, options: &ReadOptions) -> Result<Self> {
         let options = options.with_label_file(|name| Ok(frame.has_column(name)))?;
         Self::in_memory("the table", &options, |options| frame.open(options))
     }
@@ -162,7 +162,7 @@ impl Dataset {
     }
 
     /// Each feature's values, if it has no labels, and they lie in memory just as it would give them.
-    pub(crate) fn held_columns(&self) -> Option<Vec<&[u8]>> {
+    pub fn held_columns(&self) -> Option<Vec<&[u8]>> {
         self.reader.held_columns()
     }
 

@@ -1,13 +1,17 @@
 //! Telling which columns are the features and which the labels.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 
 use ketflow_runtime::{Error, Result, excerpt, listing};
 use ketflow_tensor::DType;
 
-use super::{Column, Label, Labels, Misplaced, ReadOptions};
+use super::{Column, FeatureColumns, Header, Label, Labels, Misplaced, Names, ReadOptions};
+
+/// Looking through the names so many times costs about as much as hashing them.
+const MOST_SCANS: usize = 8;
 
 /// Positions of columns.
 pub(crate) struct Selection {
@@ -24,7 +28,9 @@ impl Selection {
             None => (0..finder.count).collect(),
         };
         let left_out = finder.left_out(&labels, options)?;
-        features.retain(|column| left_out.binary_search(column).is_err());
+        if !left_out.is_empty() {
+            features.retain(|column| left_out.binary_search(column).is_err());
+        }
         Ok(Self { features, labels, stacks_labels: options.stacks_labels() })
     }
 
@@ -33,22 +39,30 @@ impl Selection {
         Labels::of_columns(columns, self.stacks_labels)
     }
 
-    pub fn label_name(&self, names: &[String]) -> Option<String> {
-        let names = self.labels.iter().map(|&column| names[column].clone());
-        names.reduce(|all, name| all + "," + &name)
+    /// Tells the header what its features and labels are called, given the names of all columns.
+    pub fn name_columns(&self, header: &mut Header, names: Names) {
+        let labels = self.labels.iter().map(|&column| names.get(column).into_owned());
+        header.label_column = labels.reduce(|all, name| all + "," + &name);
+        header.misplaced = self.misplaced(&names);
+        header.columns = FeatureColumns::new(names, self.features.clone());
     }
 
     /// The first feature or label whose name would be taken for another position than its own.
-    pub fn misplaced(&self, names: &[String]) -> Option<Misplaced> {
-        let chosen = || self.features.iter().chain(&self.labels).copied();
-        let number = |column: usize| names.get(column)?.parse::<i64>().ok();
-        let named = |column| at_position(number(column)?, names.len()).ok();
-        let is_elsewhere = |&column: &usize| {
-            number(column).is_some_and(|n| at_position(n, names.len()).ok() != Some(column))
+    fn misplaced(&self, names: &Names) -> Option<Misplaced> {
+        let names = names.texts()?;
+        let number = |column: usize| names[column].parse::<i64>().ok();
+        let position = |number| counted_from_start(number, names.len());
+        let is_elsewhere =
+            |&&column: &&usize| number(column).is_some_and(|n| position(n) != Some(column));
+        let &first = self.features.iter().chain(&self.labels).find(is_elsewhere)?;
+        let are_positions = |columns: &[usize]| {
+            columns.iter().all(|&column| number(column).and_then(position).is_some())
         };
-        let first = chosen().find(is_elsewhere)?;
-        let all_are_positions = chosen().all(|column| named(column).is_some());
-        Some(Misplaced { name: names[first].clone(), all_are_positions })
+        Some(Misplaced {
+            name: names[first].into(),
+            all_are_positions: are_positions(&self.features) && are_positions(&self.labels),
+            features_are_positions: are_positions(&self.features) && self.features.contains(&first),
+        })
     }
 
     /// For `count` columns, which have `names` unless that is empty. Unless `columns` lists the
@@ -58,18 +72,16 @@ impl Selection {
     /// starts with whole numbers.
     pub fn of_table(
         [rows, count]: [usize; 2],
-        names: &[String],
+        names: &Names,
         index: &[String],
         options: &ReadOptions,
         is_whole: impl Fn(usize) -> Result<bool>,
     ) -> Result<Self> {
         let options = &*with_label_positions(options, [rows, count], names);
         let mut selection = Self::new(&Finder { index, ..Finder::new(count, names) }, options)?;
-        if options.columns.is_some() || names.is_empty() {
-            return Ok(selection);
-        }
+        let (None, Some(names)) = (&options.columns, names.texts()) else { return Ok(selection) };
         let features = &mut selection.features;
-        let leading = index_len(names);
+        let leading = index_len(names.iter());
         let is_index = |column: usize| {
             !names[column].is_empty() && (column < leading || is_reread_index(&names[column]))
         };
@@ -87,7 +99,7 @@ impl Selection {
         for &column in &*features {
             let name = &names[column];
             // Spark calls a nameless first column `_c0`, but without a header `_c1` follows.
-            let was_nameless = column == 0 && name == "_c0" && names[1] != "_c1";
+            let was_nameless = column == 0 && name == "_c0" && &names[1] != "_c1";
             if (was_nameless || is_identifier(name)) && is_whole(column)? {
                 return Err(Error::format(format!(
                     "column {} looks like an identifier; put it in `exclude`, or list it in `columns` if it is a feature",
@@ -104,7 +116,7 @@ impl Selection {
 pub(crate) fn with_label_positions<'a>(
     options: &'a ReadOptions,
     [rows, count]: [usize; 2],
-    names: &[String],
+    names: &Names,
 ) -> Cow<'a, ReadOptions> {
     if let Some(Label::Values(list @ Labels::Numbers { dtype: DType::I64, bytes, .. })) =
         &options.label
@@ -132,18 +144,19 @@ pub(crate) fn listed_positions(bytes: &[u8]) -> Vec<Column> {
 /// Finds columns by name or position.
 pub(crate) struct Finder<'a> {
     count: usize,
-    names: &'a [String],
+    names: &'a Names,
     /// The names of an index, which needs no excluding.
     index: &'a [String],
-    exact: OnceCell<Positions>,
-    lowercase: OnceCell<Positions>,
+    scans: Cell<usize>,
+    exact: OnceCell<Positions<&'a str>>,
+    lowercase: OnceCell<Positions<String>>,
 }
 
 /// The position of each name, or None if several columns have it.
-type Positions = HashMap<String, Option<usize>>;
+type Positions<Name> = HashMap<Name, Option<usize>>;
 
-fn positions(names: impl Iterator<Item = String>) -> Positions {
-    let mut positions = Positions::new();
+fn positions<Name: Eq + Hash>(names: impl ExactSizeIterator<Item = Name>) -> Positions<Name> {
+    let mut positions = Positions::with_capacity(names.len());
     for (position, name) in names.enumerate() {
         positions.entry(name).and_modify(|only| *only = None).or_insert(Some(position));
     }
@@ -151,12 +164,37 @@ fn positions(names: impl Iterator<Item = String>) -> Positions {
 }
 
 impl<'a> Finder<'a> {
-    pub fn new(count: usize, names: &'a [String]) -> Self {
-        Self { count, names, index: &[], exact: OnceCell::new(), lowercase: OnceCell::new() }
+    /// For columns without names.
+    pub fn by_position(count: usize) -> Self {
+        static NO_NAMES: Names = Names::Positions(0);
+        Self::new(count, &NO_NAMES)
     }
 
-    fn named(&self, name: &str) -> Option<&Option<usize>> {
-        self.exact.get_or_init(|| positions(self.names.iter().cloned())).get(name)
+    fn new(count: usize, names: &'a Names) -> Self {
+        Self {
+            count,
+            names,
+            index: &[],
+            scans: Cell::new(0),
+            exact: OnceCell::new(),
+            lowercase: OnceCell::new(),
+        }
+    }
+
+    /// What [`Positions`] has for a name.
+    fn named(&self, name: &str) -> Option<Option<usize>> {
+        let Some(names) = self.names.texts() else {
+            let position = name.parse::<usize>().ok()?;
+            let is_name = position < self.names.len() && self.names.get(position) == name;
+            return is_name.then_some(Some(position));
+        };
+        if self.scans.get() == MOST_SCANS {
+            return self.exact.get_or_init(|| positions(names.iter())).get(name).copied();
+        }
+        self.scans.set(self.scans.get() + 1);
+        let mut found = (0..names.len()).filter(|&position| &names[position] == name);
+        let first = found.next()?;
+        Some(if found.next().is_none() { Some(first) } else { None })
     }
 
     fn find(&self, column: &Column) -> Result<usize> {
@@ -170,10 +208,10 @@ impl<'a> Finder<'a> {
             Column::Name(name) | Column::NameOnly(name) => self.by_name(name),
             Column::Position(position) => {
                 match (at_position(*position, self.count), self.named(&position.to_string())) {
-                    (Ok(at), Some(&named)) if named != Some(at) => Err(Error::format(format!(
+                    (Ok(at), Some(named)) if named != Some(at) => Err(Error::format(format!(
                         "{position} is both a position and the name of another column; give the name of the one that is meant, as text"
                     ))),
-                    (Err(_), Some(&Some(named))) => Ok(named),
+                    (Err(_), Some(Some(named))) => Ok(named),
                     (at, _) => at,
                 }
             }
@@ -184,13 +222,15 @@ impl<'a> Finder<'a> {
         let lowercase = || positions(self.names.iter().map(|name| name.to_lowercase()));
         let found = match (self.named(name), name.parse()) {
             (None, Ok(position)) => return at_position(position, self.count),
-            (None, Err(_)) => self.lowercase.get_or_init(lowercase).get(&name.to_lowercase()),
+            (None, Err(_)) => {
+                self.lowercase.get_or_init(lowercase).get(&name.to_lowercase()).copied()
+            }
             (found, _) => found,
         };
-        if let Some(&Some(only)) = found {
+        if let Some(Some(only)) = found {
             return Ok(only);
         }
-        let nearest = nearest(name, self.names).map(excerpt);
+        let nearest = nearest(name, self.names).as_deref().map(excerpt);
         let name = excerpt(name);
         Err(Error::format(match found {
             Some(_) => format!("several columns are named {name}; give a position"),
@@ -199,7 +239,7 @@ impl<'a> Finder<'a> {
             }
             None => {
                 let mut cause =
-                    format!("there is no column {name}; there are {}", listing(self.names));
+                    format!("there is no column {name}; there are {}", listing(self.names.iter()));
                 if let Some(nearest) = nearest
                     && !cause.contains(&nearest)
                 {
@@ -215,7 +255,7 @@ impl<'a> Finder<'a> {
         let found = columns.iter().map(|column| self.find(column)).collect::<Result<Vec<_>>>()?;
         let mut seen = HashSet::new();
         if let Some(&twice) = found.iter().find(|&&column| !seen.insert(column)) {
-            let column = describe(twice, self.names);
+            let column = describe(twice, &Vec::from_iter(self.names.iter()));
             return Err(Error::Argument(format!("`{option}` has {column} twice")));
         }
         Ok(found)
@@ -237,41 +277,45 @@ impl<'a> Finder<'a> {
 }
 
 /// The name that is most like a misspelt one, unless none is much like it.
-fn nearest<'a>(misspelt: &str, names: &'a [String]) -> Option<&'a str> {
+fn nearest<'a>(misspelt: &str, names: &'a Names) -> Option<Cow<'a, str>> {
     const LEAST_SIMILARITY: f64 = 0.7;
     // Comparing takes quadratic time in the length.
     let start = |name: &str| String::from_iter(name.chars().take(60)).to_lowercase();
     let misspelt = start(misspelt);
-    let scored = names.iter().map(|name| (strsim::jaro(&misspelt, &start(name)), name));
+    let scored = names.iter().map(|name| (strsim::jaro(&misspelt, &start(&name)), name));
     let (similarity, name) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
     (similarity > LEAST_SIMILARITY).then_some(name)
 }
 
 /// A column as a message names it.
-pub(crate) fn describe(position: usize, names: &[String]) -> String {
-    match names.get(position).filter(|name| !name.is_empty()) {
+pub(crate) fn describe(position: usize, names: &[impl AsRef<str>]) -> String {
+    match names.get(position).map(AsRef::as_ref).filter(|name| !name.is_empty()) {
         Some(name) => format!("column {}", excerpt(name)),
         None => format!("column {position}"),
     }
 }
 
-fn at_position(position: i64, count: usize) -> Result<usize> {
+fn counted_from_start(position: i64, count: usize) -> Option<usize> {
     let from_start = if position < 0 { position + count as i64 } else { position };
-    usize::try_from(from_start).ok().filter(|at| *at < count).ok_or_else(|| {
+    usize::try_from(from_start).ok().filter(|at| *at < count)
+}
+
+fn at_position(position: i64, count: usize) -> Result<usize> {
+    counted_from_start(position, count).ok_or_else(|| {
         Error::format(format!("there is no column {position}: there are {count}, counted from 0"))
     })
 }
 
 /// How many of the first columns are an index that was saved without names.
-pub(crate) fn index_len(names: &[String]) -> usize {
+pub(crate) fn index_len(names: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
     // pandas and polars make up names for those after the first.
-    let is_index = |(position, name): &(usize, &String)| {
+    let is_index = |position: usize, name: &str| {
         name.is_empty()
             || is_reread_index(name)
-            || **name == format!("Unnamed: {position}")
-            || (*position > 0 && name.starts_with("_duplicated_"))
+            || name.strip_prefix("Unnamed: ").is_some_and(|number| number == position.to_string())
+            || (position > 0 && name.starts_with("_duplicated_"))
     };
-    names.iter().enumerate().take_while(is_index).count()
+    names.into_iter().enumerate().take_while(|(at, name)| is_index(*at, name.as_ref())).count()
 }
 
 /// Whether this is pandas' name for an index that it has saved to CSV and read again.
@@ -282,6 +326,17 @@ fn is_reread_index(name: &str) -> bool {
 /// Whether pandas or Dask gives this name to an index that it stores as a column.
 pub(crate) fn is_stored_index(name: &str) -> bool {
     name == "__null_dask_index__" || (name.starts_with("__index_level_") && name.ends_with("__"))
+}
+
+/// The columns that hold an index, by the JSON that pandas gives an Arrow table.
+pub(crate) fn pandas_index(json: &str) -> Vec<String> {
+    #[derive(Default, serde::Deserialize)]
+    struct Metadata {
+        /// It names a stored index, and describes a mere range.
+        index_columns: Vec<serde_json::Value>,
+    }
+    let metadata: Metadata = serde_json::from_str(json).unwrap_or_default();
+    metadata.index_columns.iter().filter_map(|index| Some(index.as_str()?.into())).collect()
 }
 
 /// Whether this is a usual name for row numbers, or its last word is `id`.

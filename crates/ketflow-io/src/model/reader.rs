@@ -1,13 +1,14 @@
 //! What every format implements.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 use ketflow_runtime::Result;
 use ketflow_tensor::{DType, Tensor};
 
-use super::{Labels, SparseBatch};
+use super::{FeatureColumns, Labels, SparseBatch};
 
 /// A batch of about this size is still in the cache when it is encoded.
 pub(crate) const BATCH_BYTES: usize = 512 << 10;
@@ -19,8 +20,8 @@ pub struct Header {
     pub dtype: DType,
     /// The shape of the whole tensor. Axis 0 counts the rows.
     pub shape: Vec<usize>,
-    /// The name of each feature column, if they have names, and how many values it gives a row.
-    pub columns: Vec<(String, usize)>,
+    /// The columns that the features come from, if they have names.
+    pub columns: FeatureColumns,
     /// The name of the column of labels, if it has one.
     pub label_column: Option<String>,
     /// A feature or label whose name is a whole number, but not its position.
@@ -44,7 +45,7 @@ impl Header {
         Self {
             dtype,
             shape,
-            columns: Vec::new(),
+            columns: FeatureColumns::default(),
             label_column: None,
             misplaced: None,
             margin: 0,
@@ -80,8 +81,8 @@ impl Header {
         format!("{} {:?}", self.dtype, self.shape)
     }
 
-    pub(crate) fn column_names(&self) -> Vec<&str> {
-        self.columns.iter().map(|(name, _)| name.as_str()).collect()
+    pub(crate) fn column_names(&self) -> Vec<Cow<'_, str>> {
+        self.columns.names().collect()
     }
 
     /// The shape of a batch of `rows` rows.
@@ -104,6 +105,8 @@ pub struct Misplaced {
     /// Whether each feature and label has a position in the table as its name. Those names would
     /// then choose other columns, without an error, from the same table as an array.
     pub all_are_positions: bool,
+    /// Whether it is a feature, and that is so for the features alone.
+    pub features_are_positions: bool,
 }
 
 /// Consecutive rows.

@@ -1,6 +1,7 @@
 //! Many files as one data set.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 
@@ -48,7 +49,8 @@ impl Joined {
             let is_reordered = reader.header().column_names() != header.column_names()
                 && name_set(reader.header()) == name_set(&header);
             if is_reordered {
-                let columns = Some(header.column_names().iter().map(|&name| name.into()).collect());
+                let columns =
+                    Some(header.column_names().iter().map(|name| name.as_ref().into()).collect());
                 *reader =
                     open(file, &ReadOptions { columns, exclude: Vec::new(), ..options.clone() })?;
             }
@@ -117,7 +119,7 @@ impl Joined {
     }
 }
 
-fn name_set(header: &Header) -> HashSet<&str> {
+fn name_set(header: &Header) -> HashSet<Cow<'_, str>> {
     header.column_names().into_iter().collect()
 }
 
@@ -145,7 +147,7 @@ fn extra_columns(header: &Header, beside: &Header) -> String {
 
 /// What files with the same column names must agree in.
 fn facts(header: &Header) -> [String; 5] {
-    let widths: Vec<_> = header.columns.iter().map(|(_, width)| width).collect();
+    let widths: Vec<_> = header.columns.widths().collect();
     let labels = match &header.labels {
         Some(Labels::Numbers { shape, .. }) if shape.len() == 1 => "numbers".into(),
         Some(Labels::Numbers { shape, .. }) => format!("numbers of shape {:?}", &shape[1..]),

@@ -8,12 +8,12 @@ use ketflow_tensor::{SparseTensor, Tensor};
 use super::with_labels;
 use crate::formats::common::sparse_array;
 use crate::model::columns::{Finder, Selection, with_label_positions};
-use crate::model::{Batch, Header, Labels, Mapped, Opened, ReadOptions, Reader, Sparse};
+use crate::model::{Batch, Header, Labels, Mapped, Names, Opened, ReadOptions, Reader, Sparse};
 
 /// `matrix` itself, unless the options name columns.
 pub(crate) fn select_columns(matrix: Box<dyn Reader>, options: &ReadOptions) -> Opened {
     let options = &*match matrix.header().shape[..] {
-        [rows, count] => with_label_positions(options, [rows, count], &[]),
+        [rows, count] => with_label_positions(options, [rows, count], &Names::default()),
         _ => Cow::Borrowed(options),
     };
     let drops_columns = !options.exclude.is_empty() || !options.label_columns().is_empty();
@@ -29,7 +29,7 @@ pub(crate) fn select_columns(matrix: Box<dyn Reader>, options: &ReadOptions) -> 
         return select_sparse(sparse.values.to_tensor()?, options);
     }
     memory::require(count as u128 * 8, "the matrix is too wide to select from")?;
-    let selection = Selection::new(&Finder::new(count, &[]), options)?;
+    let selection = Selection::new(&Finder::by_position(count), options)?;
     let mut header = Header::new(*dtype, vec![rows, selection.features.len()]);
     let no_labels = vec![Labels::no_numbers(*dtype); selection.labels.len()];
     header.labels = selection.join_labels(no_labels)?;
@@ -64,7 +64,7 @@ fn narrow(selection: &Selection, first: usize, matrix: &Tensor) -> Result<Batch>
 /// Takes no time or memory for a column that the options do not name.
 fn select_sparse(matrix: SparseTensor, options: &ReadOptions) -> Opened {
     let rows = matrix.shape()[0];
-    let finder = Finder::new(matrix.shape()[1], &[]);
+    let finder = Finder::by_position(matrix.shape()[1]);
     let labels = finder.distinct("label", options.label_columns())?;
     let features = match options.columns {
         Some(_) => matrix.take(1, &Selection::new(&finder, options)?.features)?,

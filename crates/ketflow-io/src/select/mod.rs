@@ -5,12 +5,13 @@ mod frame;
 mod joined;
 mod labelled;
 mod matrix;
+mod numbers;
 pub mod partitions;
 pub mod table;
 
 use ketflow_runtime::{Error, Result, excerpt};
 
-pub use self::frame::{Block, Frame};
+pub use self::frame::Frame;
 use self::joined::Joined;
 use self::labelled::with_header;
 pub(crate) use self::labelled::{with_labels, with_labels_along};

@@ -41,7 +41,7 @@ impl Dataset {
             {
                 return self.permuted(layout)?.write_with(path, None, progress);
             }
-            header.columns.clear();
+            header.columns = Default::default();
         } else if ending == "parquet"
             && let Some(columns) = self.held_columns()
         {

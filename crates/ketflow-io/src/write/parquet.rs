@@ -116,7 +116,7 @@ impl<'a> RowGroup<'a> {
         let mut names = vec!["values".to_owned()];
         let mut cell_shape = header.shape[1..].to_vec();
         if header.shape.len() == 2 && header.columns.len() == header.width() {
-            names = header.columns.iter().map(|(name, _)| name.clone()).collect();
+            names = header.columns.names().map(String::from).collect();
             cell_shape.clear();
         }
         let features = names.len();

@@ -1,10 +1,11 @@
 //! Checking that the two sides of a Gram matrix have the same features.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use crate::data::have_other_axes;
 use crate::source::Source;
-use crate::{Error, Plan, Result, excerpt};
+use crate::{Error, FeatureColumns, Plan, Result, excerpt};
 
 /// Fails unless the features of `y` are those of `x`, as far as that can be told.
 pub fn check(x: &Source, y: &Source) -> Result<()> {
@@ -37,8 +38,8 @@ pub fn check(x: &Source, y: &Source) -> Result<()> {
     match misplaced(&x.columns, &y.columns) {
         Some((x, y)) => Err(Error::Data(format!(
             "x has the column {} where y has {}; list the names that both have in `columns`, or read both as arrays to pair them by position",
-            excerpt(x),
-            excerpt(y)
+            excerpt(&x),
+            excerpt(&y)
         ))),
         None => Ok(()),
     }
@@ -56,24 +57,29 @@ pub fn check_types(sides: [&Source; 2], [x_plan, y_plan]: [&Plan; 2]) -> Result<
 }
 
 /// The first names that differ at one place. Columns go by position if one side has no real names.
-fn misplaced<'n>(x: &'n [(String, usize)], y: &'n [(String, usize)]) -> Option<(&'n str, &'n str)> {
-    let exact: HashSet<_> = x.iter().map(|(name, _)| name).collect();
-    let shares_a_name = y.iter().any(|(name, _)| exact.contains(name));
+fn misplaced<'n>(
+    x: &'n FeatureColumns,
+    y: &'n FeatureColumns,
+) -> Option<(Cow<'n, str>, Cow<'n, str>)> {
+    if x == y {
+        return None;
+    }
+    let exact: HashSet<_> = x.names().collect();
+    let shares_a_name = y.names().any(|name| exact.contains(&name));
     if !shares_a_name && (is_unnamed(x) || is_unnamed(y)) {
         return None;
     }
-    let differ = |x: &String, y: &String| {
-        x != y && (exact.contains(y) || x.to_lowercase() != y.to_lowercase())
-    };
-    x.iter().zip(y).find(|((x, _), (y, _))| differ(x, y)).map(|((x, _), (y, _))| (&x[..], &y[..]))
+    let differ =
+        |x: &str, y: &str| x != y && (exact.contains(y) || x.to_lowercase() != y.to_lowercase());
+    x.names().zip(y.names()).find(|(x, y)| differ(x, y))
 }
 
 /// Whether the table is one column of lists, or has the names that pandas and polars make up.
-fn is_unnamed(columns: &[(String, usize)]) -> bool {
+fn is_unnamed(columns: &FeatureColumns) -> bool {
     let counts_from = |first: usize, prefix: &str| {
-        columns.iter().zip(first..).all(|((name, _), number)| *name == format!("{prefix}{number}"))
+        columns.names().zip(first..).all(|(name, number)| name == format!("{prefix}{number}"))
     };
-    matches!(columns, [(_, 2..)])
+    (columns.len() == 1 && columns.widths().all(|width| width > 1))
         || counts_from(0, "")
         || counts_from(0, "column_")
         || counts_from(1, "column_")

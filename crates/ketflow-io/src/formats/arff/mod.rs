@@ -17,8 +17,8 @@ use super::common::sparse_file;
 use super::common::text::{CHUNK_BYTES, Fields, Syntax, Text, with_line_feeds};
 use crate::model::columns::Selection;
 use crate::model::{
-    Batch, Batches, Entry, Header, Labels, Mapped, Nulls, Opened, ReadOptions, Reader, single,
-    values,
+    Batch, Batches, Entry, Header, Labels, Mapped, Names, Nulls, Opened, ReadOptions, Reader,
+    single, values,
 };
 use crate::source::Source;
 
@@ -58,15 +58,14 @@ pub(crate) fn open(source: &Source, options: &ReadOptions) -> Opened {
         ends.push(rows);
     }
     let is_whole = |column| starts_with_whole_numbers(&text, &attributes, column);
-    let selection = Selection::of_table([rows, names.len()], names, &[], options, is_whole)?;
+    let names = Names::from_iter(names);
+    let selection = Selection::of_table([rows, names.len()], &names, &[], options, is_whole)?;
     let columns = Columns::new(&attributes, &selection.features, &selection.labels, options.nulls)?;
-    let header = Header {
-        columns: selection.features.iter().map(|&column| (names[column].clone(), 1)).collect(),
-        label_column: selection.label_name(names),
-        misplaced: selection.misplaced(names),
+    let mut header = Header {
         labels: selection.join_labels(columns.no_labels())?,
         ..Header::new(DType::F64, vec![rows, selection.features.len()])
     };
+    selection.name_columns(&mut header, names);
     let arff = Arff { text, ends, columns, selection, header };
     if is_sparse { arff.into_sparse() } else { Ok(Box::new(arff)) }
 }

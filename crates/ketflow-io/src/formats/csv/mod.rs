@@ -26,7 +26,7 @@ use self::table::Table;
 use super::common::text::{at_line, shown};
 use crate::model::columns::{Selection, describe};
 use crate::model::{
-    BATCH_BYTES, Batch, Batches, Entry, Header, Labels, Nulls, Opened, ReadOptions, Reader,
+    BATCH_BYTES, Batch, Batches, Entry, Header, Labels, Names, Nulls, Opened, ReadOptions, Reader,
     rounding, single,
 };
 use crate::source::{Source, changed};
@@ -84,11 +84,12 @@ impl Csv {
     fn open(source: &Source, options: &ReadOptions, chunk_bytes: usize) -> Result<Self> {
         let table = Table::sniff(source, options)?;
         let Heading { index, columns, names, .. } = &table.heading;
+        let names = Names::from_iter(names);
         let chunks = survey::chunks(source, &table, chunk_bytes)?;
         let rows = chunks.last().map_or(0, |chunk| chunk.rows.end);
         let is_whole = |column| Ok(table.starts_with_whole_numbers(column));
         let mut selection =
-            Selection::of_table([rows, columns.len()], names, index, options, is_whole)?;
+            Selection::of_table([rows, columns.len()], &names, index, options, is_whole)?;
         if table.heading.has_row_names && options.columns.is_none() {
             selection.features.retain(|&column| column > 0);
         }
@@ -127,10 +128,8 @@ impl Csv {
         if names.is_empty() {
             header.margin = columns.first().copied().unwrap_or(0);
         } else {
-            header.columns =
-                features.iter().map(|&column| (names[column].clone(), width_of(column))).collect();
-            header.label_column = selection.label_name(names);
-            header.misplaced = selection.misplaced(names);
+            selection.name_columns(&mut header, names);
+            header.columns.set_widths(features.iter().map(|&column| width_of(column)));
         }
         let has_text = features.iter().any(|&column| table.starts_with_text(column));
         let source = source.clone();

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::images::ImageColumn;
 use super::{leaves, lists, spark};
 use crate::model::{Labels, Nulls, Texts, rounding};
+use crate::select::numbers::Numbers;
 
 pub const HAS_NULL: &str = "has a null (which is how pandas stores NaN too)";
 const BOOL8: &str = "arrow.bool8";
@@ -163,10 +164,11 @@ impl Column {
         self.in_logical_order(array.len(), &leaves, take)
     }
 
-    /// The array's own bytes, if each row is one number of `dtype`.
-    pub fn plain_numbers<'a>(&self, array: &'a ArrayRef, dtype: DType) -> Option<&'a [u8]> {
-        // An extension type can make booleans of int8.
-        if self.dtype == Some(dtype) { leaves::plain_numbers(array, dtype) } else { None }
+    /// The array's own bytes, if each row is one number.
+    pub fn plain_numbers<'a>(&self, array: &'a ArrayRef) -> Option<Numbers<'a>> {
+        // An extension type can make booleans of int8, so the array's type is not enough.
+        let dtype = self.dtype?;
+        Some(Numbers { dtype, bytes: leaves::plain_numbers(array, dtype)? })
     }
 
     /// Whether any of its values is null.

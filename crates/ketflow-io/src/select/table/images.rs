@@ -55,7 +55,7 @@ pub fn share_channels(readers: &mut [Box<dyn Reader>]) {
             }
         }
         table.header.shape = super::shape(table.header.rows(), &table.features);
-        table.header.columns = super::widths(&table.features);
+        table.header.columns.set_widths(table.features.iter().map(|column| column.width()));
     }
 }
 

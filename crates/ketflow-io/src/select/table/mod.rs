@@ -18,10 +18,10 @@ pub(super) use self::column::HAS_NULL;
 use self::images::ImageColumn;
 pub(super) use self::images::share_channels;
 pub(crate) use self::leaves::SHARED_TYPES;
-use crate::model::columns::{Selection, is_stored_index};
+use crate::model::columns::{Selection, is_stored_index, pandas_index};
 use crate::model::{
-    BATCH_BYTES, Batch, Batches, Entry, Header, Nulls, Opened, ReadOptions, Reader, Records, Scan,
-    values,
+    BATCH_BYTES, Batch, Batches, Entry, Header, Names, Nulls, Opened, ReadOptions, Reader, Records,
+    Scan, values,
 };
 
 /// Each column costs some time in every batch, so wide tables get larger ones.
@@ -46,15 +46,13 @@ pub(crate) fn list(schema: &Schema) -> Vec<Entry> {
         .collect()
 }
 
-/// Every column but a pandas index. Its metadata names a stored index, and describes a mere range.
+/// Every column but a pandas index.
 fn data_columns(schema: &Schema) -> Vec<usize> {
-    let pandas = schema.metadata().get("pandas").and_then(|json| serde_json::from_str(json).ok());
-    let pandas: serde_json::Value = pandas.unwrap_or_default();
-    let index = pandas["index_columns"].as_array().map_or(&[][..], Vec::as_slice);
+    let index = schema.metadata().get("pandas").map(|json| pandas_index(json)).unwrap_or_default();
     let is_data = |&column: &usize| {
         // Other libraries keep the column and drop the metadata.
         let name = schema.field(column).name();
-        !is_stored_index(name) && !index.iter().any(|listed| listed == name)
+        !is_stored_index(name) && !index.contains(name)
     };
     (0..schema.fields().len()).filter(is_data).collect()
 }
@@ -152,10 +150,6 @@ fn shape(rows: usize, features: &[Column]) -> Vec<usize> {
     }
 }
 
-fn widths(features: &[Column]) -> Vec<(String, usize)> {
-    features.iter().map(|column| (column.name.clone(), column.width())).collect()
-}
-
 pub(crate) struct Table {
     records: Records,
     /// The positions in the schema of the columns that are read, rising.
@@ -172,11 +166,11 @@ impl Table {
     pub fn open(records: Records, options: &ReadOptions) -> Opened {
         let schema = &records.schema;
         let visible = data_columns(schema);
-        let name = |column: usize| schema.field(column).name().clone();
-        let mut names: Vec<_> = visible.iter().copied().map(name).collect();
+        let name = |column: usize| schema.field(column).name();
+        let names: Names = visible.iter().copied().map(name).collect();
         let mut shown = visible.iter().peekable();
         let hidden = (0..schema.fields().len()).filter(|at| shown.next_if_eq(&at).is_none());
-        let index: Vec<_> = hidden.map(name).collect();
+        let index: Vec<_> = hidden.map(name).cloned().collect();
         let rows = records.groups.last().map_or(0, |group| group.rows.end);
         let is_whole = |column: usize| starts_with_whole_numbers(&records, visible[column]);
         let selection =
@@ -214,13 +208,11 @@ impl Table {
             exact = true;
         }
         let mut header = Header {
-            label_column: selection.label_name(&names),
-            misplaced: selection.misplaced(&names),
             labels: selection.join_labels(labels.iter().map(Column::no_labels).collect())?,
             ..Header::new(dtype, shape(rows, &features))
         };
-        let named = selection.features.iter().map(|&at| std::mem::take(&mut names[at]));
-        header.columns = named.zip(features.iter().map(Column::width)).collect();
+        selection.name_columns(&mut header, names);
+        header.columns.set_widths(features.iter().map(Column::width));
         Ok(Box::new(Self { records, read, features, labels, selection, nulls, exact, header }))
     }
 
@@ -270,7 +262,8 @@ impl Reader for Table {
     fn held_columns(&self) -> Option<Vec<&[u8]>> {
         let batch = self.records.decoder.held().filter(|_| self.labels.is_empty())?;
         let plain = |column: &Column| {
-            column.plain_numbers(batch.column(self.read[column.slot]), self.header.dtype)
+            let numbers = column.plain_numbers(batch.column(self.read[column.slot]))?;
+            (numbers.dtype == self.header.dtype).then_some(numbers.bytes)
         };
         self.features.iter().map(plain).collect()
     }

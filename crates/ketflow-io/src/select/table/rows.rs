@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef};
 use ketflow_runtime::{Error, Result, excerpt, interrupt, steps, threads};
-use ketflow_tensor::{DType, Tensor, interleave};
+use ketflow_tensor::{DType, Tensor};
 
 use super::column::Column;
 use super::{Table, miscounted};
 use crate::model::{BATCH_BYTES, Batch, Batches, Labels, Nulls, Scan, single};
+use crate::select::numbers::side_by_side;
 
 /// Where threads outnumber the groups, they share the batches of so many bytes, or two.
 const SHARED_BYTES: usize = 4 << 20;
@@ -132,10 +133,13 @@ impl Table {
         let mut left = &self.features[..];
         while let [column, rest @ ..] = left {
             let out = &mut out[at * dtype.size()..];
-            let plain = |column: &Column| column.plain_numbers(&arrays[column.slot], dtype);
+            let plain = |column: &Column| {
+                let numbers = column.plain_numbers(&arrays[column.slot]);
+                numbers.filter(|numbers| !self.exact || numbers.dtype == dtype)
+            };
             let plain: Vec<_> = left.iter().map_while(plain).collect();
             if !plain.is_empty() {
-                interleave(&plain, dtype, out, width);
+                side_by_side(&plain, 0..rows.len(), dtype, out, width)?;
                 at += plain.len();
                 left = &left[plain.len()..];
                 continue;
