@@ -29,7 +29,7 @@ def stored_numbers(column: Any) -> NDArray | None:
     """The array that a Series holds, if that is plain numbers. pandas' nulls may be NaN in it."""
     known = frame_class(column.__class__)
     if known == "pandas.Series":
-        values = column.values
+        values = column._values  # `values` takes ten times as long
         return values if type(values) is np.ndarray and values.dtype.kind in "biufc" else None
     if known == "polars.Series" and type(column.dtype).__name__ in _POLARS_NUMBERS:
         return None if column.null_count() else np.asarray(column.to_numpy())

@@ -1,7 +1,7 @@
 """Learning from one data set how to read and scale others."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, Unpack
 
 from ketflow import _native
@@ -9,8 +9,9 @@ from ketflow._data import native_data, native_reading
 from ketflow._files import ReadOptions
 from ketflow._options import DEFAULTS
 
-# Python's own types come first, since the abstract one is slow to ask.
+# Python's own types come first, since the abstract ones are slow to ask.
 _REAL = (int, float, numbers.Real)
+_ITERABLE = (tuple, Iterable)
 
 
 def fit(
@@ -50,25 +51,26 @@ def fit(
         2
     """
     listed: dict[str, Any] = dict(reading)
-    for name in ("columns", "exclude"):
-        if hasattr(listed.get(name), "__next__"):
-            listed[name] = list(listed[name])
+    for name, value in reading.items():
+        if name in ("columns", "exclude") and isinstance(value, Iterator):
+            listed[name] = list(value)
     options = _native.take_options(DEFAULTS["encoding"], {"layout": layout, "invalid": invalid})
     how = native_reading(label, listed)
     found = _native.fit(native_data(data, how, "nan"), _bounds(range), options, how)
-    if found["columns"] is None:
+    if listed and found["columns"] is None:
         found |= {name: _plain(listed.get(name)) for name in ("columns", "exclude")}
     found["layout"] = layout
-    found["resize"] = _plain(listed.get("resize"))
-    found["gray"] = True if listed.get("gray") else None
+    if listed:
+        found["resize"] = _plain(listed.get("resize"))
+        found["gray"] = True if listed.get("gray") else None
     return {name: value for name, value in found.items() if value is not None}
 
 
 def _bounds(given: Any) -> tuple[float, float] | None:
     if given is None:
         return None
-    bounds = list(given) if isinstance(given, Iterable) else []
-    if len(bounds) != 2 or not all(isinstance(bound, _REAL) for bound in bounds):
+    bounds = tuple(given) if isinstance(given, _ITERABLE) else ()
+    if len(bounds) != 2 or not isinstance(bounds[0], _REAL) or not isinstance(bounds[1], _REAL):
         raise TypeError(f"range is two numbers, such as (0, 1), not {given!r}")
     return float(bounds[0]), float(bounds[1])
 

@@ -75,7 +75,7 @@ def _decoded(labels: NDArray) -> NDArray:
 def _stored_texts(labels: Any) -> _native.Texts | None:
     """An array or a column of text, read in its own form. None for anything else."""
     if frame_class(labels.__class__) == "pandas.Series":
-        labels = labels.values
+        labels = labels._values
         if type(labels).__name__ in ("ArrowExtensionArray", "ArrowStringArray"):
             labels = labels.__arrow_array__()
     dtype = getattr(labels, "dtype", None)
