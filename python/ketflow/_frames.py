@@ -19,6 +19,8 @@ _PLAIN_TYPES = frozenset("?bBhHiIlLqQefdFD")
 # The types that polars exports in forms of its own, and those that can hold them.
 _FOREIGN = frozenset({"Null", "Object", "Int128", "UInt128"})
 _FOREIGN_OR_NESTED = _FOREIGN | {"Struct", "List", "Array"}
+# Sparse columns would be made dense, and others converted in vain.
+_FEW_VALUES = 2**20
 _CLASSES = (
     "pandas.DataFrame",
     "pandas.Series",
@@ -50,6 +52,18 @@ def native_table(table: Any, options: Mapping[str, object]) -> object:
     if known == "polars.DataFrame":
         return _from_polars(table, options)
     return table.__arrow_c_stream__()
+
+
+def small_frame_rows(data: Any, names: list[str]) -> NDArray | None:
+    """A small pandas or polars frame of real numbers as an array, if it has just these columns."""
+    known = frame_class(data.__class__)
+    if known not in ("pandas.DataFrame", "polars.DataFrame"):
+        return None
+    own_names = _name_list(data.columns) if known == "pandas.DataFrame" else data.columns
+    if own_names != names or not 0 < len(data) * len(names) <= _FEW_VALUES:
+        return None
+    rows: NDArray = data.to_numpy()
+    return rows if rows.dtype.kind in "fiu" else None
 
 
 def refuse_other_feature_order(data: Any, columns: Any, scale: Any, offset: Any) -> None:
@@ -119,6 +133,7 @@ def _names(columns: Any) -> Any:
 
 
 def _name_list(columns: Any) -> list[str]:
+    """The names in a pandas index, as text."""
     # pandas takes most of a microsecond for each name that it keeps in Arrow's form.
     if type(columns.array).__name__ == "ArrowStringArray":
         texts = columns.array.__arrow_array__()

@@ -16,7 +16,7 @@ from ketflow._arrays import NDArray
 from ketflow._copies import copy_of_encoding, copy_of_weights
 from ketflow._encodings import Encoding, native_encoding
 from ketflow._fitted import TrainingRows, encoding_keywords
-from ketflow._frames import refuse_other_feature_order
+from ketflow._frames import refuse_other_feature_order, small_frame_rows
 from ketflow._observables import observable_texts
 from ketflow._readout import expect
 
@@ -66,6 +66,9 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         )
         if is_plain:
             return X
+        names = getattr(self, "feature_names_in_", None) if hasattr(self, fitted) else None
+        if names is not None and (rows := small_frame_rows(X, names.tolist())) is not None:
+            return rows
         check_is_fitted(self, fitted)
         return validate_data(self, X, accept_sparse="csr", reset=False)
 

@@ -10,6 +10,7 @@ import pytest
 from sklearn.preprocessing import MinMaxScaler
 
 import ketflow as kf
+from ketflow.sklearn import QuantumFeatures, QuantumKernel
 
 TYPES = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
 FRAMES = [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch]
@@ -119,6 +120,18 @@ def test_a_range_is_fitted_column_by_column(kind, rows, dtype):
     wanted = MinMaxScaler().fit(x.T.astype(float))
     fitted = kf.fit(kind(dict(zip("abc", x, strict=True))), (0, 1))
     np.testing.assert_allclose([fitted["scale"], fitted["offset"]], [wanted.scale_, wanted.min_])
+
+
+@pytest.mark.parametrize("kind", FRAMES[:2])
+@pytest.mark.parametrize("estimator", [QuantumFeatures, QuantumKernel])
+def test_the_estimators_check_a_frame(kind, estimator):
+    frame = kind({"id": [1, 2], "b": [0.5, 0.25]})
+    fitted = estimator().fit(frame)
+    assert np.array_equal(fitted.transform(frame), estimator().fit_transform(frame.to_numpy()))
+    with pytest.raises(ValueError, match="same order"):
+        fitted.transform(frame[["b", "id"]])
+    with pytest.raises(ValueError, match="NaN"):
+        fitted.transform(kind({"id": [1, None], "b": [0.5, 0.25]}))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "?", "u8", "c16", ">f8"])
