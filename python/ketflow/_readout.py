@@ -146,7 +146,7 @@ def probabilities(
 ) -> NDArray:
     """|<b|ψ(x)>|² for each outcome b of k qubits, summed over the others, as rows x 2**k.
 
-    The whole state is made, even if it is a product state.
+    Of a product state, only those qubits are made.
 
     Args:
         data: As for `expect`.
@@ -177,7 +177,7 @@ def sample(
 ) -> NDArray:
     """Outcomes that are drawn from each row's `probabilities`, as rows x shots in int64.
 
-    A large product state is never built, so it may have up to 54 qubits.
+    A large product state is never built, so it may have any width. An outcome has up to 63 bits.
 
     Args:
         data: As for `expect`.

@@ -18,12 +18,12 @@ from jax.interpreters import ad, batching, mlir
 
 from ketflow import _native
 
-_TARGET = "ketflow_readout"
+TARGET = "ketflow_readout"
 # With more rows a call is worth its overhead, and a gradient for each row costs time and memory.
 _MOST_ROWS_TO_MERGE = 64
 
 for _platform, _handler in _native.xla_handlers().items():
-    jax.ffi.register_ffi_target(_TARGET, _handler, platform=_platform)
+    jax.ffi.register_ffi_target(TARGET, _handler, platform=_platform)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _engine_primitive(name: str) -> Primitive:
 
 
 def _lower(context: Any, *operands: Any, call: Call, task: str) -> Any:
-    return jax.ffi.ffi_lowering(_TARGET)(context, *operands, key=call.key, task=task)
+    return jax.ffi.ffi_lowering(TARGET)(context, *operands, key=call.key, task=task)
 
 
 def _lower_with_workspace(context: Any, *operands: Any, call: Call, task: str) -> Any:

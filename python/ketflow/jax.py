@@ -20,6 +20,7 @@ from ketflow import _native
 from ketflow._circuit import Circuit
 from ketflow._encodings import Encoding, native_encoding
 from ketflow._errors import DeviceError
+from ketflow._jax_gram import fidelities, projected
 from ketflow._jax_scaling import scaled
 from ketflow._job import Job, Kind, job_text, refuse_other_axes
 from ketflow._kernel import in_order_of, refuse_encoding_as_y
@@ -32,8 +33,6 @@ __all__ = ["encode", "expect", "kernel", "probabilities"]
 
 Order = Literal["little", "big"]
 
-# For narrower rows, a matrix product costs less than a transposition.
-_WIDTH_TO_TRANSPOSE = 128
 _ENABLE_X64 = 'first call jax.config.update("jax_enable_x64", True)'
 
 
@@ -154,7 +153,7 @@ def kernel(
     """K[i, j] = |<ψ(x_i)|ψ(y_j)>|², differentiable in `x`, `y`, `weights` and `gamma`.
 
     It has the leading axes of `x`, then those of `y`. It holds the states of both sides. Of
-    product states it holds only Bloch vectors, and going backward one matrix for each qubit.
+    product states it holds only Bloch vectors, and on a GPU's way back one matrix for each qubit.
 
     Args:
         x: As for `ketflow.jax.encode`, like `encoding` and the keywords.
@@ -355,58 +354,8 @@ def _gram(
     left = _run(job, precision, x_rows, weights)
     right = left if y is None else _run(job, precision, y_rows, weights)
     if gamma is not None:
-        gram = jnp.exp(-gamma.astype(left.dtype) * _squared_distances(left, right) / 2)
-    elif job.is_plain_amplitude and "c" not in (x_rows.dtype.kind, y_rows.dtype.kind):
-        left, right = left.real[:, :width], right.real[:, :width]
-        gram = (_own_products(left) if y is None else _products(left, right)) ** 2
-    elif left.dtype.kind == "c":
-        overlaps = _own_products(left) if y is None else _products(left, right)
-        gram = overlaps.real**2 + overlaps.imag**2
+        gram = projected(left, None if y is None else right, gamma)
     else:
-        gram = _product_fidelities(left, right)
-    # Rounding may leave [0, 1] and break the symmetry. Its repair needs no gradient.
-    held = jax.lax.stop_gradient(gram)
-    repaired = jnp.clip((held + held.T) / 2 if y is None else held, 0, 1)
-    gram = repaired + (gram - held)
-    if y is None:
-        gram = jnp.where(jnp.eye(gram.shape[0], dtype=bool) & ~jnp.isnan(gram), 1, gram)
+        is_real = job.is_plain_amplitude and "c" not in (x_rows.dtype.kind, y_rows.dtype.kind)
+        gram = fidelities(left, None if y is None else right, width if is_real else 0)
     return gram.reshape((*x_axes, *y_axes))
-
-
-def _products(left: jax.Array, right: jax.Array) -> jax.Array:
-    return jnp.matmul(left.conj(), right.T, precision="highest")
-
-
-@jax.custom_jvp
-def _own_products(rows: jax.Array) -> jax.Array:
-    return _products(rows, rows)
-
-
-@_own_products.defjvp
-def _own_products_jvp(rows: tuple[jax.Array], tangent: tuple[jax.Array]) -> tuple[Any, Any]:
-    """The product rule's second term is the first one's adjoint."""
-    first = _products(tangent[0], rows[0])
-    is_narrow = rows[0].shape[1] < _WIDTH_TO_TRANSPOSE
-    second = _products(rows[0], tangent[0]) if is_narrow else first.conj().T
-    return _own_products(rows[0]), first + second
-
-
-def _squared_distances(left: jax.Array, right: jax.Array) -> jax.Array:
-    return (left**2).sum(1)[:, None] + (right**2).sum(1) - 2 * _products(left, right)
-
-
-def _product_fidelities(left: jax.Array, right: jax.Array) -> jax.Array:
-    """The product over the qubits of (1 + r·s) / 2, from rows of Bloch vectors."""
-
-    def by_qubit(rows: jax.Array) -> jax.Array:
-        return rows.reshape(rows.shape[0], rows.shape[1] // 3, 3).transpose(1, 2, 0)
-
-    def factor(r: jax.Array, s: jax.Array) -> jax.Array:
-        return (1 + jnp.outer(r[0], s[0]) + jnp.outer(r[1], s[1]) + jnp.outer(r[2], s[2])) / 2
-
-    def step(gram: jax.Array, vectors: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
-        return gram * factor(*vectors), None
-
-    r, s = by_qubit(left), by_qubit(right)
-    # The checkpoint halves what the backward pass keeps, to one matrix for each qubit.
-    return jax.lax.scan(jax.checkpoint(step), factor(r[0], s[0]), (r[1:], s[1:]))[0]

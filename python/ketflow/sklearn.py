@@ -23,7 +23,6 @@ from ketflow._readout import expect
 __all__ = ["QuantumFeatures", "QuantumKernel"]
 
 _OPTION = "encoding__"
-_FEW_VALUES = 2**20
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -54,15 +53,17 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return tags
 
     def _rows_to_transform(self, X: Any, fitted: str) -> Any:
-        """scikit-learn's checks take longer than a small batch, and would pass a plain array."""
+        """scikit-learn's checks take longer than a small batch, and would pass a plain array.
+
+        The engine refuses a row that is not finite.
+        """
         is_plain = (
             type(X) is np.ndarray
             and X.dtype.kind in "fiu"
             and hasattr(self, fitted)
             and not hasattr(self, "feature_names_in_")
             and X.shape[1:] == (self.n_features_in_,)
-            and 0 < X.size <= _FEW_VALUES
-            and np.count_nonzero(np.isfinite(X)) == X.size
+            and X.size > 0
         )
         if is_plain:
             return X

@@ -81,7 +81,7 @@ def assert_close(got, want, dtype="complex128"):
 
 
 def measure(rows, options, measurement, check=True):
-    return np.from_dlpack(_native.measure(capsule_of(rows), options, measurement, check, {}))
+    return np.from_dlpack(_native.measure(capsule_of(rows), options, measurement, check))
 
 
 def backward(rows, options, measurement, upstream, check=True, by_row=False):

@@ -28,7 +28,7 @@ def lowered_for_cuda(target):
     lower_by(_xla._lower_with_workspace)
     try:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(_xla, "_TARGET", target)
+            patch.setattr(_xla, "TARGET", target)
             yield
     finally:
         lower_by(_xla._lower)

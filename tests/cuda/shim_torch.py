@@ -8,7 +8,7 @@ import pytest
 import torch
 from shim_library import CUDA, Library, capsule_pointer
 
-from ketflow.torch import _cuda, _host, _measure
+from ketflow.torch import _cuda, _gram, _host, _measure
 
 ORDINAL = 1
 
@@ -31,6 +31,7 @@ class Gpu:
             patch.setattr(torch.cuda, "current_stream", lambda device: stream)
             patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: self._is_capturing)
             patch.setattr(_measure, "_is_on_gpu", lambda x, weights: True)
+            patch.setattr(_gram, "_is_on_gpu", lambda rows: True)
             patch.setattr(_cuda, "capsule", self._capsule)
             patch.setattr(_cuda, "_prepared", lambda *args: self._waiting(prepared(*args)))
             yield torch.device("cpu")

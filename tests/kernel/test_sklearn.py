@@ -188,3 +188,14 @@ def test_a_pickle_of_version_0_1_loads():
     )
     assert np.array_equal(old.transform(train), kf.kernel(train / 2, train / 2, "qiskit-zz"))
     assert old.get_params() == QuantumKernel(**parameters).get_params()
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+@pytest.mark.parametrize("estimator", [QuantumFeatures, QuantumKernel])
+def test_a_value_that_is_not_finite_is_refused_also_where_no_gate_reads_it(estimator, value):
+    circuit = kf.Circuit(1, features=3)
+    circuit.ry(circuit.features[1], 0)
+    fitted = estimator(circuit).fit(np.ones((2, 3)))
+    for feature in range(3):
+        with pytest.raises(ValueError, match=r"NaN|inf"):
+            fitted.transform(np.where(np.arange(3) == feature, value, np.ones((2, 3))))

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
+from paired_circuits import assert_same_with_gradients
 from scipy import stats
 
 import ketflow as kf
+from ketflow.torch import Layer
 
 
 def random_product(random, qubits):
@@ -78,3 +81,34 @@ def test_each_of_many_qubits_is_drawn_apart():
     tests = map(stats.binomtest, bits.sum(0), [20_000] * 52, chances)
     assert min(test.pvalue for test in tests) > 1e-4
     assert abs(np.corrcoef(bits.T) - np.eye(52)).max() < 0.035
+
+
+@pytest.mark.parametrize("order", ["little", "big"])
+@pytest.mark.parametrize("on", [[3], [4, 0, 2], [5, 4, 3, 2, 1]])
+def test_some_probabilities_and_their_gradients_are_the_whole_states(on, order):
+    random = np.random.default_rng(0)
+    circuit = random_product(random, 6)
+    x = torch.tensor(3 * random.random((20, 8)), requires_grad=True)
+    ours, whole = (
+        Layer(encoding, probabilities=on, order=order).double()
+        for encoding in (circuit, entangled_in_name(circuit))
+    )
+    whole.weights = ours.weights
+    assert_same_with_gradients(ours(x), whole(x), (x, ours.weights))
+
+
+def test_a_few_qubits_of_a_wide_product_state():
+    angles = np.random.default_rng(0).random((3, 500))
+    angles[:, [7, 400]] = 0, np.pi / 2
+    cos, sin = np.cos(angles[:, 499]) ** 2, np.sin(angles[:, 499]) ** 2
+    want = np.stack([0 * cos, cos, 0 * cos, sin], axis=1)
+    np.testing.assert_allclose(kf.probabilities(angles, "angle", on=[400, 499]), want, atol=1e-15)
+    assert (kf.sample(angles, "angle", on=[7, 400], shots=5) == 2).all()
+    assert (kf.sample(np.full(63, np.pi / 2), "angle", shots=2) == 2**63 - 1).all()
+    with pytest.raises(ValueError, match="holds 63 qubits and not 500; name fewer with `on`"):
+        kf.sample(angles, "angle", shots=1)
+    with pytest.raises(ValueError, match="qubit 7 twice"):
+        kf.probabilities(angles, "angle", on=[7, 7])
+    angles[1, 20] = np.nan
+    with pytest.raises(kf.RowError, match="row 1"):
+        kf.probabilities(angles, "angle", on=[0])

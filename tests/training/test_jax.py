@@ -158,6 +158,30 @@ def test_kernels_of_product_states_are_in_closed_form():
     assert_array_equal(gram.diagonal(), 1)
 
 
+@pytest.mark.parametrize("encoding", ["amplitude", "angle", "qiskit-zz"])
+@pytest.mark.parametrize("y", [None, uniform(2, 3, seed=2)])
+def test_the_kernel_of_a_gpu_is_the_engines(encoding, y):
+    def gram_and_gradients(x):
+        gram, pull_back = jax.vjp(lambda *sides: kfj.kernel(*sides, encoding), x, y)
+        return gram, pull_back(uniform(*gram.shape))
+
+    want = gram_and_gradients(X)
+    mapped = jax.tree.map(lambda batch: batch[1], jax.vmap(gram_and_gradients)(np.stack([X, X])))
+    jax.tree.map(close, mapped, want)
+    traced = jax.jit(gram_and_gradients).trace(X)
+    assert 'task = "fidelity_gradient"' in traced.lower().as_text()
+    assert 'task = "fidelit' not in traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+@pytest.mark.parametrize("encoding", ["amplitude", "angle", "qiskit-zz"])
+def test_a_kernel_with_an_invalid_row_or_none(encoding):
+    is_bad = np.arange(5) == 1
+    gram = kfj.kernel(np.where(is_bad[:, None], np.inf, X), encoding=encoding)
+    assert_array_equal(np.isnan(gram), is_bad | is_bad[:, None])
+    assert kfj.kernel(X[:0], X, encoding).shape == (0, 5)
+    assert not jax.grad(lambda x: kfj.kernel(x, X[:0], encoding).sum())(X).any()
+
+
 @pytest.mark.parametrize("encoding", ["amplitude", "qiskit-zz"])
 def test_projected_kernels(encoding):
     def projected(x, gamma):
@@ -345,6 +369,8 @@ def test_mistakes_are_refused_while_tracing(call, message):
 def test_other_derivatives_are_refused(derive):
     with pytest.raises(NotImplementedError, match=r"ketflow\.jax"):
         derive(lambda w: total(X, w))(W)
+    with pytest.raises(NotImplementedError, match=r"ketflow\.jax"):
+        derive(lambda w: kfj.kernel(X, encoding=layered(), weights=w).sum())(W)
 
 
 def test_in_another_process(python, tmp_path):
@@ -374,6 +400,16 @@ def test_in_another_process(python, tmp_path):
         split = jax.shard_map(whole, mesh=mesh, in_specs=(P("rows"), P()), out_specs=P("rows"))
         gradient = jax.jit(jax.grad(lambda w: split(x, w).sum()))(np.ones(1, np.float32))
         np.testing.assert_allclose(gradient, -x[:, 1] @ np.sin(x[:, 1]), atol=1e-5)
+
+        gram = lambda x, y: kfj.kernel(x, y, "angle")
+        by_both = lambda f, *sides: jax.jit(jax.grad(lambda *s: f(*s).sum(), (0, 1)))(*sides)
+        want = by_both(gram, x, x / 2)
+        split = jax.shard_map(gram, mesh=mesh, in_specs=(P("rows"), P()), out_specs=P("rows"))
+        np.testing.assert_allclose(by_both(split, x, x / 2), want, atol=1e-5)
+        with jax.set_mesh(jax.make_mesh((2,), ("rows",), (jax.sharding.AxisType.Explicit,))):
+            sharded = jax.device_put(x, P("rows"))
+            np.testing.assert_allclose(gram(sharded, x / 2), np.cos(x[:, None] - x / 2).prod(2) ** 2, atol=1e-5)
+            np.testing.assert_allclose(by_both(gram, sharded, x / 2), want, atol=1e-5)
         """,
         JAX_NUM_CPU_DEVICES="2",
     )

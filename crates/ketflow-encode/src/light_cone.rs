@@ -1,7 +1,7 @@
-//! What an observable's mean depends on.
+//! What the read-out of a product state depends on.
 
 use crate::angles::Node;
-use crate::{Factor, Observable, Plan, Start};
+use crate::{Factor, Observable, Order, Plan, Start};
 
 /// The only features and weights by which a mean has a derivative, as their positions.
 #[derive(Debug, Default, PartialEq)]
@@ -13,6 +13,20 @@ pub struct LightCone {
 }
 
 impl Plan {
+    /// The little-endian plan of only these qubits, which must have been checked. None unless each
+    /// has only gates of its own.
+    pub fn marginal(&self, qubits: &[usize]) -> Option<Self> {
+        let (Start::Product(bits), None) = (&self.start, &self.gates) else { return None };
+        let factors = qubits.iter().map(|&qubit| bits[self.bit(qubit)].clone());
+        Some(Self {
+            qubits: qubits.len(),
+            order: Some(Order::Little),
+            start: Start::Product(factors.collect()),
+            phase_layers: None,
+            ..self.clone()
+        })
+    }
+
     /// That of each observable, which must have been checked. None unless the states are products.
     pub fn light_cones(&self, observables: &[Observable]) -> Option<Vec<LightCone>> {
         if !self.is_product() {

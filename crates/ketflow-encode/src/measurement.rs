@@ -112,12 +112,15 @@ impl Measurement {
 
     /// Fails if it names a qubit that is not there, or one twice, or needs a state that cannot fit.
     pub fn check(&self, plan: &Plan) -> Result<()> {
+        self.check_qubits(plan)?;
+        if matches!(self, Self::Means(_)) { Ok(()) } else { plan.state_bytes().map(drop) }
+    }
+
+    /// Fails if it names a qubit that is not there, or one twice.
+    pub fn check_qubits(&self, plan: &Plan) -> Result<()> {
         match self {
-            Self::State => plan.state_bytes().map(drop),
-            Self::Probabilities(qubits) => {
-                check_qubits("the measurement", qubits.clone(), plan)?;
-                plan.state_bytes().map(drop)
-            }
+            Self::State => Ok(()),
+            Self::Probabilities(qubits) => check_qubits("the measurement", qubits.clone(), plan),
             Self::Means(observables) => {
                 for (number, observable) in observables.iter().enumerate() {
                     for (_, paulis) in &observable.0 {

@@ -6,8 +6,8 @@ use std::cell::{Cell, RefCell};
 use std::io::ErrorKind;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
+use coarsetime::Instant;
 use ketflow::{Error, interrupt};
 use pyo3::exceptions::{PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
 use pyo3::import_exception;
@@ -18,7 +18,7 @@ import_exception!(ketflow._errors, RowError);
 import_exception!(ketflow._errors, DeviceError);
 
 /// Looking for signals needs the GIL, which another thread may be slow to give up.
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
+const SIGNAL_INTERVAL_MILLIS: u64 = 100;
 
 pub trait Raise<T> {
     fn raise(self) -> PyResult<T>;
@@ -78,7 +78,7 @@ fn watched(py: Python<'_>, job: impl FnOnce() -> ketflow::Result<()> + Send) -> 
 /// One job's look-out for signals.
 #[derive(Default)]
 struct Signals {
-    /// When it last looked, or else the first poll.
+    /// When it last looked, or else the first poll. An exact clock would take a tenth of a small call.
     checked: Cell<Option<Instant>>,
     /// By a handler.
     raised: RefCell<Option<PyErr>>,
@@ -90,7 +90,9 @@ impl Signals {
             return Err(Error::Interrupted);
         }
         match self.checked.get() {
-            Some(checked) if checked.elapsed() < SIGNAL_INTERVAL => return Ok(()),
+            Some(checked) if checked.elapsed().as_millis() < SIGNAL_INTERVAL_MILLIS => {
+                return Ok(());
+            }
             Some(_) => {
                 if let Some(Err(exception)) = Python::try_attach(|py| py.check_signals()) {
                     self.raised.replace(Some(exception));

@@ -1,6 +1,7 @@
 //! `kernel`, from capsules or paths to a matrix.
 
-use ketflow::{Kernel, KernelKind, Lender};
+use ketflow::cpu::Fidelities;
+use ketflow::{Kernel, KernelKind, Lender, Tensor};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -80,6 +81,38 @@ pub fn projected_kernel(
     detached(py, || {
         let y = y.as_ref().map(Imported::view);
         ketflow::projected_kernel(&x.view(), y.as_ref(), gamma).map(Array::from)
+    })
+}
+
+/// Those of states or Bloch vectors in main memory.
+#[pyfunction]
+pub fn fidelities(x: &Bound<'_, PyAny>, y: Option<&Bound<'_, PyAny>>) -> PyResult<Array> {
+    let py = x.py();
+    let x = Imported::new(x)?;
+    let y = y.map(Imported::new).transpose()?;
+    detached(py, || {
+        let fidelities = Fidelities::new(x.view(), y.as_ref().map(Imported::view))?;
+        let mut matrix = Tensor::for_overwrite(fidelities.dtype(), &fidelities.shape())?;
+        fidelities.fill(matrix.bytes_mut()).map(|()| matrix.into())
+    })
+}
+
+/// The gradient by `x`, given the `upstream` one by each of the [`fidelities`].
+#[pyfunction]
+pub fn fidelity_gradient(
+    x: &Bound<'_, PyAny>,
+    y: Option<&Bound<'_, PyAny>>,
+    upstream: &Bound<'_, PyAny>,
+) -> PyResult<Array> {
+    let py = x.py();
+    let x = Imported::new(x)?;
+    let y = y.map(Imported::new).transpose()?;
+    let upstream = Imported::new(upstream)?;
+    detached(py, || {
+        let x = x.view();
+        let mut by_x = Tensor::for_overwrite(x.dtype(), x.shape())?;
+        let fidelities = Fidelities::new(x, y.as_ref().map(Imported::view))?;
+        fidelities.gradient(&upstream.view(), by_x.bytes_mut()).map(|()| by_x.into())
     })
 }
 

@@ -59,7 +59,9 @@ mod _native {
     #[pymodule_export]
     use crate::job::PreparedJob;
     #[pymodule_export]
-    use crate::kernel::{kernel, projected_kernel, simulated_qubits};
+    use crate::kernel::{
+        fidelities, fidelity_gradient, kernel, projected_kernel, simulated_qubits,
+    };
     use crate::keywords::parse;
     use crate::labels::LabelList;
     #[pymodule_export]

@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use ketflow::{Lender, Observable, Out, Readout, Tensor};
+use ketflow::{DType, Lender, Observable, Out, Readout, Tensor, Weights};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::array::Array;
 use crate::dlpack::{Foreign, Imported};
 use crate::errors::{Raise, detached};
-use crate::input::Input;
+use crate::input::{Input, tensor_of};
 use crate::keywords::{count, parse};
 use crate::options::Options;
 
@@ -80,45 +80,70 @@ fn each_z(readout: &Readout) -> Cow<'static, ketflow::Measurement> {
     }
 }
 
-/// Rows x results. Without `check`, an invalid row's are NaN.
+/// Rows x results. Without `check`, an invalid row's are NaN. `weights` replace those of `options`.
 #[pyfunction]
-pub fn measure<'py>(
-    data: Bound<'py, PyAny>,
-    options: Bound<'py, Options>,
+#[pyo3(signature = (data, options, measurement, check, weights=None))]
+pub fn measure(
+    data: &Bound<'_, PyAny>,
+    options: &Options,
     measurement: &Measurement,
     check: bool,
-    reading: Bound<'py, PyDict>,
+    weights: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Array> {
-    Call(data, options, reading, None).run(|readout, _| {
+    let weights = weights.map(Imported::new).transpose()?;
+    read_out(data, options, weights.as_ref(), |readout| {
         let readout = readout.with_nan_for_invalid(!check);
         readout.run(&measurement.of(&readout)).map(Array::from)
     })
 }
 
 /// The gradients by the data and by the weights, in main memory. With `by_row`, the second is not
-/// summed over the rows. Without `features`, the first may be None.
+/// summed over the rows. It is float32 if `weights` are. Without `features`, the first may be None.
 #[pyfunction]
-#[pyo3(signature = (data, options, measurement, upstream, check, by_row, features=true))]
-pub fn backward<'py>(
-    data: Bound<'py, PyAny>,
-    options: Bound<'py, Options>,
+#[pyo3(signature = (data, options, measurement, upstream, check, by_row, features=true, weights=None))]
+#[allow(clippy::too_many_arguments)]
+pub fn backward(
+    data: &Bound<'_, PyAny>,
+    options: &Options,
     measurement: &Measurement,
-    upstream: &Bound<'py, PyAny>,
+    upstream: &Bound<'_, PyAny>,
     check: bool,
     by_row: bool,
     features: bool,
+    weights: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<(Option<Array>, Array)> {
     let upstream = Imported::new(upstream)?;
-    let reading = PyDict::new(data.py());
-    Call(data, options, reading, None).run(|readout, _| {
+    let weights = weights.map(Imported::new).transpose()?;
+    let like_weights = |gradient: Tensor| match &weights {
+        Some(weights) if weights.view().dtype() == DType::F32 => gradient.into_f32(),
+        _ => Ok(gradient),
+    };
+    read_out(data, options, weights.as_ref(), |readout| {
         let readout = readout.with_nan_for_invalid(!check);
         let measurement = measurement.of(&readout);
         if !features && !by_row {
-            return Ok((None, readout.weight_gradient(&measurement, &upstream.view())?.into()));
+            let by_weights = readout.weight_gradient(&measurement, &upstream.view())?;
+            return Ok((None, like_weights(by_weights)?.into()));
         }
         let gradient = if by_row { Readout::gradient_by_row } else { Readout::gradient };
         let gradient = gradient(&readout, &measurement, &upstream.view())?;
-        Ok((Some(gradient.features.into()), gradient.weights.into()))
+        Ok((Some(gradient.features.into()), like_weights(gradient.weights)?.into()))
+    })
+}
+
+fn read_out<T: Send>(
+    tensor: &Bound<'_, PyAny>,
+    options: &Options,
+    weights: Option<&Imported>,
+    job: impl FnOnce(Readout) -> ketflow::Result<T> + Send,
+) -> PyResult<T> {
+    let input = Input::from(tensor_of(tensor)?);
+    detached(tensor.py(), || {
+        let mut keywords = options.beside(input.gpu());
+        if let Some(weights) = weights {
+            keywords.to_mut().weights = Some(Weights::new(&weights.view())?);
+        }
+        input.with_data(|data| job(Readout::new(data, options.encoding(), &keywords)?))
     })
 }
 

@@ -76,6 +76,9 @@ impl TensorView<'_> {
         if let Some(values) = self.values::<f64>() {
             return Ok(values.into());
         }
+        if let Some(values) = self.values::<f32>() {
+            return Ok(values.iter().map(|&value| value.into()).collect());
+        }
         Ok(self.to_tensor()?.widen(DType::F64)?.cast::<f64>().into())
     }
 }
@@ -90,6 +93,19 @@ impl Tensor {
         let count = self.view().len();
         self.dtype().widen_runs(self.bytes(), wide, out.bytes_mut(), count, count);
         Ok(out)
+    }
+
+    /// Real values, rounded to float32.
+    pub fn into_f32(self) -> Result<Self> {
+        if self.dtype() == DType::F32 {
+            return Ok(self);
+        }
+        let wide = self.widen(DType::F64)?;
+        let mut narrow = Self::for_overwrite(DType::F32, wide.shape())?;
+        for (narrow, wide) in narrow.cast_mut::<f32>().iter_mut().zip(wide.cast::<f64>()) {
+            *narrow = *wide as f32;
+        }
+        Ok(narrow)
     }
 
     /// The same values in the type that [`DType::in_numpy`] gives.

@@ -3,10 +3,13 @@
 mod gradient;
 mod jacobian;
 mod sampling;
+mod task;
 
 use ketflow_encode::Purpose;
+use ketflow_tensor::Buffer;
 
 pub use self::gradient::Derivatives;
+use self::task::Task;
 use crate::data::RowShape;
 use crate::device::{Engines, Input, Place};
 use crate::source::Source;
@@ -107,24 +110,30 @@ impl<'a> Readout<'a> {
 
     /// The type of a measurement's results, and their rows and columns. Fails if it does not suit.
     pub fn results(&self, measurement: &Measurement) -> Result<(DType, [usize; 2])> {
+        self.task(measurement).map(|task| task.results(self.rows()))
+    }
+
+    /// Fails if the measurement does not suit.
+    pub(crate) fn task<'t>(&'t self, measurement: &'t Measurement) -> Result<Task<'t>> {
         if self.plan.order.is_none() && *measurement != Measurement::State {
             return Err(crate::options::needs_order(&self.encoding));
         }
-        measurement.check(&self.plan)?;
-        Ok((measurement.dtype(&self.plan), [self.rows(), measurement.width(&self.plan)]))
+        Task::new(&self.plan, measurement)
     }
 
     /// The results of each row.
     pub fn run(&self, measurement: &Measurement) -> Result<Tensor> {
-        let (dtype, shape) = self.results(measurement)?;
+        let task = self.task(measurement)?;
+        let (dtype, shape) = task.results(self.rows());
         let mut results = allocate(dtype, &shape)?;
-        self.fill(measurement, Place::of(&mut results)).map(|()| results)
+        self.fill(&task, Place::of(&mut results)).map(|()| results)
     }
 
     /// Writes the results to `out`, which is in main memory.
     pub fn run_into<'o>(&self, measurement: &Measurement, out: impl Into<Out<'o>>) -> Result<()> {
-        let (dtype, shape) = self.results(measurement)?;
-        self.fill(measurement, out.into().checked("the results are", dtype, shape)?)
+        let task = self.task(measurement)?;
+        let (dtype, shape) = task.results(self.rows());
+        self.fill(&task, out.into().checked("the results are", dtype, shape)?)
     }
 
     /// The mean of each observable: rows x observables.
@@ -144,20 +153,20 @@ impl<'a> Readout<'a> {
     /// Writes [`Self::bloch`] to `out`, which is in main memory.
     pub fn bloch_into<'o>(&self, out: impl Into<Out<'o>>) -> Result<()> {
         let measurement = Measurement::bloch(self.plan.qubits);
-        let (dtype, [rows, _]) = self.results(&measurement)?;
-        let shape = [rows, self.plan.qubits, 3];
-        self.fill(&measurement, out.into().checked("the results are", dtype, shape)?)
+        let task = self.task(&measurement)?;
+        let shape = [self.rows(), self.plan.qubits, 3];
+        self.fill(&task, out.into().checked("the results are", self.real_type(), shape)?)
     }
 
     fn step(&self) -> BatchStep<'_> {
         BatchStep { plan: &self.plan, invalid: None, origin: self.source.origin() }
     }
 
-    fn fill(&self, measurement: &Measurement, out: Place) -> Result<()> {
+    fn fill(&self, Task { plan, measurement }: &Task, out: Place) -> Result<()> {
         let engine = Engines::new(&self.options)?;
         let invalid = if self.gives_nan { Invalid::Skip } else { Invalid::Error };
         let has_finite_weights = self.plan.weights.iter().all(|weight| weight.is_finite());
-        let of_states = match measurement {
+        let of_states = match **measurement {
             // Encoding refuses such weights outright.
             Measurement::State if has_finite_weights || !self.gives_nan => {
                 Some(self.plan_for_states()?)
@@ -167,11 +176,11 @@ impl<'a> Readout<'a> {
         let measure = |rows: &Input, [mut out]: [Place; 1]| {
             let rejected = match &of_states {
                 Some(plan) => {
-                    let mut norms = vec![0.0; plan.norm_count(rows.count())];
-                    engine.encode(plan, rows, invalid, out.reborrow(), &mut norms)?
+                    let mut norms = Buffer::of::<f64>(plan.norm_count(rows.count()))?;
+                    engine.encode(plan, rows, invalid, out.reborrow(), norms.as_mut_slice())?
                 }
                 None => engine.measure(
-                    &self.plan,
+                    plan,
                     rows,
                     invalid,
                     measurement,

@@ -40,7 +40,7 @@ def _call(task: Task, x: Any, weights: Any) -> tuple[object, _native.Options, _n
 
 
 def _run(task: Task, x: Any, weights: Any) -> Any:
-    return _native.measure(*_call(task, x, weights), True, {}).numpy()
+    return _native.measure(*_call(task, x, weights), True).numpy()
 
 
 def _adjoint(task: Task, x: Any, weights: Any, cotangent: Any, features: bool) -> Any:

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from ketflow import _native
 from ketflow._job import Job
-from ketflow.torch._host import capsule, measurement, type_name, with_weights
+from ketflow.torch import _host
+from ketflow.torch._host import capsule, measurement, type_name
 
 # A CUDA graph reads a job's tables at each replay, and torch does not tell when it is gone.
 _CAPTURED: set[_native.PreparedJob] = set()
@@ -89,11 +90,13 @@ def _raise_for_invalid_row(
     job: Job, x: Tensor, weights: Tensor | None, precision: str, results: Tensor
 ) -> None:
     """Runs the job again by the call that waits, which names the row and its fault."""
-    options = with_weights(job.options(precision), None if weights is None else weights.cpu())
+    options = job.options(precision)
+    if weights is not None:
+        options = options.with_weights(_host.capsule(weights.cpu()))
     # That call has a stream of its own, so torch's must have finished with the rows.
     x = x.resolve_conj().resolve_neg()
     torch.cuda.current_stream(x.device).synchronize()
     if job.kind == "state":
         _native.encode(capsule(x), options, capsule(results), {})
     else:
-        _native.measure(capsule(x), options, measurement(job, x), True, {})
+        _native.measure(capsule(x), options, measurement(job, x), True)

@@ -1,69 +1,23 @@
 """The operator that gives the fidelity of every pair of rows, and its backward pass.
 
-A row is a state if it is complex, and else the Bloch vectors r of a product state. The fidelity of
-two product states is the product over their qubits of (1 + r·s) / 2.
-
-Unless `real_width` is 0, the states are real, and zero after so many amplitudes.
+A row is a state if it is complex, and else the Bloch vectors of a product state. Unless `real_width`
+is 0, the states are real, and zero after so many amplitudes. Only a GPU needs to be told that.
 """
 
-import math
-from collections.abc import Iterator
-from typing import Any
-
-import torch
 from torch import Tensor
 
+from ketflow.torch import _cuda_gram, _host
 from ketflow.torch._operators import Function, define, vmap_in_turn
-from ketflow.torch._rows import autocast_device
 
-# The number of factors, and of overlaps, that are held at a time. A GPU needs more to be busy.
-_BLOCK = 2**20
-_TILE = 2**17
-_BLOCK_ON_GPU = 2**24
+
+def _is_on_gpu(rows: Tensor) -> bool:
+    return not rows.is_cpu
 
 
 def _run(a: Tensor, b: Tensor | None, real_width: int = 0) -> Tensor:
-    if a.is_complex():
-        return _of_states(a, b, real_width)
-    gram = _fake(a, b)
-    r, s = _by_qubit(a), _by_qubit(a if b is None else b)
-    for rows in _blocks(a, len(s) * gram.shape[1]):
-        torch.prod(_factors(r[:, rows], s), 0, out=gram[rows])
-    return (_symmetric(gram) if b is None else gram).clamp_(max=1)
-
-
-def _of_states(a: Tensor, b: Tensor | None, real_width: int) -> Tensor:
-    left = _amplitudes(a, real_width)
-    right = left if b is None else _amplitudes(b, real_width)
-    if _is_one_tile(left, right):
-        return _fidelities(left, right, b is None).clamp_max_(1)
-    gram = _fake(a, b)
-    for rows, columns in _tiles(a, b):
-        tile = _fidelities(left[rows], right[columns], b is None and rows == columns)
-        torch.clamp(tile, max=1, out=gram[rows, columns])
-        if b is None and rows != columns:
-            gram[columns, rows] = gram[rows, columns].T
-    return gram
-
-
-def _fidelities(left: Tensor, right: Tensor, are_same: bool) -> Tensor:
-    """They may be a little over 1."""
-    tile = _overlaps(left, right)
-    if tile.is_complex():
-        tile = torch.addcmul(tile.real.square(), tile.imag, tile.imag)
-    else:
-        tile.mul_(tile)
-    return _symmetric(tile) if are_same else tile
-
-
-def _overlaps(left: Tensor, right: Tensor) -> Tensor:
-    return torch.mm(left, right.mH)
-
-
-def _symmetric(square: Tensor) -> Tensor:
-    square = torch.minimum(square, square.T).contiguous()
-    square.diagonal().round_()  # to 1, unless it is NaN
-    return square
+    if _is_on_gpu(a):
+        return _cuda_gram.fidelities(a, b, real_width)
+    return _host.fidelities(a, b)
 
 
 def _fake(a: Tensor, b: Tensor | None, real_width: int = 0) -> Tensor:
@@ -81,111 +35,25 @@ def _gradient(
 
 def _run_backward(a: Tensor, b: Tensor | None, upstream: Tensor, real_width: int) -> Tensor:
     """The gradient by `a`."""
-    if a.is_complex():
-        return _by_states(a, b, upstream, real_width)
-    if b is None:
-        b = a
-        upstream = upstream + upstream.T
-    by_a = a.new_empty(a.shape)
-    r, s, by_r = _by_qubit(a), _by_qubit(b), torch.unflatten(by_a, 1, (-1, 3)).transpose(0, 1)
-    for rows in _blocks(a, len(s) * len(b)):
-        factors = _factors(r[:, rows], s)
-        by_factor = torch.div(factors.prod(0).mul_(upstream[rows]), factors, out=factors)
-        by_r[:, rows] = by_factor @ s
-    return by_a.mul_(0.5)
-
-
-def _by_states(a: Tensor, b: Tensor | None, upstream: Tensor, real_width: int) -> Tensor:
-    left = _amplitudes(a, real_width)
-    right = left if b is None else _amplitudes(b, real_width)
-    if _is_one_tile(left, right):
-        by_tile = upstream + upstream.T if b is None else upstream
-        by_overlap = _overlaps(left, right).mul_(by_tile)
-        # With beta 0, the first argument gives only the shape.
-        by_left = torch.addmm(left, by_overlap, right, beta=0, alpha=2)
-    else:
-        by_left = left.new_zeros(left.shape)
-        for rows, columns in _tiles(a, b):
-            by_tile = upstream[rows, columns]
-            if b is None:
-                by_tile = by_tile + upstream[columns, rows].T
-            by_overlap = _overlaps(left[rows], right[columns]).mul_(by_tile)
-            by_left[rows].addmm_(by_overlap, right[columns], alpha=2)
-            if b is None and rows != columns:
-                by_left[columns].addmm_(by_overlap.mH, left[rows], alpha=2)
-    if by_left.shape == a.shape:
-        return by_left.to(a.dtype).contiguous()
-    by_a = a.new_zeros(a.shape)
-    by_a[:, :real_width] = by_left
-    return by_a
+    if _is_on_gpu(a):
+        return _cuda_gram.fidelity_gradient(a, b, upstream, real_width)
+    return _host.fidelity_gradient(a, b, upstream)
 
 
 def _fake_backward(a: Tensor, b: Tensor | None, upstream: Tensor, real_width: int) -> Tensor:
     return a.new_empty(a.shape)
 
 
-def _amplitudes(states: Tensor, real_width: int) -> Tensor:
-    if not real_width:
-        return states
-    real = states.real
-    return (real if real_width == real.shape[1] else real[:, :real_width]).contiguous()
-
-
-def _is_one_tile(left: Tensor, right: Tensor) -> bool:
-    """Then nothing is sliced, which takes as long as a small product does."""
-    return left.shape[0] * right.shape[0] <= (_BLOCK_ON_GPU if left.is_cuda else _TILE)
-
-
-def _tiles(a: Tensor, b: Tensor | None) -> Iterator[tuple[slice, slice]]:
-    """Rows and columns. Without `b`, the tiles are square, and none is below the diagonal."""
-    size = _BLOCK_ON_GPU if a.is_cuda else _TILE
-    width = math.isqrt(size)
-    height = width
-    if b is not None:
-        height = max(1, min(len(a), max(height, size // max(1, len(b)))))
-        width = size // height
-    for top in range(0, len(a), height):
-        for left in range(top, len(a), width) if b is None else range(0, len(b), width):
-            yield slice(top, top + height), slice(left, left + width)
-
-
-def _blocks(a: Tensor, size_of_row: int) -> Iterator[slice]:
-    step = max(1, (_BLOCK_ON_GPU if a.is_cuda else _BLOCK) // max(1, size_of_row))
-    return (slice(start, start + step) for start in range(0, len(a), step))
-
-
-def _by_qubit(vectors: Tensor) -> Tensor:
-    """Qubits x rows x 3."""
-    return torch.unflatten(vectors, 1, (-1, 3)).transpose(0, 1).contiguous()
-
-
-def _factors(r: Tensor, s: Tensor) -> Tensor:
-    """Each qubit's fidelities. They stay above 0, so that a product can be divided by one."""
-    least = torch.finfo(r.dtype).eps ** 2
-    return torch.baddbmm(r.new_ones(()), r, s.mT, beta=0.5, alpha=0.5).clamp_(min=least)
-
-
-def _without_autocast(function: Function) -> Function:
-    def call(*args: Any) -> Any:
-        device = autocast_device(args[0])
-        if not torch.is_autocast_enabled(device):
-            return function(*args)
-        with torch.autocast(device, enabled=False):
-            return function(*args)
-
-    return call
-
-
 gram: Function = define(
     "gram(Tensor a, Tensor? b, SymInt real_width=0) -> Tensor",
-    _without_autocast(_run),
+    _run,
     _fake,
     lambda info, axes, *args: vmap_in_turn(gram, info.batch_size, axes, *args),
     _gradient,
 )
 _backward: Function = define(
     "gram_backward(Tensor a, Tensor? b, Tensor upstream, SymInt real_width) -> Tensor",
-    _without_autocast(_run_backward),
+    _run_backward,
     _fake_backward,
     lambda info, axes, *args: vmap_in_turn(_backward, info.batch_size, axes, *args),
 )

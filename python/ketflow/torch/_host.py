@@ -11,11 +11,10 @@ from ketflow._job import Job
 
 
 def measure(job: Job, x: Tensor, weights: Tensor | None, precision: str, check: bool) -> Tensor:
-    options = with_weights(job.options(precision, job.device), weights)
-    # `encode` is the quicker call, but would leave its states on a GPU.
-    if job.kind == "state" and check and job.device is None:
-        return _tensor(_native.encode(capsule(x), options, None, {})[0])
-    return _tensor(_native.measure(capsule(x), options, measurement(job, x), check, {}))
+    options = job.options(precision, job.device)
+    return _tensor(
+        _native.measure(capsule(x), options, measurement(job, x), check, _optional(weights))
+    )
 
 
 def backward(
@@ -29,15 +28,25 @@ def backward(
     by_row: bool,
 ) -> tuple[Tensor | None, Tensor | None]:
     """The gradient by `x`, if `features`, and that by the weights, if there are any."""
-    options = with_weights(job.options(precision, job.device), weights)
     by_x, by_weights = _native.backward(
-        capsule(x), options, measurement(job, x), capsule(upstream), check, by_row, features
+        capsule(x),
+        job.options(precision, job.device),
+        measurement(job, x),
+        capsule(upstream),
+        check,
+        by_row,
+        features,
+        _optional(weights),
     )
     return _tensor(by_x) if features else None, None if weights is None else _tensor(by_weights)
 
 
-def with_weights(options: _native.Options, weights: Tensor | None) -> _native.Options:
-    return options if weights is None else options.with_weights(capsule(weights))
+def fidelities(a: Tensor, b: Tensor | None) -> Tensor:
+    return _tensor(_native.fidelities(capsule(a), _optional(b)))
+
+
+def fidelity_gradient(a: Tensor, b: Tensor | None, upstream: Tensor) -> Tensor:
+    return _tensor(_native.fidelity_gradient(capsule(a), _optional(b), capsule(upstream)))
 
 
 def measurement(job: Job, x: Tensor) -> _native.Measurement:
@@ -54,6 +63,10 @@ def capsule(tensor: Tensor) -> object:
     if tensor.is_conj() or tensor.is_neg():
         tensor = tensor.detach().resolve_conj().resolve_neg()
     return _to_dlpack(tensor)
+
+
+def _optional(tensor: Tensor | None) -> object:
+    return None if tensor is None else capsule(tensor)
 
 
 def _tensor(array: _native.Array) -> Tensor:

@@ -29,6 +29,7 @@ use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::{DType, Tensor, TensorView};
 
 use self::batch::{Batch, TASK_BYTES};
+pub use self::gram::Fidelities;
 use self::gram::{
     EntryProducts, Gaussians, IndexEquality, MixedProducts, QubitProducts, VectorProducts,
 };

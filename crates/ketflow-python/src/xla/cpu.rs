@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::{ptr, slice};
 
+use ketflow::cpu::Fidelities;
 use ketflow::{DType, Error, Out, Readout, Result, Tensor, TensorView, Weights};
 
 use super::abi;
@@ -28,7 +29,10 @@ pub unsafe extern "C" fn handle(frame: *const abi::CallFrame) -> *mut c_void {
                 let data = if len == 0 { ptr::dangling_mut::<u128>().cast() } else { data };
                 outputs.push(Output { dtype, shape, bytes: slice::from_raw_parts_mut(data, len) });
             }
-            run(call, &inputs, &mut outputs)
+            match call.task {
+                "fidelities" | "fidelity_gradient" => compare(call, &inputs, &mut outputs),
+                _ => read_out(call, &inputs, &mut outputs),
+            }
         })
     }
 }
@@ -40,32 +44,46 @@ struct Output<'a> {
     bytes: &'a mut [u8],
 }
 
-fn run(call: &Call, inputs: &[TensorView], outputs: &mut [Output]) -> Result<()> {
+/// The inputs are x, any y and, for a gradient, the upstream one.
+fn compare(call: &Call, inputs: &[TensorView], outputs: &mut [Output]) -> Result<()> {
+    match (call.task, inputs, outputs) {
+        ("fidelities", [x, y @ ..], [out]) => {
+            Fidelities::new(x.clone(), y.first().cloned())?.fill(out.bytes)
+        }
+        ("fidelity_gradient", [x, y @ .., upstream], [by_x]) => {
+            Fidelities::new(x.clone(), y.first().cloned())?.gradient(upstream, by_x.bytes)
+        }
+        _ => Err(call.unknown_task()),
+    }
+}
+
+fn read_out(call: &Call, inputs: &[TensorView], outputs: &mut [Output]) -> Result<()> {
     let [rows, weights, upstream @ ..] = inputs else { return Err(call.unknown_task()) };
-    let options = call.job.options.get();
+    let job = call.job()?;
+    let options = job.options.get();
     let mut keywords = options.beside(None);
     if !weights.is_empty() {
         keywords.to_mut().weights = Some(Weights::new(weights)?);
     }
     let readout =
         Readout::new(rows.clone(), options.encoding(), &keywords)?.with_nan_for_invalid(true);
-    let measurement = call.job.measurement.get().of(&readout);
+    let measurement = job.measurement.get().of(&readout);
     match (call.task, upstream, outputs) {
         ("run", [], [out]) => {
             readout.run_into(&measurement, Out::from_bytes(out.dtype, out.shape, out.bytes))
         }
         ("weight_gradient", [upstream], [by_weights]) => {
-            by_weights.fill(&readout.weight_gradient(&measurement, upstream)?)
+            by_weights.fill(readout.weight_gradient(&measurement, upstream)?)
         }
         ("gradient", [upstream], [by_features, by_weights]) => {
             let gradient = readout.gradient(&measurement, upstream)?;
-            by_features.fill(&gradient.features)?;
-            by_weights.fill(&gradient.weights)
+            by_features.fill(gradient.features)?;
+            by_weights.fill(gradient.weights)
         }
         ("gradient_by_row", [upstream], [by_features, by_weights]) => {
             let gradient = readout.gradient_by_row(&measurement, upstream)?;
-            by_features.fill(&gradient.features)?;
-            by_weights.fill(&gradient.weights)
+            by_features.fill(gradient.features)?;
+            by_weights.fill(gradient.weights)
         }
         _ => Err(call.unknown_task()),
     }
@@ -73,18 +91,11 @@ fn run(call: &Call, inputs: &[TensorView], outputs: &mut [Output]) -> Result<()>
 
 impl Output<'_> {
     /// Sums over rows come in float64, which a JAX program may be unable to hold.
-    fn fill(&mut self, values: &Tensor) -> Result<()> {
-        let has_shape = self.shape == values.shape();
-        if has_shape && self.dtype == values.dtype() {
-            self.bytes.copy_from_slice(values.bytes());
-        } else if has_shape
-            && self.dtype == DType::F32
-            && let Some(values) = values.values::<f64>()
-        {
-            for (place, &value) in self.bytes.chunks_exact_mut(4).zip(values) {
-                place.copy_from_slice(&(value as f32).to_ne_bytes());
-            }
-        } else {
+    fn fill(&mut self, mut values: Tensor) -> Result<()> {
+        if self.dtype == DType::F32 && values.dtype() == DType::F64 {
+            values = values.into_f32()?;
+        }
+        if self.shape != values.shape() || self.dtype != values.dtype() {
             return Err(Error::Argument(format!(
                 "the program expects a gradient of {} {:?}, and it is {} {:?}",
                 self.dtype,
@@ -93,6 +104,7 @@ impl Output<'_> {
                 values.shape()
             )));
         }
+        self.bytes.copy_from_slice(values.bytes());
         Ok(())
     }
 }

@@ -74,7 +74,7 @@ fn enqueue(
         CudaCall { stream, rows, weights: unless_empty(weights), workspace, status: None };
     let gradients = match (call.task, upstream, results) {
         ("run", [], [out]) => {
-            return call.job.program(Direction::Forward)?.measure(&on_stream, out);
+            return call.job()?.program(Direction::Forward)?.measure(&on_stream, out);
         }
         ("weight_gradient", [_], [by_weights]) => {
             CudaGradients { weights: unless_empty(by_weights), ..CudaGradients::default() }
@@ -91,7 +91,7 @@ fn enqueue(
         },
         _ => return Err(call.unknown_task()),
     };
-    call.job.program(Direction::Backward)?.backward(&on_stream, &upstream[0], &gradients)
+    call.job()?.program(Direction::Backward)?.backward(&on_stream, &upstream[0], &gradients)
 }
 
 /// An empty array stands for the weights of an encoding that has none.

@@ -12,15 +12,20 @@ use crate::job::PreparedJob;
 
 /// What a frame asks for.
 pub struct Call<'a> {
-    pub job: &'static PreparedJob,
-    /// It names a method of [`Readout`](ketflow::Readout).
+    /// That of a read-out's job.
+    key: Option<&'a str>,
+    /// It names a method of [`Readout`](ketflow::Readout), or a call for ready states.
     pub task: &'a str,
-    /// The rows, the weights and, for a gradient, the upstream one.
+    /// For a read-out the rows, the weights and, for a gradient, the upstream one.
     pub inputs: Vec<Buffer>,
     pub outputs: Vec<Buffer>,
 }
 
 impl Call<'_> {
+    pub fn job(&self) -> Result<&'static PreparedJob> {
+        super::registered(self.key.ok_or_else(|| self.unknown_task())?)
+    }
+
     pub fn unknown_task(&self) -> Error {
         Error::Argument(format!("ketflow has no task {:?} with these operands", self.task))
     }
@@ -98,8 +103,8 @@ unsafe fn dispatch(
             return Err(unsupported("stage of execution"));
         }
         execute(&Call {
-            job: super::registered(text(&frame.attributes, "key")?)?,
-            task: text(&frame.attributes, "task")?,
+            key: text(&frame.attributes, "key"),
+            task: text(&frame.attributes, "task").unwrap_or_default(),
             inputs: buffers(&frame.arguments)?,
             outputs: buffers(&frame.results)?,
         })
@@ -168,7 +173,7 @@ unsafe fn buffers(operands: &abi::Operands) -> Result<Vec<Buffer>> {
 ///
 /// # Safety
 /// The attributes are XLA's.
-unsafe fn text<'a>(attributes: &'a abi::Attributes, name: &str) -> Result<&'a str> {
+unsafe fn text<'a>(attributes: &'a abi::Attributes, name: &str) -> Option<&'a str> {
     // SAFETY: the lists have `count` items, and a string attribute is a span.
     unsafe {
         let bytes = |span: *const abi::ByteSpan| list((*span).start, (*span).len);
@@ -177,9 +182,9 @@ unsafe fn text<'a>(attributes: &'a abi::Attributes, name: &str) -> Result<&'a st
                 && bytes(*attributes.names.add(at)) == name.as_bytes()
                 && let Ok(text) = str::from_utf8(bytes((*attributes.values.add(at)).cast()))
             {
-                return Ok(text);
+                return Some(text);
             }
         }
     }
-    Err(Error::Argument(format!("the call to ketflow has no attribute {name:?}")))
+    None
 }

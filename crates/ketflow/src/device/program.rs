@@ -12,7 +12,7 @@ impl Readout<'_> {
         measurement: &Measurement,
         direction: Direction,
     ) -> Result<CudaProgram> {
-        self.results(measurement)?;
+        let task = self.task(measurement)?;
         let shape = self.shape();
         if shape.scaling.is_some() {
             return Err(Error::Argument(
@@ -22,8 +22,8 @@ impl Readout<'_> {
         }
         let plan = match (measurement, direction) {
             (Measurement::State, Direction::Forward) => &self.plan_for_states()?,
-            _ => self.plan(),
+            _ => &*task.plan,
         };
-        Ok(CudaProgram::new(plan, shape.dtype, measurement, direction))
+        Ok(CudaProgram::new(plan, shape.dtype, &task.measurement, direction))
     }
 }

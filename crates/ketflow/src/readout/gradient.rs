@@ -34,7 +34,8 @@ impl Readout<'_> {
         mut features: Option<&mut [u8]>,
         mut weights_by_row: Option<&mut [u8]>,
     ) -> Result<Vec<f64>> {
-        let (dtype, shape) = self.results(measurement)?;
+        let task = self.task(measurement)?;
+        let (dtype, shape) = task.results(self.rows());
         check_upstream((upstream.dtype(), upstream.shape()), dtype, shape)?;
         let mut weights = vec![0.0; self.plan.weights.len()];
         let gradients = Gradients {
@@ -44,7 +45,8 @@ impl Readout<'_> {
         };
         let engine = Engines::new(&self.options)?;
         let rejected = self.source.with_all(|Batch { rows, .. }| {
-            let rejected = engine.backward(&self.plan, &rows, measurement, upstream, gradients)?;
+            let rejected =
+                engine.backward(&task.plan, &rows, &task.measurement, upstream, gradients)?;
             match rejected.first() {
                 Some(&row) if !self.gives_nan => Err(self.step().error(row, &rows, row)),
                 _ => Ok(rejected),

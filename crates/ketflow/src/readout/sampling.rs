@@ -6,13 +6,14 @@ use super::{Readout, allocate};
 use crate::device::{Engines, Place};
 use crate::shots::Draws;
 use crate::{
-    DType, Invalid, Measurement, Observable, Out, PauliString, Result, Rotation, Shots, Tensor,
-    threads,
+    DType, Error, Invalid, Measurement, Observable, Out, PauliString, Result, Rotation, Shots,
+    Tensor, threads,
 };
 
 /// A task has as many rows as give about so many values, and at least one.
 const TASK_VALUES: usize = 1 << 16;
 const MOST_TASK_ROWS: usize = 256;
+const MOST_OUTCOME_BITS: usize = 63;
 
 impl Readout<'_> {
     /// [`Self::expect`] as a device would estimate it. Each Pauli string gets shots of its own.
@@ -80,7 +81,13 @@ impl Readout<'_> {
             && self.plan.qubits > most_qubits_to_list(shots)
             && !qubits.is_empty()
         {
-            self.results(&measurement)?;
+            measurement.check_qubits(&self.plan)?;
+            if qubits.len() > MOST_OUTCOME_BITS {
+                return Err(Error::Argument(format!(
+                    "an outcome is an int64, which holds {MOST_OUTCOME_BITS} qubits and not {}; name fewer with `on`",
+                    qubits.len()
+                )));
+            }
             let each_z = qubits.iter().map(|&qubit| Observable::pauli(qubit, Rotation::Z));
             let each_z = Measurement::Means(each_z.collect());
             return self.draw(&each_z, shots, count, out, |means, mut draws, out| {
@@ -101,7 +108,8 @@ impl Readout<'_> {
         mut out: Place,
         fill_row: impl Fn(&mut [f64], Draws, &mut [u8]) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (dtype, [_, width]) = self.results(measurement)?;
+        let task = self.task(measurement)?;
+        let (dtype, [_, width]) = task.results(self.rows());
         let engine = Engines::new(&self.options)?;
         let step = (TASK_VALUES / (width + out_width).max(1)).clamp(1, MOST_TASK_ROWS);
         self.source.stream(|first, batch| {
@@ -111,10 +119,10 @@ impl Readout<'_> {
                 let first = first + run.start;
                 let mut exact = allocate(dtype, &[run.len(), width])?;
                 let rejected = engine.measure(
-                    &self.plan,
+                    &task.plan,
                     &rows,
                     Invalid::Error,
-                    measurement,
+                    &task.measurement,
                     exact.bytes_mut(),
                 )?;
                 if let Some(&row) = rejected.first() {

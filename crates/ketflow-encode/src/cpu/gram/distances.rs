@@ -11,7 +11,6 @@ use ketflow_tensor::Buffer;
 use super::groups::{GROUP, Groups};
 use crate::Rows;
 use crate::cpu::level::dispatch;
-use crate::cpu::rows::floats;
 use crate::gram::{Method, Target};
 
 /// Lower powers of e become 0, because subnormal numbers are slow on many processors.
@@ -38,17 +37,7 @@ impl Method for Gaussians {
     }
 
     fn prepare(&self, rows: &Rows, block: &mut Points) -> Result<Option<usize>> {
-        let coordinates = block.resize(rows.count(), self.width);
-        rows.with_dense(|rows| {
-            let values = floats::<f64>(rows, 0..rows.len())?;
-            for (row, values) in values.chunks(self.width).enumerate() {
-                let group = &mut coordinates[row / GROUP * self.width..];
-                for (coordinate, value) in group.iter_mut().zip(values) {
-                    coordinate[row % GROUP] = *value;
-                }
-            }
-            Ok(None)
-        })
+        rows.with_dense(|rows| block.load(rows, self.width, 1.0)).map(|()| None)
     }
 
     fn compare(&self, x: &Points, y: &Points, target: &Target) -> Result<()> {

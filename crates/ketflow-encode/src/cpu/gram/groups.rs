@@ -2,6 +2,11 @@
 
 use std::ops::Range;
 
+use ketflow_runtime::Result;
+use ketflow_tensor::TensorView;
+
+use crate::cpu::rows::floats;
+
 pub const GROUP: usize = 8;
 
 /// `[group of 8 rows][width]`. Each `T` has something of every row of its group.
@@ -28,5 +33,20 @@ impl<T: Clone + Default> Groups<T> {
     /// The items of the groups that hold these rows.
     pub fn of(&self, rows: &Range<usize>) -> &[T] {
         &self.items[rows.start / GROUP * self.width..rows.end.div_ceil(GROUP) * self.width]
+    }
+}
+
+impl Groups<[f64; GROUP]> {
+    /// Puts in rows of `width` real numbers, each times `scale`.
+    pub fn load(&mut self, rows: &TensorView, width: usize, scale: f64) -> Result<()> {
+        let coordinates = self.resize(rows.shape()[0], width);
+        let values = floats::<f64>(rows, 0..rows.len())?;
+        for (row, values) in values.chunks(width).enumerate() {
+            let group = &mut coordinates[row / GROUP * width..];
+            for (coordinate, value) in group.iter_mut().zip(values) {
+                coordinate[row % GROUP] = value * scale;
+            }
+        }
+        Ok(())
     }
 }

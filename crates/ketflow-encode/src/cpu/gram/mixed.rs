@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use ketflow_runtime::Result;
-use ketflow_tensor::{Complex, Complex64, DType};
+use ketflow_tensor::Complex64;
 
 use super::entries::Panel;
+use super::products::{Scalar, with_scalar};
 use super::states::{States, Storage};
-use super::vectors::Scalar;
 use crate::Rows;
 use crate::gram::{Method, Target, Vectors};
 
@@ -89,12 +89,7 @@ impl Method for MixedProducts<'_> {
     }
 
     fn compare(&self, x: &Block, y: &Block, target: &Target) -> Result<()> {
-        let fidelities = match self.0.element() {
-            DType::F32 => Self::fidelities::<f32>,
-            DType::F64 => Self::fidelities::<f64>,
-            DType::C64 => Self::fidelities::<Complex<f32>>,
-            _ => Self::fidelities::<Complex64>,
-        };
+        let fidelities = with_scalar!(self.0.element(), E => Self::fidelities::<E>);
         let count = |block: &Block| {
             block.dense.rows + block.sparse.iter().map(|panel| panel.rows().len()).sum::<usize>()
         };

@@ -5,9 +5,11 @@ mod entries;
 mod groups;
 mod indices;
 mod mixed;
-mod qubits;
-mod states;
 #[allow(unsafe_code)]
+mod products;
+mod qubits;
+mod ready;
+mod states;
 mod vectors;
 
 pub use distances::Gaussians;
@@ -15,4 +17,5 @@ pub use entries::EntryProducts;
 pub use indices::IndexEquality;
 pub use mixed::MixedProducts;
 pub use qubits::QubitProducts;
+pub use ready::Fidelities;
 pub use vectors::VectorProducts;

@@ -22,7 +22,7 @@ const NEGLIGIBLE: f64 = 1e-280;
 const TASK_QUBITS: usize = 1 << 12;
 
 /// The three coordinates of one qubit in each row of a group.
-type Qubit = [[f64; GROUP]; 3];
+pub type Qubit = [[f64; GROUP]; 3];
 
 /// The method that builds no state. It works in float64 whatever the precision.
 pub struct QubitProducts<'a> {
@@ -94,17 +94,24 @@ impl Method for QubitProducts<'_> {
         let width = self.plan.qubits;
         let is_flat = self.flat_axes.iter().all(Option::is_some);
         target.for_each_tile(0..x.rows, y.rows, |rows, columns| {
-            let (x, y) = (x.of(&rows), y.of(&columns));
-            let mut tile = Buffer::of::<f64>(rows.len().next_multiple_of(GROUP) * Target::TILE)?;
-            if is_flat {
-                dispatch!(simd => products::<_, 2>(simd, x, y, width, tile.as_mut_slice()));
-            } else {
-                dispatch!(simd => products::<_, 3>(simd, x, y, width, tile.as_mut_slice()));
-            }
+            let tile = fidelities(x.of(&rows), y.of(&columns), width, is_flat)?;
             target.put(rows, columns, tile.as_slice::<f64>(), Target::TILE);
             Ok(())
         })
     }
+}
+
+/// Those of a tile's groups of `width` qubits, in rows that are [`Target::TILE`] apart.
+///
+/// If it `is_flat`, every qubit's last coordinate is zero.
+pub fn fidelities(x: &[Qubit], y: &[Qubit], width: usize, is_flat: bool) -> Result<Buffer> {
+    let mut tile = Buffer::of::<f64>(x.len() / width * GROUP * Target::TILE)?;
+    if is_flat {
+        dispatch!(simd => products::<_, 2>(simd, x, y, width, tile.as_mut_slice()));
+    } else {
+        dispatch!(simd => products::<_, 3>(simd, x, y, width, tile.as_mut_slice()));
+    }
+    Ok(tile)
 }
 
 #[simd]

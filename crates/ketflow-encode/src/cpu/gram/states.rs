@@ -6,6 +6,7 @@ use bytemuck::Pod;
 use ketflow_runtime::{Result, steps, threads};
 use ketflow_tensor::{Buffer, DType};
 
+use super::products::Matrix;
 use crate::cpu::Cpu;
 use crate::gram::{Target, Vectors};
 use crate::{Backend, Input, Invalid, Rows};
@@ -18,6 +19,11 @@ const LEAST_PARTNERS: usize = 32;
 const RUN_BYTES: usize = 256 << 10;
 /// Fewer would not fill the cache lines that they are turned into.
 const LEAST_RUN: usize = 4;
+
+/// For a state that meets so many others.
+pub fn is_worth_turning(state_bytes: usize, partners: usize) -> bool {
+    state_bytes <= LARGEST_TURNED && partners >= LEAST_PARTNERS
+}
 
 /// The memory is kept from block to block.
 #[derive(Default)]
@@ -38,19 +44,11 @@ pub struct Storage<'a> {
     reads_zeros: bool,
 }
 
-/// The states of one tile. Its element is a real part alone if the states are real.
-pub struct Matrix<'a, E> {
-    pub values: &'a [E],
-    pub rows: usize,
-    pub row_stride: usize,
-    pub amplitude_stride: usize,
-}
-
 impl<'a> Storage<'a> {
     /// For states that each meet at least so many others. Fails if no machine could hold one.
     pub fn new(vectors: &'a Vectors, partners: usize) -> Result<Self> {
         let state_bytes = vectors.plan.state_bytes()?;
-        let is_turned = state_bytes <= LARGEST_TURNED && partners >= LEAST_PARTNERS;
+        let is_turned = is_worth_turning(state_bytes, partners);
         let reads_zeros = vectors.real && partners < LEAST_PARTNERS;
         Ok(Self { vectors, state_bytes, is_turned, reads_zeros })
     }
