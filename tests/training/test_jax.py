@@ -408,7 +408,8 @@ def test_in_another_process(python, tmp_path):
         np.testing.assert_allclose(by_both(split, x, x / 2), want, atol=1e-5)
         with jax.set_mesh(jax.make_mesh((2,), ("rows",), (jax.sharding.AxisType.Explicit,))):
             sharded = jax.device_put(x, P("rows"))
-            np.testing.assert_allclose(gram(sharded, x / 2), np.cos(x[:, None] - x / 2).prod(2) ** 2, atol=1e-5)
+            closed = np.cos(x[:, None] - x / 2).prod(2) ** 2
+            np.testing.assert_allclose(gram(sharded, x / 2), closed, atol=1e-5)
             np.testing.assert_allclose(by_both(gram, sharded, x / 2), want, atol=1e-5)
         """,
         JAX_NUM_CPU_DEVICES="2",

@@ -1,7 +1,7 @@
 """The operator that gives the fidelity of every pair of rows, and its backward pass.
 
-A row is a state if it is complex, and else the Bloch vectors of a product state. Unless `real_width`
-is 0, the states are real, and zero after so many amplitudes. Only a GPU needs to be told that.
+A row is a state if it is complex, and else the Bloch vectors of a product state. Unless
+`real_width` is 0, the states are real, and zero after so many amplitudes. Only a GPU uses that.
 """
 
 from torch import Tensor
