@@ -112,8 +112,38 @@ def race_one_circuit() -> None:
         report(title, best_time(ours), "lightning.qubit", best_time(theirs), target)
 
 
+def race_shots() -> None:
+    import pennylane as qml
+
+    qubits = 10
+    random = np.random.default_rng(0)
+    x, weights = random.random((32, qubits)), random.random((LAYERS, qubits, 3))
+    words = ("".join(letters) for letters in random.choice(list("IXYZ"), (200, qubits)))
+    total = qml.dot(random.random(200) / 50, list(map(qml.pauli.string_to_pauli_word, words)))
+
+    def run(name: str, measure: Any, x: Any) -> Any:
+        def circuit() -> Any:
+            templates(x, weights)
+            return measure()
+
+        return qml.QNode(circuit, qml.device(name, wires=qubits, seed=0), shots=1000)
+
+    jobs: list[tuple[str, Any, Any]] = [
+        ("Z on each wire, 32 x 10", lambda: [qml.expval(qml.Z(k)) for k in range(qubits)], x),
+        ("200 Pauli strings on 10 wires", partial(qml.expval, total), x[0]),
+    ]
+    for title, measure, rows in jobs:
+        ours = run(OURS, measure, rows)
+        peers = {name: run(name, measure, rows) for name in ("default.qubit", "lightning.qubit")}
+        for peer in peers.values():
+            np.testing.assert_allclose(ours(), peer(), atol=0.25)
+        theirs, name = min((best_time(peer), name) for name, peer in peers.items())
+        report(f"1,000 shots of {title}", best_time(ours), name, theirs, 1)
+
+
 def against_peers() -> None:
     table("The PennyLane device", "Job", "ketflow, ms", "Peer", "Peer, ms", "Ratio", "Target")
     race_layers()
     race_jitted_steps()
     race_one_circuit()
+    race_shots()

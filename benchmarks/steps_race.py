@@ -85,6 +85,52 @@ def race_projected_kernel() -> None:
     report(title, best_time(ours), "PennyLane, batched", best_time(theirs), 100)
 
 
+def race_trainable_kernels() -> None:
+    """The peers take ketflow's states where torch has no short formula for them."""
+    import jax
+    import torch
+
+    import ketflow.jax
+    import ketflow.torch
+
+    def angle(x: Any, xp: Any) -> Any:
+        """cos² d = (1 + cos 2d) / 2, and cos 2d is an inner product."""
+        gram = 1
+        for turns in xp.stack([xp.cos(2 * x.T), xp.sin(2 * x.T)], 2):
+            gram = gram * (0.5 + 0.5 * turns @ turns.T)
+        return gram
+
+    def zz(x: Any, xp: Any) -> Any:
+        states = encoder(x) if xp is torch else ketflow.jax.encode(x, "qiskit-zz")
+        overlaps = states @ states.conj().T
+        return overlaps.real**2 + overlaps.imag**2
+
+    def in_torch(kernel: Any, x: Any, upstream: Any) -> Any:
+        x, upstream = torch.from_numpy(x).requires_grad_(), torch.from_numpy(upstream)
+        return lambda: torch.autograd.grad(kernel(x), x, upstream)[0]
+
+    def in_jax(kernel: Any, x: Any, upstream: Any) -> Any:
+        @jax.jit
+        def step(x: Any, upstream: Any) -> Any:
+            gram, pull_back = jax.vjp(kernel, x)
+            return pull_back(upstream)[0], gram
+
+        arguments = jax.numpy.asarray(x), jax.numpy.asarray(upstream)
+        return lambda: jax.block_until_ready(step(*arguments))[0]
+
+    encoder = ketflow.torch.Encoder("qiskit-zz", dtype="complex64")
+    fronts = [("torch", ketflow.torch, torch, in_torch), ("JAX", ketflow.jax, jax.numpy, in_jax)]
+    random = np.random.default_rng(0)
+    for encoding, plain, qubits in [("angle", angle, 20), ("qiskit-zz", zz, 10)]:
+        x, upstream = (random.random((1000, width), np.float32) for width in (qubits, 1000))
+        for name, front, xp, step in fronts:
+            ours = step(partial(front.kernel, encoding=encoding), x, upstream)
+            theirs = step(partial(plain, xp=xp), x, upstream)
+            np.testing.assert_allclose(ours(), theirs(), atol=1e-2)
+            title = f"`kernel` from {name}, {encoding}, 1,000 x {qubits}"
+            report(title, best_time(ours), f"plain {name}", best_time(theirs), 1)
+
+
 def race_encoder() -> None:
     import torch
 
@@ -118,4 +164,5 @@ def against_peers() -> None:
     table("Training steps", "Job", "ketflow, ms", "Peer", "Peer, ms", "Ratio", "Target")
     race_steps()
     race_projected_kernel()
+    race_trainable_kernels()
     race_encoder()

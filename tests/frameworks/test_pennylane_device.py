@@ -1,5 +1,7 @@
 """Programs whose only change is the device's name, against `default.qubit`."""
 
+import itertools
+
 import jax
 import numpy as np
 import pennylane as qml
@@ -229,6 +231,72 @@ def test_shots():
     np.testing.assert_array_equal(first[0], again[0])
     np.testing.assert_array_equal(first[0][:, 0], first[0][:, 1])
     assert first[1] == {"10": first[0][:, 1].sum(), "00": 50 - first[0][:, 1].sum()}
+
+
+@pytest.mark.parametrize("x", [X[0], X])
+@pytest.mark.parametrize("body", [templates, amplitudes])
+def test_many_bases_with_shots(body, x):
+    words = itertools.product([qml.I, qml.X, qml.Y, qml.Z], repeat=3)
+    terms = [a(0) @ b(1) @ c(2) for a, b, c in words]
+    total = qml.dot(np.linspace(-0.1, 0.1, 64), terms)
+
+    def program():
+        with qml.QueuingManager.stop_recording():
+            operations = qml.tape.make_qscript(body)(x, W).operations
+        for operation in operations:
+            qml.apply(operation)
+        mixed = qml.Hermitian(HERMITIAN / 4, 2) @ qml.Y(0) + qml.H(1) / 2
+        others = qml.var(qml.Y(2) @ qml.X(0)), qml.var(-0.5 * qml.X(1)), qml.probs(op=qml.Y(1))
+        return *others, *map(qml.expval, [total, mixed, *terms[1::7]])
+
+    ours = qml.QNode(program, qml.device("ketflow.qubit", seed=0), shots=40_000)()
+    close(ours, qml.QNode(program, qml.device("default.qubit"))(), atol=0.025)
+
+
+def test_measurements_in_one_basis_share_their_shots():
+    @qml.qnode(qml.device("ketflow.qubit", seed=0), shots=200)
+    def program(x):
+        qml.AngleEmbedding(x, range(4))
+        pair = qml.Y(0) @ qml.X(1)
+        paulis = qml.expval(3 * pair), qml.sample(qml.Y(0)), qml.sample(qml.X(1))
+        return *paulis, qml.counts(wires=[3, 2]), qml.sample(wires=[3, 2])
+
+    mean, y, x, counts, bits = program(torch.tensor(2 * X))
+    close(mean, 3 * (y * x).mean(-1))
+    wanted = qml.counts(wires=[3, 2]).process_samples(bits.numpy(), qml.wires.Wires([3, 2]))
+    assert [list(row.items()) for row in counts] == [list(row.items()) for row in wanted]
+
+
+def test_an_observable_that_is_no_sum_is_measured_whole():
+    @qml.qnode(qml.device("ketflow.qubit"), shots=10)
+    def program():
+        qml.RY(np.pi / 4, 0)
+        return qml.expval(qml.H(0)), qml.expval(2 * qml.H(0))
+
+    close(program(), (1, 2))
+
+
+def test_shots_of_a_few_wires_of_a_wide_product_state():
+    @qml.qnode(qml.device("ketflow.qubit"), shots=10)
+    def program():
+        qml.AngleEmbedding(np.full(100, np.pi / 2), range(100))
+        return qml.expval(qml.Y(99)), qml.expval(qml.Y(0) @ qml.Y(70))
+
+    assert program() == (-1, 1)
+
+
+@pytest.mark.parametrize("x", [X[0], X])
+def test_entropies_and_their_gradients(x):
+    def program(x, w):
+        with qml.QueuingManager.stop_recording():
+            operations = qml.tape.make_qscript(gates)(x, w).operations
+        for operation in operations:
+            qml.apply(operation)
+        return qml.purity(["c", "b"]), qml.vn_entropy("a", 2), qml.mutual_info(["c"], ["b"])
+
+    inputs = tensors(x, W)
+    results = [torch.stack(qml.QNode(program, qml.device(name))(*inputs)) for name in NAMES]
+    close(*((each, torch.autograd.grad(each.sum(), inputs)) for each in results), atol=1e-8)
 
 
 def test_single_precision():

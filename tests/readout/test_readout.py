@@ -293,6 +293,18 @@ def test_samples_follow_the_probabilities(on):
         assert stats.chisquare(counts, chances * 20_000).pvalue > 1e-3
 
 
+@pytest.mark.parametrize("shots", [130, 256, 5000])
+def test_more_shots_begin_with_the_same_draws(shots):
+    """Few are found by bisection, and many by a guide table."""
+    random = np.random.default_rng(0)
+    x = random.random((30, 256)) ** 8 * (random.random((30, 256)) < 0.6)
+    x[0] = np.arange(256) == 255
+    x[1] = np.arange(256) == 0
+    many, few = (kf.sample(x, order="big", shots=count, seed=1) for count in (shots, 120))
+    assert np.array_equal(many[:, :120], few)
+    assert np.take_along_axis(x, many, 1).all()
+
+
 def test_draws_are_possible_and_differ_by_row_and_seed():
     def draw(seed):
         return kf.sample([[0, 1, 0, 0, 1, 0]] * 2, order="little", shots=200, seed=seed)

@@ -15,6 +15,8 @@ const MOST_SHOTS: u64 = 1 << 53;
 /// differ widely, and the last bits of a matrix product depend on its blocks.
 const GRID: f64 = (1u64 << 44) as f64;
 const DRAWS_BETWEEN_POLLS: usize = 1 << 16;
+/// Among fewer outcomes, bisection is as quick as a guide table.
+const LEAST_GUIDED: usize = 31;
 /// Each qubit uses up about one of a draw's 53 bits at most.
 const QUBITS_PER_DRAW: usize = 28;
 
@@ -49,6 +51,19 @@ impl Shots {
     }
 }
 
+/// For equal parts of the draws' range, the first outcome in each. Their number is a power of two,
+/// so that a draw's part is exact.
+fn guide_table(bounds: &[f64], total: f64, shots: usize) -> Vec<usize> {
+    let parts = shots.min(8 * bounds.len()).next_power_of_two();
+    let mut outcome = 0;
+    let first_in = |part: usize| {
+        let start = part as f64 / parts as f64 * total;
+        outcome += bounds[outcome..].iter().take_while(|&&bound| bound <= start).count();
+        outcome
+    };
+    (0..parts).map(first_in).collect()
+}
+
 pub(crate) struct Draws {
     count: u64,
     generator: Xoshiro256PlusPlus,
@@ -72,11 +87,25 @@ impl Draws {
             *probability = total;
         }
         let bounds = &probabilities[..probabilities.len() - 1];
+        if bounds.len() < LEAST_GUIDED || out.len() < probabilities.len() / 2 {
+            return self.fill(out, |share| bounds.partition_point(|&bound| bound <= share * total));
+        }
+        let guide = guide_table(bounds, total, out.len());
+        self.fill(out, |share| {
+            let mut outcome = guide[(share * guide.len() as f64) as usize];
+            while bounds.get(outcome).is_some_and(|&bound| bound <= share * total) {
+                outcome += 1;
+            }
+            outcome
+        })
+    }
+
+    /// Each outcome follows from a uniform draw below 1.
+    fn fill(&mut self, out: &mut [i64], outcome_at: impl Fn(f64) -> usize) -> Result<()> {
         for run in out.chunks_mut(DRAWS_BETWEEN_POLLS) {
             interrupt::poll()?;
             for outcome in run {
-                let share: f64 = StandardUniform.sample(&mut self.generator);
-                *outcome = bounds.partition_point(|&bound| bound <= share * total) as i64;
+                *outcome = outcome_at(StandardUniform.sample(&mut self.generator)) as i64;
             }
         }
         Ok(())

@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 import pennylane as qml
 from pennylane.devices.default_qubit import accepted_analytic_measurement
-from pennylane.measurements import ExpectationMP, ProbabilityMP, VarianceMP
+from pennylane.measurements import (
+    ExpectationMP,
+    MutualInfoMP,
+    ProbabilityMP,
+    PurityMP,
+    VarianceMP,
+    VnEntropyMP,
+)
 
 from ketflow._observables import _HERMITIAN_TOLERANCE, _text
 from ketflow.pennylane._tape import (
@@ -26,6 +33,7 @@ _STATE: Reading = "state", None
 _LETTERS = {qml.PauliX: "X", qml.PauliY: "Y", qml.PauliZ: "Z"}
 # A variance needs the observable's square, so with more terms the state is the faster way.
 _MOST_TERMS_TO_SQUARE = 16
+_OF_REDUCED_STATES = MutualInfoMP, PurityMP, VnEntropyMP
 
 
 def exact_results(tapes: Sequence[Any], settings: Settings, interface: str) -> list[Any]:
@@ -65,6 +73,14 @@ def _is_hermitian(coefficients: list[Any]) -> bool:
     constants = np.array([complex(size) for size in coefficients if not is_variable(size)])
     largest = abs(constants).max(initial=0)
     return not (abs(constants.imag) > _HERMITIAN_TOLERANCE * largest).any()
+
+
+def _of_reduced_state(measurement: Any, state: Any, places: dict[Any, int]) -> Any:
+    """PennyLane would first make the density matrix of all wires."""
+    qubits = [places[wire] for wire in measurement.wires]
+    reduced = qml.math.reduce_statevector(state, qubits, c_dtype=state.dtype)
+    measurement = measurement.map_wires({wire: at for at, wire in enumerate(measurement.wires)})
+    return measurement.process_density_matrix(reduced, qml.wires.Wires(range(len(qubits))))
 
 
 class _Run:
@@ -134,6 +150,8 @@ class _Run:
 
     def _of_state(self, measurement: Any, state: Any) -> Any:
         places = self.split.places
+        if type(measurement) in _OF_REDUCED_STATES:
+            return _of_reduced_state(measurement, state, places)
         is_batched = self.split.rows is not None
         state = self.front.xp.reshape(state, (*state.shape[:-1], *[2] * max(1, len(places))))
         return qml.devices.qubit.measure(measurement.map_wires(places), state, is_batched)

@@ -1,124 +1,112 @@
 """Measurements with shots."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pennylane as qml
-from pennylane.measurements import ExpectationMP, SampleMeasurement
+from pennylane.measurements import CountsMP, ExpectationMP, SampleMeasurement
 
 from ketflow._arrays import NDArray
-from ketflow._readout import sample
-from ketflow.pennylane import _autograd
-from ketflow.pennylane._tape import Split, refusal, wire_order
-from ketflow.pennylane._task import Settings, arguments, task_of
+from ketflow.pennylane._bases import Basis, basis_for, draw, turns_of
+from ketflow.pennylane._tape import is_real_constant, refusal, wire_order
+from ketflow.pennylane._task import Settings
 
-_NORM_TOLERANCE = 1e-6
-
-
-class _Basis:
-    """Gates before the shots, and those shots' bits, which several measurements may share."""
-
-    def __init__(self) -> None:
-        self.gates: list[Any] = []
-        self.bits: NDArray = np.empty(0)
-        self._turns: dict[Any, list[Any]] = {}
-
-    def join(self, wires: list[Any], gates: list[Any]) -> bool:
-        """Adds a measurement, unless it needs other gates on a wire than an earlier one."""
-        turns: dict[Any, list[Any]] = {wire: [] for wire in wires}
-        for gate in gates:
-            content = gate.name, gate.wires, [np.asarray(value).tolist() for value in gate.data]
-            for wire in gate.wires:
-                turns[wire].append(content)
-        if any(self._turns.get(wire, turn) != turn for wire, turn in turns.items()):
-            return False
-        self.gates += [gate for gate in gates if gate.wires[0] not in self._turns]
-        self._turns |= turns
-        return True
+Estimate = Callable[[slice], Any]
+"""Gives a result from some of the shots, once they are drawn."""
 
 
 def sampled_results(tape: Any, settings: Settings, rng: np.random.Generator) -> Any:
     with qml.QueuingManager.stop_recording():
-        (tape,), _ = qml.transforms.convert_to_numpy_parameters(tape)
+        if not _has_numpy_parameters(tape):
+            (tape,), _ = qml.transforms.convert_to_numpy_parameters(tape)
         wires = wire_order(tape)
-        bases: list[_Basis] = []
-        sums = [
-            [(size, term, _basis_of(term, wires, bases)) for size, term in _terms(measurement)]
-            for measurement in tape.measurements
-        ]
-    for basis in bases:
-        split = Split(tape.operations + basis.gates, wires)
-        basis.bits = _draw(split, tape.shots.total_shots, settings, rng)
-    order = qml.wires.Wires(wires)
-
-    def result(terms: list[Any], shots: slice) -> Any:
-        values = [_of_bits(term, basis.bits[..., shots, :], order) for _, term, basis in terms]
-        if terms[0][0] is None:
-            return values[0]
-        return sum(size * value for (size, _, _), value in zip(terms, values, strict=True))
-
+        bases: list[Basis] = []
+        estimates = [_estimate(measurement, wires, bases) for measurement in tape.measurements]
+    draw(tape.operations, wires, bases, tape.shots.total_shots, settings, rng)
     copies = []
     for start, stop in tape.shots.bins():
-        results = tuple(result(terms, slice(start, stop)) for terms in sums)
+        results = tuple(estimate(slice(start, stop)) for estimate in estimates)
         copies.append(results[0] if len(results) == 1 else results)
     return tuple(copies) if tape.shots.has_partitioned_shots else copies[0]
 
 
-def _terms(measurement: Any) -> list[tuple[Any, Any]]:
-    """A sum's mean is measured term by term. Anything else is one term, with no coefficient."""
+def _has_numpy_parameters(tape: Any) -> bool:
+    """Converting takes as long as the rest does, even if nothing changes."""
+    observables = [step.obs for step in tape.measurements if step.obs is not None]
+    values = (value for step in tape.operations + observables for value in step.data)
+    return all(type(value) is np.ndarray or np.isscalar(value) for value in values)
+
+
+def _estimate(measurement: Any, wires: list[Any], bases: list[Basis]) -> Estimate:
+    """A sum's mean is measured term by term."""
     if not isinstance(measurement, SampleMeasurement):
         raise refusal(type(measurement).__name__, "it cannot be computed from samples")
     observable = measurement.obs
-    if isinstance(measurement, ExpectationMP) and isinstance(observable, qml.ops.SymbolicOp):
+    if not isinstance(measurement, ExpectationMP) or observable is None:
+        return _of_samples(measurement, wires, bases)
+    paulis = observable.pauli_rep or {}
+    is_sum = isinstance(observable, qml.ops.Sum)
+    if (len(paulis) == 1 or (is_sum and paulis)) and all(map(is_real_constant, paulis.values())):
+        sizes = [complex(size).real for size in paulis.values()]
+        means: list[Estimate] = [
+            partial(_pauli_mean, basis_for(dict(word), [], bases), list(word)) for word in paulis
+        ]
+        return partial(_weighted_sum, sizes, means)
+    if isinstance(observable, qml.ops.SymbolicOp):
         observable = observable.simplify()
-    if isinstance(measurement, ExpectationMP) and isinstance(observable, qml.ops.Sum):
+    if isinstance(observable, qml.ops.Sum):
         sizes, terms = observable.terms()
         if terms:
-            return list(zip(sizes, map(ExpectationMP, terms), strict=True))
-    return [(None, measurement)]
+            means = [_estimate(ExpectationMP(term), wires, bases) for term in terms]
+            return partial(_weighted_sum, sizes, means)
+    return _of_samples(measurement, wires, bases)
 
 
-def _basis_of(measurement: Any, wires: list[Any], bases: list[_Basis]) -> _Basis:
-    observable = measurement.obs
-    if observable is not None and not observable.has_diagonalizing_gates:
-        raise refusal(f"{observable.name} with shots", "it has no diagonalizing gates")
-    gates = [] if observable is None else observable.diagonalizing_gates()
-    measured = list(measurement.wires) or wires
-    for basis in bases:
-        if basis.join(measured, gates):
-            return basis
-    bases.append(_Basis())
-    bases[-1].join(measured, gates)
-    return bases[-1]
+def _weighted_sum(sizes: list[Any], means: list[Estimate], shots: slice) -> Any:
+    return sum(size * mean(shots) for size, mean in zip(sizes, means, strict=True))
 
 
-def _draw(split: Split, shots: int, settings: Settings, rng: np.random.Generator) -> NDArray:
-    """Shots x wires, after the batch if there is one."""
-    if split.selected:
-        raise refusal("postselection with shots", "measure the wire, and filter the samples")
-    if split.amplitudes is not None:
-        norms = np.linalg.norm(split.amplitudes, axis=1)
-        if not np.allclose(norms, 1, rtol=0, atol=_NORM_TOLERANCE):
-            raise ValueError("the prepared state's norm is not 1; pass normalize=True")
-    x, weights = arguments(_autograd, split)
-    counts = x.shape[1], len(weights)
-    circuit = task_of(split.structure, ("state", None), settings, counts, False).job.encoding
-    seed = int(rng.integers(2**63))
-    indices = sample(
-        x,
-        circuit,
-        shots=shots,
-        seed=seed,
-        weights=weights,
-        dtype=settings.precision,
-        device=settings.gpu,
+def _pauli_mean(basis: Basis, wires: list[Any], shots: slice) -> Any:
+    outcomes = basis.outcomes[..., shots]
+    mask = sum(1 << basis.bits[wire] for wire in wires)
+    odd = (np.bitwise_count(outcomes & mask) & 1).sum(-1, dtype=np.int64)
+    # PennyLane's own means from samples drop a batch of one.
+    return np.squeeze(1 - 2 * odd / outcomes.shape[-1])[()]
+
+
+def _of_samples(measurement: Any, wires: list[Any], bases: list[Basis]) -> Estimate:
+    basis = basis_for(*turns_of(measurement, wires), bases)
+    measured = qml.wires.Wires(measurement.wires or wires)
+
+    def estimate(shots: slice) -> Any:
+        outcomes = basis.outcomes[..., shots]
+        if isinstance(measurement, ExpectationMP) and not measurement.wires and measurement.obs:
+            return np.full(outcomes.shape[:-1], measurement.eigvals()[0]).squeeze()[()]
+        bits = np.array([basis.bits[wire] for wire in measured], np.int64)
+        if not _counts_bit_strings(measurement):
+            return measurement.process_samples(outcomes[..., None] >> bits & 1, measured)
+        if outcomes.ndim == 1:
+            return _counts(outcomes, bits)
+        return [_counts(row, bits) for row in outcomes]
+
+    return estimate
+
+
+def _counts_bit_strings(measurement: Any) -> bool:
+    """PennyLane would write out every shot as text."""
+    return (
+        type(measurement) is CountsMP
+        and not measurement.all_outcomes
+        and measurement.obs is None
+        and measurement.mv is None
+        and measurement.eigvals() is None
     )
-    bits: NDArray = indices[..., None] >> np.arange(len(split.places))[::-1] & 1
-    return bits[0] if split.rows is None else bits
 
 
-def _of_bits(measurement: Any, bits: NDArray, wires: Any) -> Any:
-    if isinstance(measurement, ExpectationMP) and not measurement.wires and measurement.obs:
-        # PennyLane's other means from samples drop a batch of one, too.
-        return np.full(bits.shape[:-2], measurement.eigvals()[0]).squeeze()[()]
-    return measurement.process_samples(bits, wires)
+def _counts(outcomes: NDArray, bits: NDArray) -> dict[str, Any]:
+    mask = (1 << bits).sum()
+    seen, counts = np.unique(outcomes & mask, return_counts=True)
+    digits = (seen[:, None] >> bits & 1).astype(np.uint32) + ord("0")
+    return dict(sorted(zip(digits.view(f"U{len(bits)}")[:, 0].tolist(), counts, strict=True)))
