@@ -1,6 +1,8 @@
 """Observables of any framework, as the exact text that Rust reads."""
 
+import cmath
 import numbers
+import re
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
@@ -12,6 +14,7 @@ from ketflow._arrays import NDArray, is_torch
 Term = tuple[complex, Mapping[Any, str]]
 
 _MOST_TERMS = 4**10
+_PAULI_LETTERS = re.compile("[XYZ]+")
 # Imaginary parts up to this share of the largest coefficient are rounding.
 _HERMITIAN_TOLERANCE = 1e-10
 # Times the flattened 2 x 2 matrix M, this gives tr(P M) / 2 for P = I, X, Y and Z.
@@ -32,7 +35,7 @@ def observable_texts(observables: Any, encoding: Any = None) -> tuple[str, ...] 
     for number, observable in enumerate(observables):
         try:
             texts.append(
-                observable if isinstance(observable, str) else _text(_terms(observable, wires))
+                observable if isinstance(observable, str) else text_of(_terms(observable, wires))
             )
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
@@ -67,7 +70,7 @@ def _is_one(value: object) -> bool:
 
 def _terms(observable: Any, wires: tuple[Any, ...] | None) -> Iterable[Term]:
     if _is_a(observable, "qiskit", "SparsePauliOp", "Pauli", "SparseObservable"):
-        return _qiskit_terms(observable)
+        return qiskit_terms(observable)
     if _is_a(observable, "pennylane", "Operator", "PauliWord", "PauliSentence"):
         terms = _pennylane_terms(observable)
         return terms if wires is None else _on_qubits(terms, wires)
@@ -85,12 +88,17 @@ def _on_qubits(terms: Iterable[Term], wires: tuple[Any, ...]) -> Iterator[Term]:
         yield coefficient, {qubits[wire]: letter for wire, letter in letters.items()}
 
 
-def _qiskit_terms(observable: Any) -> Iterator[Term]:
-    from qiskit.quantum_info import SparsePauliOp
+def qiskit_terms(observable: Any) -> Iterator[Term]:
+    from qiskit.quantum_info import SparseObservable, SparsePauliOp
 
-    if _is_a(observable, "qiskit", "SparseObservable"):
-        observable = SparsePauliOp.from_sparse_observable(observable)
-    for letters, qubits, coefficient in SparsePauliOp(observable).to_sparse_list():
+    if isinstance(observable, SparseObservable):
+        # Each projector doubles the strings of its term.
+        words = (letters for letters, _, _ in observable.to_sparse_list())
+        _limit_terms(sum(2 ** len(_PAULI_LETTERS.sub("", letters)) for letters in words))
+        paulis = observable.as_paulis()
+    else:
+        paulis = SparsePauliOp(observable)
+    for letters, qubits, coefficient in paulis.to_sparse_list():
         yield complex(coefficient), dict(zip(qubits, letters, strict=True))
 
 
@@ -163,19 +171,24 @@ def _matrix_terms(matrix: NDArray, wires: list[Any]) -> Iterator[Term]:
         yield complex(coefficients[tuple(index)]), letters
 
 
-def _text(terms: Iterable[Term]) -> str:
+def text_of(terms: Iterable[Term]) -> str:
     sums: dict[str, complex] = {}
     for coefficient, letters in terms:
         for wire in letters:
-            if not isinstance(wire, numbers.Integral) or int(wire) < 0:
+            # Asking `numbers` takes longer than all the rest.
+            if not (type(wire) is int or isinstance(wire, numbers.Integral)) or int(wire) < 0:
                 raise ValueError(f"the wire {wire!r} is no qubit's number; number the wires from 0")
-        paulis = " ".join(f"{letters[wire]}{int(wire)}" for wire in sorted(letters))
+        paulis = " ".join([f"{letters[wire]}{wire:d}" for wire in sorted(letters)])
         sums[paulis] = sums.get(paulis, 0) + coefficient
     largest = max(map(abs, sums.values()), default=0)
     for paulis, coefficient in sums.items():
-        term = f"{paulis or 'the identity'} has the coefficient {coefficient}"
-        if not np.isfinite(coefficient):
-            raise ValueError(f"it is not finite, since {term}")
+        if not cmath.isfinite(coefficient):
+            raise _refusal("finite", paulis, coefficient)
         if abs(coefficient.imag) > _HERMITIAN_TOLERANCE * largest:
-            raise ValueError(f"it is not Hermitian, since {term}")
+            raise _refusal("Hermitian", paulis, coefficient)
     return " ".join(f"{sums[paulis].real:+} {paulis}".rstrip() for paulis in sums) or "0"
+
+
+def _refusal(quality: str, paulis: str, coefficient: complex) -> ValueError:
+    name = paulis or "the identity"
+    return ValueError(f"it is not {quality}, since {name} has the coefficient {coefficient}")

@@ -7,7 +7,13 @@ import pytest
 import torch
 from qiskit.circuit import Parameter
 from qiskit.circuit.library import zz_feature_map
-from qiskit.quantum_info import Pauli, SparsePauliOp, Statevector, random_hermitian
+from qiskit.quantum_info import (
+    Pauli,
+    SparseObservable,
+    SparsePauliOp,
+    Statevector,
+    random_hermitian,
+)
 
 import ketflow as kf
 
@@ -134,3 +140,8 @@ def test_an_imported_circuit_keeps_its_wires(wires):
     np.testing.assert_allclose(kf.expect([x], circuit, observables)[0], node(x), atol=1e-12)
     with pytest.raises(ValueError, match=r"observable 0.*the wire 7"):
         kf.expect([x], circuit, qml.Z(7))
+
+
+def test_a_wide_projector_of_qiskit_is_refused_before_it_is_expanded():
+    with pytest.raises(ValueError, match="more than the limit"):
+        kf.expect(np.zeros((1, 60)), "angle", SparseObservable("0" * 60))

@@ -18,7 +18,7 @@ from pennylane.measurements import (
     VnEntropyMP,
 )
 
-from ketflow._observables import _HERMITIAN_TOLERANCE, _text
+from ketflow._observables import _HERMITIAN_TOLERANCE, text_of
 from ketflow.pennylane._tape import (
     Split,
     is_complex,
@@ -132,7 +132,7 @@ class _Run:
 
     def _text(self, paulis: Any) -> str:
         places = self.split.places
-        return _text(
+        return text_of(
             (complex(size), {places[wire]: letter for wire, letter in word.items()})
             for word, size in paulis.items()
         )

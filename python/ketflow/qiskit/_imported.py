@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-import numpy as np
 from qiskit.circuit import Barrier, Delay, Measure, QuantumCircuit
 from qiskit.primitives.containers import ObservablesArray
-from qiskit.quantum_info import PauliList, SparsePauliOp
+from qiskit.quantum_info import SparseObservable
 
 from ketflow._circuit import Circuit
+from ketflow._observables import qiskit_terms, text_of
 
 
 class Imported:
@@ -23,19 +23,22 @@ class Imported:
             source = _only_on([source.qubits[at] for at in active], source)
         self.circuit = Circuit.from_qiskit(source, features, weights)
 
-    def observable(self, observable: Any) -> Any:
+    def observable(self, observable: Any) -> str:
         """The same on the active qubits. On an idle one, Z is 1, and X and Y are 0."""
-        sparse = ObservablesArray.coerce_observable(observable)
+        sparse = observable
+        if not isinstance(sparse, SparseObservable):
+            sparse = ObservablesArray.coerce_observable(observable)
         if sparse.num_qubits != self._width:
             raise ValueError(
                 f"an observable has {sparse.num_qubits} qubits, and the circuit has {self._width}; "
                 "for a transpiled circuit, use observable.apply_layout(circuit.layout)"
             )
-        terms = SparsePauliOp.from_sparse_observable(sparse)
-        active = list(self.places)
-        vanishes = np.delete(terms.paulis.x, active, axis=1).any(axis=1)
-        paulis = PauliList.from_symplectic(terms.paulis.z[:, active], terms.paulis.x[:, active])
-        return SparsePauliOp(paulis, np.where(vanishes, 0, terms.coeffs))
+        terms = []
+        for size, letters in qiskit_terms(sparse):
+            active = {self.places[at]: letters[at] for at in letters if at in self.places}
+            if all(letters[at] == "Z" for at in letters.keys() - self.places.keys()):
+                terms.append((size, active))
+        return text_of(terms)
 
     def to_read(self, qubits: Collection[int | None]) -> list[int]:
         """The places of those that are active. The engine reads at least one qubit."""
