@@ -77,28 +77,31 @@ class Job:
     """What `job_text` describes, ready to run. Jobs are equal if their texts are.
 
     The data, the weights and the precision are no part of it. Data has two axes: rows and features.
+    A circuit is not copied, and so must not change.
     """
 
-    def __init__(self, text: str) -> None:
-        content = json.loads(text, object_hook=_with_arrays)
-        if content["version"] != _VERSION:
-            raise ValueError("the model was saved by a later ketflow; update this one")
-        self.text = text
-        self.kind: Kind = content["kind"]
-        self.of: list[Any] | None = content["of"]
-        self.qubits: int | None = content["qubits"]
-        self.order: str | None = content["order"]
-        self.device: str | None = content.get("device")
-        self.encoding: str | Circuit = content["encoding"]
+    def __init__(
+        self,
+        encoding: str | Circuit,
+        kind: Kind,
+        of: Iterable[Any] | None,
+        qubits: int | None = None,
+        order: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.encoding = encoding
+        self.kind = kind
+        self.of = None if of is None else list(of)
+        self.qubits = qubits
+        self.order = order
+        self.device = device
         # Both are None for a named encoding, and the second for a circuit without weights.
         self.feature_shape: Shape | None = None
         self.weight_shape: Shape | None = None
-        if isinstance(state := content["encoding"], dict):
-            self.encoding = Circuit.__new__(Circuit)
-            self.encoding.__setstate__(state)
-            self.feature_shape = tuple(state["features"])
-            if 0 not in state["weights"]:
-                self.weight_shape = tuple(state["weights"])
+        if isinstance(encoding, Circuit):
+            self.feature_shape = tuple(encoding._native.features)
+            if 0 not in encoding._native.weights:
+                self.weight_shape = tuple(encoding._native.weights)
         self.is_basis = native_encoding(self.encoding).name in ("basis", "pennylane-basis")
         # Its states are the rows over their norms, and then zeros.
         self.is_plain_amplitude = isinstance(self.encoding, str) and (
@@ -111,7 +114,28 @@ class Job:
     @classmethod
     @functools.lru_cache(256)
     def parse(cls, text: str) -> Self:
-        return cls(text)
+        content = json.loads(text, object_hook=_with_arrays)
+        if content["version"] != _VERSION:
+            raise ValueError("the model was saved by a later ketflow; update this one")
+        encoding = content["encoding"]
+        if isinstance(encoding, dict):
+            encoding = Circuit.__new__(Circuit)
+            encoding.__setstate__(content["encoding"])
+        job = cls(encoding, *map(content.get, ("kind", "of", "qubits", "order", "device")))
+        job.text = text
+        return job
+
+    @functools.cached_property
+    def text(self) -> str:
+        """Only compiled programs need it, and for large constants it takes long to write."""
+        return job_text(
+            self.encoding,
+            self.kind,
+            self.of,
+            qubits=self.qubits,
+            order=self.order,
+            device=self.device,
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Job) and self.text == other.text

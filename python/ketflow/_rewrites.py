@@ -132,7 +132,7 @@ def matrix_evolution(name: str, matrix: NDArray, time: Any, qubits: Sequence[int
         whole = vectors * np.exp(-1j * time * values) @ vectors.conj().T
         return [("unitary", [whole, name], qubits)]
     gates: list[Gate] = [("unitary", [vectors.conj().T, name], qubits)]
-    for mask, size in enumerate(_walsh(values)):
+    for mask, size in enumerate(walsh(values)):
         letters = "".join("IZ"[mask >> bit & 1] for bit in range(len(qubits)))
         gates.append(pauli_rotation(time * float(2 * size), letters, qubits))
     return [*gates, ("unitary", [vectors, name], qubits)]
@@ -153,7 +153,7 @@ def commute(terms: Sequence[Term]) -> bool:
     )
 
 
-def _walsh(values: NDArray) -> NDArray:
+def walsh(values: NDArray) -> NDArray:
     """The c with values[j] = Σ_k c[k] (-1)^(the number of bits that j and k share)."""
     rows = values.reshape(1, -1)
     while rows.shape[1] > 1:
@@ -194,7 +194,7 @@ def multiplexed_rotation(
 ) -> list[Gate]:
     """A turn by `angles[k]` where the controls, from the lowest bit on, spell k."""
     flip = "cz" if axis == "X" else "cx"
-    parts = _walsh(angles)
+    parts = walsh(angles)
     gray = [at ^ at >> 1 for at in range(len(angles))]
     gates = []
     for code, following in zip(gray, [*gray[1:], 0], strict=True):

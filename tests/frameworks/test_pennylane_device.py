@@ -299,6 +299,26 @@ def test_entropies_and_their_gradients(x):
     close(*((each, torch.autograd.grad(each.sum(), inputs)) for each in results), atol=1e-8)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_wide_diagonals_and_fourier_transforms(seed):
+    entries = np.exp(7j * np.random.default_rng(seed).random(32))
+    wires = [4, 0, 5, 2, 1]
+
+    def program(x):
+        qml.AngleEmbedding(x, range(4), "Y")
+        qml.QFT([5, 1, 4])
+        qml.DiagonalQubitUnitary(entries, wires)
+        qml.ctrl(qml.adjoint(qml.DiagonalQubitUnitary(list(entries[::-1]), wires)), 3)
+        qml.ctrl(qml.GroverOperator([2, 0, 4], work_wires=[5]), 1)
+        qml.DiagonalQubitUnitary(np.sign(entries.real), wires[::-1])
+        qml.adjoint(qml.QFT(wires))
+        return qml.state()
+
+    (x,) = tensors(X)
+    states = [qml.QNode(program, qml.device(name, wires=6))(x) for name in NAMES]
+    close(*((state, torch.autograd.grad(state.imag.sum(), x)) for state in states))
+
+
 def test_single_precision():
     state = qml.QNode(gates, qml.device("ketflow.qubit", c_dtype=np.complex64))(X, W)[0]
     assert state.dtype == np.complex64

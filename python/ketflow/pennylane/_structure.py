@@ -1,5 +1,6 @@
 """The `Circuit` of a tape's structure. It is made from that alone, so that is a sound cache key."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ class Structure(NamedTuple):
     first_order_only: str | None
 
 
+@functools.lru_cache(16)
 def circuit_of(structure: Structure, features: int, weights: int, is_wide: bool) -> Circuit:
     """If it is wide, each row has its own weights, after its features, and one weight is unused."""
     width = features + weights if is_wide else features
@@ -50,6 +52,13 @@ class _Builder:
     def _take(self, is_batched: bool) -> Any:
         return next(self._features if is_batched else self._weights)
 
+    def _parity_phase(self, mask: int, qubits: tuple[int, ...]) -> Step:
+        """exp(-i t P / 2), where P is Z on the masked qubits. Without any, it is exp(i t)."""
+        on = [qubit for bit, qubit in enumerate(qubits) if mask >> bit & 1]
+        if not on:
+            return "global_phase", [self._take(False)], []
+        return "pauli_rotation", [self._take(False), "Z" * len(on)], on
+
     def step(self, node: Node) -> Step:
         match node:
             case ("gate", name, qubits, batched):
@@ -67,6 +76,10 @@ class _Builder:
             case ("matrix", name, content, qubits):
                 matrix = np.frombuffer(content, complex).reshape(2 ** len(qubits), -1)
                 return "unitary", [matrix.copy(), name], qubits
+            case ("parts", kind, qubits):
+                return Block(self._importer.steps(kind(qubits).decomposition()))
+            case ("diagonal", qubits):
+                return Block([self._parity_phase(mask, qubits) for mask in range(2 ** len(qubits))])
             case ("block", nodes, controls, power):
                 return Block(list(map(self.step, nodes)), controls=dict(controls), power=power)
             case ("state", content, qubits):

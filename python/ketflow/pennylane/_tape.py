@@ -15,7 +15,7 @@ from pennylane.exceptions import DeviceError
 
 from ketflow._arrays import is_torch
 from ketflow._from_pennylane import _BETTER_DECOMPOSED, _NAMES, _WITHOUT_EFFECT
-from ketflow._rewrites import commute, evolution, matrix_evolution
+from ketflow._rewrites import commute, evolution, matrix_evolution, walsh
 from ketflow._steps import MAX_MATRIX_QUBITS, Gate
 from ketflow.pennylane._structure import Node, Structure
 
@@ -35,6 +35,8 @@ _ROTATIONS = {
 # With the number of axes that each parameter has without a batch.
 _TEMPLATES = {qml.AngleEmbedding: 1, qml.BasicEntanglerLayers: 2, qml.StronglyEntanglingLayers: 3}
 _PLAIN_SETTINGS = {"rotation": (qml.RX, qml.RY, qml.RZ), "imprimitive": (qml.CNOT, qml.CZ, qml.CY)}
+_MOST_QUBITS_OF_DENSE_DIAGONAL = 4
+_MODULUS_TOLERANCE = 1e-6
 _WITHOUT_BATCHES = (
     qml.QubitUnitary,
     qml.DiagonalQubitUnitary,
@@ -210,6 +212,11 @@ class Split:
             self._nodes.append(
                 ("template", kind, self._qubits(operation.wires), parameter, settings)
             )
+        elif kind in _BETTER_DECOMPOSED:
+            self._nodes.append(("parts", kind, self._qubits(operation.wires)))
+        elif kind is qml.DiagonalQubitUnitary and (angles := _parity_angles(operation)) is not None:
+            self._take(angles, 1)
+            self._nodes.append(("diagonal", self._qubits(operation.wires)[::-1]))
         elif kind not in _WITHOUT_EFFECT:
             self._add_other(operation)
 
@@ -323,6 +330,19 @@ class Split:
                 self._nodes.append(("rotation", qml.PauliRot, tuple(qubits), batched, arguments[1]))
             else:
                 self._nodes.append(("gate", name, tuple(qubits), batched))
+
+
+def _parity_angles(diagonal: Any) -> Any:
+    """Those of `_Builder._parity_phase`. None unless it is wide, constant and unitary."""
+    qubits = len(diagonal.wires)
+    entries = diagonal.data[0]
+    if qubits <= _MOST_QUBITS_OF_DENSE_DIAGONAL or is_variable(entries) or np.ndim(entries) != 1:
+        return None
+    entries = np.asarray(qml.math.to_numpy(entries), complex)
+    if not np.allclose(abs(entries), 1, rtol=0, atol=_MODULUS_TOLERANCE):
+        return None
+    phases = walsh(np.angle(entries))
+    return np.concatenate([phases[:1], -2 * phases[1:]])
 
 
 def _has_plain_settings(template: Any) -> bool:

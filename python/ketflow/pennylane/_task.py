@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pennylane as qml
 
-from ketflow._job import Job, Kind, job_text
+from ketflow._job import Job, Kind
 from ketflow.pennylane._structure import Structure, circuit_of
 from ketflow.pennylane._tape import Split, is_complex, refusal
 
@@ -96,7 +96,7 @@ class Task:
         is_wide: bool,
     ) -> None:
         circuit = circuit_of(structure, *counts, is_wide)
-        self.job = Job.parse(job_text(circuit, *reading, device=settings.gpu))
+        self.job = Job(circuit, *reading, device=settings.gpu)
         self.precision = settings.precision
         self._description = structure, reading, settings, counts
         self._is_wide = is_wide
