@@ -33,8 +33,9 @@ impl Number for f64 {
     const DTYPE: DType = DType::F64;
 
     fn of(item: &Bound<'_, PyAny>) -> Option<Self> {
-        if let Ok(float) = item.cast_exact::<PyFloat>() {
-            return Some(float.value());
+        // A failed cast would take references for its error.
+        if item.is_exact_instance_of::<PyFloat>() {
+            return Some(item.cast_exact::<PyFloat>().ok()?.value());
         }
         // SAFETY: it only reads NumPy's table of types.
         let float64 = unsafe { npyffi::get_type_object(item.py(), NpyTypes::PyDoubleArrType_Type) };
