@@ -295,3 +295,66 @@ def test_scipy_gets_what_its_constructor_would_make(shape):
         np.testing.assert_equal(vars(got), vars(want))
         got.sum_duplicates()
         assert np.array_equal(got.data, tensor.coalesce().values)
+
+
+@pytest.mark.parametrize("kind", "?hefdF")
+@pytest.mark.parametrize("shape", [(), (10**5,), (3, 4), (50, 40, 30), (9,) * 4, (7,) * 6], ids=str)
+def test_unsorted_entries_are_summed_as_sorted_ones_are(set_threads, shape, kind):
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    nnz = 100_000 if np.prod(shape) > 100 else 500
+    coords = (rng.random((nnz, len(shape))) * shape).astype(int)
+    values = rng.integers(-2, 3, nnz) * (1 + rng.random(nnz))
+    tensor = kf.SparseTensor(coords, values.astype(kind), shape)
+    summed = tensor.coalesce()
+    want = np.zeros(shape, kind)
+    want.reshape(-1)[summed.coords @ (np.array(want.strides, int) // want.itemsize)] = summed.values
+    assert np.array_equal(tensor.to_dense(), want)
+    assert np.array_equal(summed.to_dense(), want)
+    assert np.array_equal(summed.transpose().to_dense(), want.T)
+
+
+def test_only_the_whole_sum_of_unsorted_entries_must_fit():
+    def summed(values):
+        return kf.SparseTensor([[2], [1], [2], [2]], np.int8(values), (3,)).to_dense().tolist()
+
+    assert summed([100, 1, 100, -100]) == [0, 1, 100]
+    with pytest.raises(ValueError, match=r"at \[2\] add up to more than int8"):
+        summed([100, 1, 100, -1])
+
+
+@pytest.mark.parametrize("at", [None, 1, 2**15, 39_999])
+@pytest.mark.parametrize(
+    "shape", [(40_000,), (40, 1000), (4, 100, 100), (2, 2, 10, 10, 100)], ids=str
+)
+def test_one_duplicate_among_sorted_entries_is_never_lost(shape, at):
+    coords = np.argwhere(np.ones(shape))
+    if at:
+        coords[at] = coords[at - 1]
+    tensor = kf.SparseTensor(coords, np.arange(1, 40_001), shape)
+    clean = tensor.coalesce()
+    assert clean.nnz == 40_000 - bool(at)
+    for made in [
+        tensor,
+        kf.SparseTensor.from_torch(tensor.torch()),
+        tensor.transpose().reorder(),
+        tensor.reshape((200, 200)),
+        tensor.slice([0] * len(shape), [*shape[:-1], shape[-1] - 1]),
+        *tensor.split(0, 2),
+        kf.concat([clean, tensor], 0),
+        kf.concat([tensor, clean], -1),
+    ]:
+        assert np.array_equal(made.to_dense(), dense(made))
+
+
+@pytest.mark.parametrize("pieces", [3, 17])
+@pytest.mark.parametrize("rank", [1, 2, 3, 4, 5])
+def test_many_entries_are_cut_and_joined_at_any_rank(set_threads, rank, pieces):
+    set_threads(3)
+    tensor = random_tensor(np.random.default_rng(0), (3,) * (rank - 1) + (51,), 70_000)
+    parts = tensor.split(-1, pieces)
+    for part, want in zip(parts, np.split(dense(tensor), pieces, -1), strict=True):
+        assert np.array_equal(dense(part), want)
+    joined = kf.concat([part.reorder() for part in parts], -1)
+    assert np.array_equal(joined.coords, tensor.reorder().coords)
+    assert np.array_equal(joined.values, tensor.reorder().values)

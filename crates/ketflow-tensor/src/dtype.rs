@@ -49,6 +49,23 @@ macro_rules! with_element {
     };
 }
 
+/// Evaluates an expression with a name bound to a byte array of the size of a [`DType`].
+macro_rules! with_bytes {
+    ($dtype:expr, $V:ident => $body:expr) => {
+        with_bytes!(@match $dtype, $V, $body, 1, 2, 4, 8, 16)
+    };
+    (@match $dtype:expr, $V:ident, $body:expr, $($size:literal),+) => {
+        match $dtype.size() {
+            $($size => {
+                type $V = [u8; $size];
+                $body
+            })+
+            _ => unreachable!("no type has another size"),
+        }
+    };
+}
+pub(crate) use with_bytes;
+
 impl DType {
     /// Bytes per element.
     #[inline]

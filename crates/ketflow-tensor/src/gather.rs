@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::TensorView;
+use crate::dtype::with_bytes;
 use crate::transpose::{LINES, columns_to_rows};
 
 /// A block this small keeps both the lines it reads and those it writes in the first-level cache.
@@ -24,16 +25,11 @@ struct Axis {
 /// Fills `out` with the view's elements from number `first` on.
 pub(crate) fn copy(view: &TensorView, first: usize, out: &mut [u8]) {
     let mut axes = merged_axes(view.shape(), view.strides());
-    let (bytes, origin) = (view.memory, view.origin() as isize);
-    let size = view.dtype().size();
-    let range = first..first + out.len() / size;
-    match size {
-        1 => copy_range::<1>(bytes, origin, &mut axes, range, out.as_chunks_mut().0),
-        2 => copy_range::<2>(bytes, origin, &mut axes, range, out.as_chunks_mut().0),
-        4 => copy_range::<4>(bytes, origin, &mut axes, range, out.as_chunks_mut().0),
-        8 => copy_range::<8>(bytes, origin, &mut axes, range, out.as_chunks_mut().0),
-        _ => copy_range::<16>(bytes, origin, &mut axes, range, out.as_chunks_mut().0),
-    }
+    let origin = view.origin() as isize;
+    let range = first..first + out.len() / view.dtype().size();
+    with_bytes!(view.dtype(), V => {
+        copy_range::<{ size_of::<V>() }>(view.memory, origin, &mut axes, range, out.as_chunks_mut().0);
+    });
 }
 
 /// Writes the rows of a view that is not empty to `out`, `stride` elements apart.
@@ -42,13 +38,9 @@ pub(crate) fn copy_spaced(view: &TensorView, out: &mut [u8], stride: usize) {
     let rows = Axis { size: view.shape()[0], from_stride: view.strides()[0], to_stride: stride };
     axes.insert(0, rows);
     let from = view.origin() as isize;
-    match view.dtype().size() {
-        1 => copy_box::<1>(view.memory, from, &mut axes, out.as_chunks_mut().0),
-        2 => copy_box::<2>(view.memory, from, &mut axes, out.as_chunks_mut().0),
-        4 => copy_box::<4>(view.memory, from, &mut axes, out.as_chunks_mut().0),
-        8 => copy_box::<8>(view.memory, from, &mut axes, out.as_chunks_mut().0),
-        _ => copy_box::<16>(view.memory, from, &mut axes, out.as_chunks_mut().0),
-    }
+    with_bytes!(view.dtype(), V => {
+        copy_box::<{ size_of::<V>() }>(view.memory, from, &mut axes, out.as_chunks_mut().0);
+    });
 }
 
 /// Fills `out`, which is not empty, with these rows of the view.
@@ -66,13 +58,7 @@ pub(crate) fn copy_rows(view: &TensorView, rows: &[usize], out: &mut [u8]) {
             copy_box(view.memory, from, &mut axes, out);
         }
     }
-    match view.dtype().size() {
-        1 => each::<1>(view, rows, out),
-        2 => each::<2>(view, rows, out),
-        4 => each::<4>(view, rows, out),
-        8 => each::<8>(view, rows, out),
-        _ => each::<16>(view, rows, out),
-    }
+    with_bytes!(view.dtype(), V => each::<{ size_of::<V>() }>(view, rows, out));
 }
 
 /// The axes, with neighbours that step as one made one.

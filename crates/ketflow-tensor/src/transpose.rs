@@ -3,6 +3,7 @@
 use ketflow_runtime::steps;
 
 use crate::DType;
+use crate::dtype::with_bytes;
 
 /// The columns that are read side by side, and so the fewest that can be transposed.
 pub const LINES: usize = 8;
@@ -37,13 +38,7 @@ pub fn interleave(columns: &[&[u8]], dtype: DType, out: &mut [u8], stride: usize
             }
         }
     }
-    match dtype.size() {
-        1 => each::<1>(columns, out, stride),
-        2 => each::<2>(columns, out, stride),
-        4 => each::<4>(columns, out, stride),
-        8 => each::<8>(columns, out, stride),
-        _ => each::<16>(columns, out, stride),
-    }
+    with_bytes!(dtype, V => each::<{ size_of::<V>() }>(columns, out, stride));
 }
 
 /// Writes the first `rows` values of `count` columns to `out`, whose rows are `stride` values apart.

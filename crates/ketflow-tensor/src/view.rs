@@ -69,6 +69,21 @@ fn row_major_strides(dtype: DType, shape: &[usize]) -> Axes<isize> {
     strides
 }
 
+/// [`Strided::reach`] for a checked shape. None if it overflows.
+#[inline]
+fn checked_reach(dtype: DType, shape: &[usize], strides: &[isize]) -> Option<Range<isize>> {
+    if shape.contains(&0) {
+        return Some(0..0);
+    }
+    let mut reach = 0..dtype.size() as isize;
+    for (&size, &stride) in shape.iter().zip(strides) {
+        let step = stride.checked_mul(size as isize - 1)?;
+        let end = if step < 0 { &mut reach.start } else { &mut reach.end };
+        *end = end.checked_add(step)?;
+    }
+    Some(reach)
+}
+
 impl<M: Copy> Strided<M> {
     /// Elements in row-major order from byte `origin` on, in a shape that has passed [`element_count`].
     pub fn row_major(dtype: DType, shape: &[usize], memory: M, origin: usize) -> Self {
@@ -88,16 +103,8 @@ impl<M: Copy> Strided<M> {
         if shape.len() != strides.len() {
             return Err(unusable());
         }
-        if element_count(shape)? == 0 {
-            return Ok(0..0);
-        }
-        let mut reach = 0..dtype.size() as isize;
-        for (&size, &stride) in shape.iter().zip(strides) {
-            let step = stride.checked_mul(size as isize - 1).ok_or_else(unusable)?;
-            let end = if step < 0 { &mut reach.start } else { &mut reach.end };
-            *end = end.checked_add(step).ok_or_else(unusable)?;
-        }
-        Ok(reach)
+        element_count(shape)?;
+        checked_reach(dtype, shape, strides).ok_or_else(unusable)
     }
 
     /// The element type.
@@ -132,16 +139,9 @@ impl<M: Copy> Strided<M> {
 
     /// The bytes that the elements lie in.
     pub fn span(&self) -> Range<usize> {
-        let mut span = self.origin..self.origin;
-        if self.is_empty() {
-            return span;
-        }
-        // Every constructor has checked the reach.
-        for (&size, &stride) in self.shape.iter().zip(&self.strides) {
-            let end = if stride < 0 { &mut span.start } else { &mut span.end };
-            *end = end.wrapping_add_signed(stride * (size as isize - 1));
-        }
-        span.start..span.end.wrapping_add(self.dtype.size())
+        let reach = checked_reach(self.dtype, &self.shape, &self.strides);
+        let Range { start, end } = reach.expect("every constructor has checked the reach");
+        self.origin.wrapping_add_signed(start)..self.origin.wrapping_add_signed(end)
     }
 
     /// Whether the elements lie in row-major order without gaps.

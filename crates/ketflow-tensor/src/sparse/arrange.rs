@@ -10,6 +10,8 @@ use crate::{DType, Tensor};
 
 /// A generous guess at what a tensor without entries takes.
 const EMPTY_TENSOR_BYTES: u128 = 1024;
+/// For up to so many pieces, a search for each is quicker than listing their entries.
+const FEW_PIECES: usize = 16;
 
 impl SparseTensor {
     /// The box of `size` from `start`, cut off at the tensor's edges. Entries keep their order.
@@ -25,22 +27,10 @@ impl SparseTensor {
             .collect();
         let bounds: Vec<_> = (0..rank).map(|axis| start[axis]..start[axis] + shape[axis]).collect();
         let (run, settled) = self.run_around(&bounds);
-        let is_open = |&axis: &usize| !settled.contains(&axis) && shape[axis] < self.shape[axis];
-        let open: Vec<_> = (0..rank).filter(is_open).collect();
-        if open.is_empty() {
+        if (0..rank).all(|axis| settled.contains(&axis) || shape[axis] == self.shape[axis]) {
             return self.shifted_run(run, start, shape);
         }
-        let coords = self.coords();
-        let is_inside_on = |axis: usize| {
-            let (first, count) = (start[axis], shape[axis]);
-            move |entry: usize| (coords[entry * rank + axis] as usize).wrapping_sub(first) < count
-        };
-        let mut inside = Self::select(run, is_inside_on(open[0]))?;
-        for &axis in &open[1..] {
-            let is_inside = is_inside_on(axis);
-            inside.retain(|&entry| is_inside(entry));
-        }
-        self.part(&inside, start, shape)
+        self.select_box(run, start, shape)
     }
 
     /// The entries that their order leaves room for in a box, and the axes on which all are in it.
@@ -74,7 +64,7 @@ impl SparseTensor {
             Ok(())
         })?;
         let values = self.values.view().slice(0, run).to_tensor()?;
-        Ok(Self::unchecked(shape, coords, values, self.order.clone()))
+        Ok(self.derived(shape, coords, values, self.order.clone()))
     }
 
     fn part(&self, entries: &[usize], start: &[usize], shape: Vec<usize>) -> Result<Self> {
@@ -122,7 +112,7 @@ impl SparseTensor {
             shape[axis] = start_of(piece + 1) - start_of(piece);
             (start, shape)
         };
-        if self.order().is_some_and(|order| order.starts_with(&[axis])) {
+        if pieces <= FEW_PIECES || self.order().is_some_and(|order| order.starts_with(&[axis])) {
             return threads::map((0..pieces).map(box_of), |(start, shape)| {
                 self.slice(&start, &shape)
             });

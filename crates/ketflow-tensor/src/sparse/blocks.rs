@@ -2,9 +2,11 @@
 
 use ketflow_runtime::{Error, Result, threads};
 
+use super::check::check_places;
 use super::compress::places;
 use super::indices::with_indices;
-use super::{SparseTensor, TASK_ENTRIES, check_places, check_shape};
+use super::ranks::{vectorised, with_rank};
+use super::{SparseTensor, TASK_ENTRIES, check_shape};
 use crate::{DType, Element, Indices, Tensor, TensorView, element_count};
 
 impl SparseTensor {
@@ -14,14 +16,16 @@ impl SparseTensor {
             axes.iter().map(TensorView::values).collect()
         }
         check_shape(shape)?;
-        if axes.len() != shape.len() || axes.iter().any(|axis| values.shape() != [axis.len()]) {
+        if axes.len() != shape.len()
+            || values.shape().len() != 1
+            || axes.iter().any(|axis| axis.len() != values.len())
+        {
             let counts = Vec::from_iter(axes.iter().map(TensorView::len));
             return Err(Error::Data(format!(
                 "{counts:?} indices and values of shape {:?} do not make a tensor of shape {shape:?}",
                 values.shape()
             )));
         }
-        let values = values.to_tensor()?.reshape(&[values.len()])?;
         if let Some(axes) = borrowed::<i32>(axes) {
             return Self::interleaving(&axes, values, shape);
         }
@@ -35,28 +39,24 @@ impl SparseTensor {
     /// Each task checks its places while they are in the cache.
     fn interleaving<I: Copy + Into<i64> + Sync>(
         axes: &[&[I]],
-        values: Tensor,
+        values: &TensorView,
         shape: &[usize],
     ) -> Result<Self> {
         let rank = shape.len();
-        let mut coords = Tensor::for_overwrite(DType::I64, &[values.shape()[0], rank])?;
-        let tasks = coords.cast_mut::<i64>().chunks_mut(TASK_ENTRIES * rank.max(1));
-        let sorted = threads::map(tasks.enumerate(), |(task, places)| {
+        let mut coords = Tensor::for_overwrite(DType::I64, &[values.len(), rank])?;
+        let mut copy = Tensor::for_overwrite(values.dtype(), values.shape())?;
+        let size = values.dtype().size();
+        let mut coords_left = coords.cast_mut::<i64>();
+        let tasks = copy.bytes_mut().chunks_mut(TASK_ENTRIES * size).map(|copy| {
+            (coords_left.split_off_mut(..copy.len() / size * rank).unwrap_or_default(), copy)
+        });
+        let sequences = threads::map(tasks.enumerate(), |(task, (places, copy))| {
             let first = task * TASK_ENTRIES;
-            if let [rows, columns] = axes {
-                let pairs = rows[first..].iter().zip(&columns[first..]);
-                for (place, (&row, &column)) in places.as_chunks_mut().0.iter_mut().zip(pairs) {
-                    *place = [row.into(), column.into()];
-                }
-            } else {
-                for (axis, indices) in axes.iter().enumerate() {
-                    let pairs = places.chunks_exact_mut(rank).zip(&indices[first..]);
-                    pairs.for_each(|(place, &index)| place[axis] = index.into());
-                }
-            }
+            values.gather(first, copy);
+            interleave(axes, first, places);
             check_places(first, places, shape)
         })?;
-        Ok(Self::unchecked(shape.to_vec(), coords, values, None).noting_order(&sorted))
+        Ok(Self::unchecked(shape.to_vec(), coords, copy, None).noting_order(&sequences))
     }
 
     /// A copy of the coordinates as SciPy and torch keep them, of shape `[rank, nnz]`.
@@ -78,18 +78,13 @@ impl SparseTensor {
             (places, Vec::from_iter(axes))
         });
         threads::for_each(tasks, |(places, mut axes)| {
-            if let [rows, columns] = &mut axes[..] {
-                let pairs = rows.iter_mut().zip(columns.iter_mut());
-                for ((row, column), place) in pairs.zip(places.as_chunks::<2>().0) {
-                    *row = convert(place[0]);
-                    *column = convert(place[1]);
+            with_rank!(rank => {
+                for (axis, indices) in axes[..rank].iter_mut().enumerate() {
+                    for (index, place) in indices.iter_mut().zip(places.chunks_exact(rank)) {
+                        *index = convert(place[axis]);
+                    }
                 }
-            } else {
-                for (axis, indices) in axes.into_iter().enumerate() {
-                    let pairs = indices.iter_mut().zip(places.chunks_exact(rank));
-                    pairs.for_each(|(index, place)| *index = convert(place[axis]));
-                }
-            }
+            });
             Ok(())
         })?;
         Ok(by_axis)
@@ -159,6 +154,39 @@ impl SparseTensor {
         Self::from_coo(&both, values, &[grid, block].concat())?
             .transpose(&[0, 2, 1, 3])?
             .reshape(&shape)
+    }
+}
+
+/// Fills `places` with those of the entries from `first` on.
+fn interleave<I: Copy + Into<i64>>(axes: &[&[I]], first: usize, places: &mut [i64]) {
+    fn each<I: Copy + Into<i64>, const RANK: usize>(
+        axes: [&[I]; RANK],
+        first: usize,
+        places: &mut [i64],
+    ) {
+        vectorised(
+            #[inline(always)]
+            || {
+                let places = places.as_chunks_mut::<RANK>().0;
+                let axes: [_; RANK] =
+                    std::array::from_fn(|axis| &axes[axis][first..][..places.len()]);
+                for (entry, place) in places.iter_mut().enumerate() {
+                    *place = std::array::from_fn(|axis| axes[axis][entry].into());
+                }
+            },
+        );
+    }
+    match *axes {
+        [a] => each([a], first, places),
+        [a, b] => each([a, b], first, places),
+        [a, b, c] => each([a, b, c], first, places),
+        [a, b, c, d] => each([a, b, c, d], first, places),
+        _ => {
+            for (axis, indices) in axes.iter().enumerate() {
+                let pairs = places.chunks_exact_mut(axes.len()).zip(&indices[first..]);
+                pairs.for_each(|(place, &index)| place[axis] = index.into());
+            }
+        }
     }
 }
 

@@ -9,6 +9,9 @@ use super::sort::Packed;
 use super::{SparseTensor, TASK_ENTRIES};
 use crate::{DType, Tensor};
 
+/// The end of a run with so many entries is found sooner by bisection.
+const LONG_RUN: usize = 128;
+
 /// Runs of entries, one for each index of the outer axis.
 pub(crate) struct Compressed {
     /// Where each run starts, and then the number of entries.
@@ -23,19 +26,34 @@ impl SparseTensor {
     pub(crate) fn compress(&self, axis: usize) -> Result<Compressed> {
         let axes = [axis, 1 - axis];
         let sorted = match self.sort_packed(&axes)? {
-            Some(packed) if !has_equal_neighbours(packed.keys.cast::<i64>())? => {
+            Some(packed)
+                if self.are_distinct || !has_equal_neighbours(packed.keys.cast::<i64>())? =>
+            {
                 return Compressed::from_packed(packed, self.shape[axis]);
             }
-            Some(packed) => packed.into_tensor(&self.shape, &axes)?,
+            Some(packed) => packed.into_tensor(self, &axes)?,
             None => self.reorder(&axes)?,
         };
         let summed = sorted.sum_neighbours()?;
-        let indices = summed.coords.view().slice(1, 1 - axis..2 - axis).to_tensor()?;
         Ok(Compressed {
             pointers: summed.run_pointers(axis)?.into(),
-            indices: indices.reshape(&[summed.nnz()])?.into(),
+            indices: summed.indices(1 - axis)?.into(),
             values: summed.values,
         })
+    }
+
+    /// A matrix's coordinates on one axis.
+    fn indices(&self, axis: usize) -> Result<Tensor> {
+        let mut indices = Tensor::for_overwrite(DType::I64, &[self.nnz()])?;
+        let places = self.coords().as_chunks::<2>().0.chunks(TASK_ENTRIES);
+        let tasks = indices.cast_mut::<i64>().chunks_mut(TASK_ENTRIES).zip(places);
+        threads::for_each(tasks, |(indices, places)| {
+            for (index, &[row, column]) in indices.iter_mut().zip(places) {
+                *index = if axis == 0 { row } else { column };
+            }
+            Ok(())
+        })?;
+        Ok(indices)
     }
 
     /// Where the entries with each index on `axis` start, in a matrix that is sorted by it.
@@ -55,10 +73,24 @@ fn run_pointers<E: Sync>(
     let tasks = pointers.cast_mut::<usize>().chunks_mut(step).enumerate();
     threads::for_each(tasks, |(task, pointers)| {
         let first = (task * step) as i64;
-        let mut start = entries.partition_point(|entry| run_of(entry) < first);
-        for (pointer, run) in pointers.iter_mut().zip(first..) {
-            start += entries[start..].iter().take_while(|entry| run_of(entry) < run).count();
-            *pointer = start;
+        let last = first + pointers.len() as i64 - 1;
+        let start = entries.partition_point(|entry| run_of(entry) < first);
+        let end = entries.partition_point(|entry| run_of(entry) < last);
+        if end - start >= LONG_RUN * pointers.len() {
+            for (pointer, run) in pointers.iter_mut().zip(first..) {
+                *pointer = start + entries[start..end].partition_point(|entry| run_of(entry) < run);
+            }
+            return Ok(());
+        }
+        // Each entry marks the end of its run so far, which takes no branch.
+        pointers.fill(start);
+        for (entry, next) in entries[start..end].iter().zip(start + 1..) {
+            pointers[(run_of(entry) - first) as usize + 1] = next;
+        }
+        let mut reached = start;
+        for pointer in pointers {
+            reached = reached.max(*pointer);
+            *pointer = reached;
         }
         Ok(())
     })?;
@@ -81,7 +113,9 @@ impl Compressed {
     /// The entries of a matrix of `shape`, whose runs along `axis` these are.
     pub fn expand(self, shape: &[usize], axis: usize) -> Result<SparseTensor> {
         let coords = places(self.pointers.cast(), self.indices.cast::<i64>(), axis)?;
-        Ok(SparseTensor::unchecked(shape.to_vec(), coords, self.values, Some(vec![axis, 1 - axis])))
+        let order = Some(vec![axis, 1 - axis]);
+        let tensor = SparseTensor::unchecked(shape.to_vec(), coords, self.values, order);
+        Ok(SparseTensor { are_distinct: true, ..tensor })
     }
 }
 

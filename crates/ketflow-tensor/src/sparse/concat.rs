@@ -1,14 +1,19 @@
 //! Joining tensors, as `tf.sparse.concat` does.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 use ketflow_runtime::{Error, Result, steps, threads};
 
 use super::radix::counts_to_starts;
-use super::{SparseTensor, TASK_ENTRIES, check_shape, copy_shifted, with_bytes};
+use super::{SparseTensor, TASK_ENTRIES, check_shape, copy_shifted};
+use crate::dtype::with_bytes;
 use crate::{DType, Tensor};
 
 /// Each task that interleaves rows searches every matrix, so their number is bounded.
 const MOST_TASKS: usize = 256;
+/// Matrices with so many entries in an average row are joined a row at a time.
+const LONG_ROW: usize = 4;
 
 /// A tensor in the common type, and where it starts on the joined axis.
 struct Part {
@@ -51,16 +56,17 @@ impl SparseTensor {
         let mut values = Tensor::for_overwrite(dtype, &[nnz])?;
         let axes = first.all_axes();
         let are_sorted = tensors.iter().all(|tensor| tensor.order() == Some(&axes[..]));
+        let are_distinct = tensors.iter().all(|tensor| tensor.are_distinct);
         // Interleaving takes a count for each row.
         if are_sorted && (rank, axis) == (2, 1) && (1..=nnz).contains(&shape[0]) {
             with_bytes!(dtype, V => interleave::<V>(&parts, coords.cast_mut(), values.cast_mut()))?;
-            return Ok(Self::unchecked(shape, coords, values, Some(axes)));
+            return Ok(Self { are_distinct, ..Self::unchecked(shape, coords, values, Some(axes)) });
         }
         append(&parts, axis, coords.cast_mut(), values.bytes_mut())?;
         if are_sorted {
             // Entries that agree on the axes before `axis` are in order already.
             let sorted = Self::unchecked(shape, coords, values, None).reorder(&axes[..axis])?;
-            return Ok(Self { order: Some(axes), ..sorted });
+            return Ok(Self { order: Some(axes), are_distinct, ..sorted });
         }
         Self::new(coords, values, &shape)?.reorder(&axes)
     }
@@ -97,7 +103,7 @@ fn append(
     })
 }
 
-/// Puts sorted matrices side by side, by a counting sort of each run of rows.
+/// Puts sorted matrices side by side.
 fn interleave<V: Pod + Send + Sync>(
     parts: &[Part],
     mut places: &mut [[i64; 2]],
@@ -119,19 +125,63 @@ fn interleave<V: Pod + Send + Sync>(
         (rows, runs, places, values.split_off_mut(..len).unwrap_or_default())
     });
     threads::for_each(tasks, |(rows, runs, places, values)| {
-        let mut next = vec![0; rows.len()];
-        for (old_places, ..) in &runs {
-            old_places.iter().for_each(|place| next[place[0] as usize - rows.start] += 1);
-        }
-        counts_to_starts(&mut next);
-        for (old_places, old_values, offset) in runs {
-            for (&[row, column], &value) in old_places.iter().zip(old_values) {
-                let slot = &mut next[row as usize - rows.start];
-                places[*slot] = [row, column + offset];
-                values[*slot] = value;
-                *slot += 1;
-            }
+        if values.len() / rows.len() >= LONG_ROW * runs.len() {
+            merge_rows(rows, runs, places, values);
+        } else {
+            sort_into_rows(rows, runs, places, values);
         }
         Ok(())
     })
+}
+
+/// A matrix's places and values in some rows, and the column that it starts at.
+type Run<'a, V> = (&'a [[i64; 2]], &'a [V], i64);
+
+fn merge_rows<V: Pod>(
+    rows: Range<usize>,
+    mut runs: Vec<Run<V>>,
+    places: &mut [[i64; 2]],
+    values: &mut [V],
+) {
+    let mut slot = 0;
+    for row in rows.start as i64..rows.end as i64 {
+        for (old_places, old_values, offset) in &mut runs {
+            let old = old_places.iter().zip(*old_values);
+            let new = places[slot..].iter_mut().zip(&mut values[slot..]);
+            let mut len = 0;
+            for ((old_place, &old_value), (place, value)) in old.zip(new) {
+                if old_place[0] != row {
+                    break;
+                }
+                *place = [row, old_place[1] + *offset];
+                *value = old_value;
+                len += 1;
+            }
+            *old_places = &old_places[len..];
+            *old_values = &old_values[len..];
+            slot += len;
+        }
+    }
+}
+
+/// A counting sort, which has no branch for the end of a row.
+fn sort_into_rows<V: Pod>(
+    rows: Range<usize>,
+    runs: Vec<Run<V>>,
+    places: &mut [[i64; 2]],
+    values: &mut [V],
+) {
+    let mut next = vec![0; rows.len()];
+    for (old_places, ..) in &runs {
+        old_places.iter().for_each(|place| next[place[0] as usize - rows.start] += 1);
+    }
+    counts_to_starts(&mut next);
+    for (old_places, old_values, offset) in runs {
+        for (&[row, column], &value) in old_places.iter().zip(old_values) {
+            let slot = &mut next[row as usize - rows.start];
+            places[*slot] = [row, column + offset];
+            values[*slot] = value;
+            *slot += 1;
+        }
+    }
 }

@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::Pod;
 use ketflow_runtime::{Error, Result, memory, steps, threads};
 
 use super::indices::with_indices;
-use super::{SparseTensor, TASK_ENTRIES, check_shape, with_bytes};
+use super::ranks::vectorised;
+use super::{SparseTensor, TASK_ENTRIES, check_shape};
+use crate::dtype::with_bytes;
 use crate::{DType, Indices, Lender, Tensor, TensorView};
 
 /// Dense rows of fewer bytes are made before another thread could wake.
@@ -42,19 +46,19 @@ impl Csr {
         values: impl Lender,
     ) -> Result<Self> {
         check_shape(&shape)?;
-        let checked = Indices::pointers(pointers, shape[0], columns.view().len())?;
+        let column_view = columns.view();
+        let value_view = values.view();
+        let checked = Indices::pointers(pointers, shape[0], column_view.len())?;
+        let are_lists = column_view.shape().len() == 1 && value_view.shape() == column_view.shape();
+        let is_usable = are_lists && are_tidy(checked.cast(), &column_view, shape[1])?;
+        drop((column_view, value_view));
         let csr = Self {
             width: shape[1],
             pointers: checked.into(),
             columns: Arc::new(columns),
             values: Arc::new(values),
         };
-        let tidy = threads::map(csr.tasks(), |rows| {
-            let ends = &csr.pointers()[rows.start..=rows.end];
-            let columns = csr.columns().slice(0, csr.entries(rows));
-            Ok(with_indices!(&columns, columns => is_tidy(columns, ends, csr.width)))
-        });
-        if csr.values().shape() == [csr.nnz()] && !tidy?.contains(&false) {
+        if is_usable {
             return Ok(csr);
         }
         Self::from_tensor(&csr.to_tensor()?)
@@ -140,30 +144,12 @@ impl Csr {
 
     /// All rows, in runs that each make a task's worth of work.
     pub fn tasks(&self) -> impl Iterator<Item = Range<usize>> + Send {
-        let pointers = self.pointers();
-        let mut start = 0;
-        let is_one = self.nnz().max(self.shape()[0]) <= TASK_ENTRIES;
-        let tasks = std::iter::from_fn(move || {
-            let ahead = pointers.get(start + 1..).filter(|ahead| !ahead.is_empty())?;
-            let fitting = ahead[..ahead.len().min(TASK_ENTRIES)]
-                .partition_point(|&end| end <= pointers[start] + TASK_ENTRIES);
-            let rows = start..start + fitting.max(1);
-            start = rows.end;
-            Some(rows)
-        });
-        // A loop that knows of its one task leaves the pool alone.
-        tasks.take(if is_one { 1 } else { usize::MAX })
+        tasks(self.pointers())
     }
 
     /// Some rows as a dense matrix.
     pub fn densify(&self, rows: Range<usize>) -> Result<Tensor> {
-        let entries = self.entries(rows.clone());
-        let ends = &self.pointers()[rows.start..=rows.end];
-        self.spread(
-            ends,
-            &self.columns().slice(0, entries.clone()),
-            &self.values().slice(0, entries),
-        )
+        self.spread(&self.pointers()[rows.start..=rows.end], &self.columns(), &self.values())
     }
 
     /// These rows, in this order, as a dense matrix.
@@ -178,7 +164,7 @@ impl Csr {
         self.spread(&ends, &columns.view(), &self.values().take_rows(&entries)?.view())
     }
 
-    /// The dense rows between `ends`. `columns` and `values` start at entry `ends[0]`.
+    /// The dense rows whose entries lie between `ends`.
     fn spread(&self, ends: &[usize], columns: &TensorView, values: &TensorView) -> Result<Tensor> {
         let rows = ends.len() - 1;
         let dtype = values.dtype();
@@ -194,7 +180,7 @@ impl Csr {
                 out.fill(0);
                 Ok(())
             })?;
-            let entries = ends[rows.start] - ends[0]..ends[rows.end] - ends[0];
+            let entries = ends[rows.start]..ends[rows.end];
             let values = values.slice(0, entries.clone());
             let copy;
             let values = match values.contiguous() {
@@ -214,6 +200,23 @@ impl Csr {
     }
 }
 
+/// [`Csr::tasks`] for the rows between these pointers.
+fn tasks(pointers: &[usize]) -> impl Iterator<Item = Range<usize>> + Send {
+    let rows = pointers.len() - 1;
+    let is_one = pointers[rows].max(rows) <= TASK_ENTRIES;
+    let mut start = 0;
+    let tasks = std::iter::from_fn(move || {
+        let ahead = pointers.get(start + 1..).filter(|ahead| !ahead.is_empty())?;
+        let fitting = ahead[..ahead.len().min(TASK_ENTRIES)]
+            .partition_point(|&end| end <= pointers[start] + TASK_ENTRIES);
+        let rows = start..start + fitting.max(1);
+        start = rows.end;
+        Some(rows)
+    });
+    // A loop that knows of its one task leaves the pool alone.
+    tasks.take(if is_one { 1 } else { usize::MAX })
+}
+
 /// Stores the entries of the rows between `ends`. `columns` and `values` start at entry `ends[0]`.
 fn store<I: Copy + Into<i64>, V: Pod>(ends: &[usize], columns: &[I], values: &[V], out: &mut [V]) {
     let width = out.len() / (ends.len() - 1);
@@ -225,12 +228,26 @@ fn store<I: Copy + Into<i64>, V: Pod>(ends: &[usize], columns: &[I], values: &[V
     }
 }
 
-/// Whether the columns of each row rise and lie within `width`. They start at entry `ends[0]`.
+/// Whether the columns of each row rise and lie within `width`.
+fn are_tidy(pointers: &[usize], columns: &TensorView, width: usize) -> Result<bool> {
+    let are_tidy = AtomicBool::new(true);
+    with_indices!(columns, columns => threads::for_each(tasks(pointers), |rows| {
+        let ends = &pointers[rows.start..=rows.end];
+        are_tidy.fetch_and(is_tidy(&columns[ends[0]..pointers[rows.end]], ends, width), Relaxed);
+        Ok(())
+    }))?;
+    Ok(are_tidy.into_inner())
+}
+
+/// [`are_tidy`] for some rows, whose columns start at entry `ends[0]`.
 fn is_tidy<I: Copy + Ord + Into<i64>>(columns: &[I], ends: &[usize], width: usize) -> bool {
     // Counting over all rows at once is vector code, however short they are.
     let falls = steps(1..columns.len().max(1), TASK_ENTRIES).map(|run| {
         let pairs = columns[run.start - 1..].iter().zip(&columns[run]);
-        pairs.map(|(left, right)| u32::from(left >= right)).sum::<u32>() as usize
+        vectorised(
+            #[inline(always)]
+            || pairs.map(|(left, right)| u32::from(left >= right)).sum::<u32>() as usize,
+        )
     });
     let mut falls_between_rows = 0;
     let mut are_inside = true;

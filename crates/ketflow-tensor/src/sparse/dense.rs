@@ -3,11 +3,17 @@
 use bytemuck::Pod;
 use ketflow_runtime::{Error, Result, memory, steps, threads};
 
-use super::{SparseTensor, TASK_ENTRIES, flat_index, with_bytes};
+use super::ranks::with_rank;
+use super::{SparseTensor, TASK_ENTRIES, flat_index};
+use crate::dtype::with_bytes;
 use crate::{Buffer, DType, Element, Tensor, TensorView, with_element};
 
 /// So much of a dense result is filled, and then given its entries while it is in the cache.
 const FILL_BYTES: usize = 256 << 10;
+/// Each share of a dense result looks through all entries if they are unsorted, so there are few.
+const MOST_SHARES: usize = 4;
+/// Idle threads help to fill a share that is longer than this.
+const SHARED_FILL_BYTES: usize = 4 << 20;
 
 /// The elements that are not zero in a stretch of a dense tensor.
 struct Found {
@@ -85,7 +91,8 @@ impl SparseTensor {
             values.copy_from_slice(&found.values);
             Ok(())
         })?;
-        Ok(Self::unchecked(shape.to_vec(), coords, values, Some((0..shape.len()).collect())))
+        let order = Some((0..shape.len()).collect());
+        Ok(Self { are_distinct: true, ..Self::unchecked(shape.to_vec(), coords, values, order) })
     }
 
     /// The same tensor without its stored zeros.
@@ -99,7 +106,14 @@ impl SparseTensor {
 
     /// Every element, with 0 where there is no entry.
     pub fn to_dense(&self) -> Result<Tensor> {
-        self.spread(self.dtype(), None)
+        let mut dense = self.allocate_dense(self.dtype())?;
+        let is_sorted = self.order().unwrap_or_default().iter().copied().eq(0..self.shape.len());
+        match (is_sorted, self.are_distinct) {
+            (true, true) => self.spread(None, &mut dense),
+            (true, false) => self.coalesce()?.spread(None, &mut dense),
+            (false, _) => self.spread_unsorted(&mut dense),
+        }?;
+        Ok(dense)
     }
 
     /// Every element, with the single value `fill` where there is no entry, in the type common to both.
@@ -108,44 +122,67 @@ impl SparseTensor {
             return Err(Error::Argument(format!("fill is one value, not {:?}", fill.shape())));
         }
         let dtype = DType::common(&[self.dtype(), fill.dtype()]);
-        self.spread(dtype, Some(&fill.to_tensor()?.widen(dtype)?))
+        let fill = fill.to_tensor()?.widen(dtype)?;
+        let mut dense = self.allocate_dense(dtype)?;
+        self.coalesce()?.widen(dtype)?.spread(Some(&fill), &mut dense)?;
+        Ok(dense)
     }
 
-    fn spread(&self, dtype: DType, fill: Option<&Tensor>) -> Result<Tensor> {
+    /// A dense tensor of this shape, for the caller to overwrite.
+    fn allocate_dense(&self, dtype: DType) -> Result<Tensor> {
         let sizes = self.shape.iter().map(|&size| size as u128);
         let bytes = sizes.fold(dtype.size() as u128, u128::saturating_mul);
         memory::require(bytes, "keep it sparse, or slice it first")?;
-        let summed = self.coalesce()?.widen(dtype)?;
-        let mut dense = Tensor::for_overwrite(dtype, &self.shape)?;
+        Tensor::for_overwrite(dtype, &self.shape)
+    }
+
+    /// Writes every element, given entries that are coalesced and of the same type.
+    fn spread(&self, fill: Option<&Tensor>, dense: &mut Tensor) -> Result<()> {
         threads::for_each(dense.bytes_mut().chunks_mut(FILL_BYTES).enumerate(), |(task, out)| {
-            with_bytes!(dtype, V => {
+            with_bytes!(self.dtype(), V => {
                 match fill {
                     Some(fill) => bytemuck::cast_slice_mut::<u8, V>(out).fill(fill.cast()[0]),
                     None => out.fill(0),
                 }
-                summed.store::<V>(task * FILL_BYTES / size_of::<V>(), bytemuck::cast_slice_mut(out));
+                self.store::<V>(task * FILL_BYTES / size_of::<V>(), bytemuck::cast_slice_mut(out));
             });
             Ok(())
-        })?;
-        Ok(dense)
+        })
+    }
+
+    /// Writes every element, given entries in any order.
+    fn spread_unsorted(&self, dense: &mut Tensor) -> Result<()> {
+        let size = self.dtype().size();
+        let shares = (self.nnz() / TASK_ENTRIES).clamp(1, threads::count()?.min(MOST_SHARES));
+        let step = (dense.bytes().len() / size).div_ceil(shares).max(1);
+        threads::for_each(dense.bytes_mut().chunks_mut(step * size).enumerate(), |(task, out)| {
+            threads::for_each(out.chunks_mut(SHARED_FILL_BYTES), |out| {
+                out.fill(0);
+                Ok(())
+            })?;
+            self.scatter(task * step, out)
+        })
     }
 
     /// Stores those of the sorted entries that are among the elements from number `first` on.
     fn store<V: Pod>(&self, first: usize, elements: &mut [V]) {
         let coords = self.coords();
         let values = self.values.cast::<V>();
-        let rank = self.shape.len();
-        let index_of = |entry: usize| flat_index(&coords[entry * rank..][..rank], &self.shape);
-        let reach = |index| Self::partition_point(0..values.len(), |at| index_of(at) < index);
+        let shape = &self.shape[..];
+        let rank = shape.len();
+        let reach = |index| {
+            Self::partition_point(0..values.len(), |at| flat_index(self.place(at), shape) < index)
+        };
         let entries = reach(first)..reach(first + elements.len());
-        if let [_, width] = self.shape[..] {
-            let places = &coords.as_chunks::<2>().0[entries.clone()];
-            for (&[row, column], &value) in places.iter().zip(&values[entries]) {
-                elements[row as usize * width + column as usize - first] = value;
-            }
-        } else {
-            entries.for_each(|entry| elements[index_of(entry) - first] = values[entry]);
+        if rank == 0 {
+            return elements[entries].copy_from_slice(values);
         }
+        with_rank!(rank => {
+            let places = coords[entries.start * rank..].chunks_exact(rank);
+            for (place, &value) in places.zip(&values[entries.clone()]) {
+                elements[flat_index(place, shape) - first] = value;
+            }
+        });
     }
 }
 

@@ -17,30 +17,34 @@ impl SparseTensor {
 
     /// [`Self::coalesce`] for entries that are sorted by all axes, in any order of those.
     pub(super) fn sum_neighbours(self) -> Result<Self> {
-        if !self.has_duplicates()? {
-            return Ok(self);
+        if self.are_distinct || !self.has_duplicates()? {
+            return Ok(Self { are_distinct: true, ..self });
         }
         let starts = self.run_starts(&self.all_axes())?;
         let dtype = self.dtype();
         let mut sums = Tensor::for_overwrite(dtype, &[starts.len()])?;
-        let overflow = |entry| {
-            let place = self.place(entry);
-            Error::Data(format!(
-                "the entries at {place:?} add up to more than {dtype} holds; use a wider type"
-            ))
-        };
         let tasks = sums.bytes_mut().chunks_mut(TASK_ENTRIES * dtype.size()).enumerate();
         threads::for_each(tasks, |(task, sums)| {
             let runs = runs(&starts[task * TASK_ENTRIES..], self.nnz());
             with_element!(dtype, E => {
                 let values = self.values.cast::<E>();
                 for (total, run) in bytemuck::cast_slice_mut::<u8, E>(sums).iter_mut().zip(runs) {
-                    *total = sum(&values[run.clone()]).ok_or_else(|| overflow(run.start))?;
+                    *total = sum(&values[run.clone()]).ok_or_else(|| self.overflow(run.start))?;
                 }
             });
             Ok(())
         })?;
-        Ok(Self::unchecked(self.shape, self.coords.take_rows(&starts)?, sums, self.order))
+        let coords = self.coords.take_rows(&starts)?.into();
+        Ok(Self { coords, values: sums.into(), are_distinct: true, ..self })
+    }
+
+    /// The error for the sum at an entry's place.
+    pub(super) fn overflow(&self, entry: usize) -> Error {
+        Error::Data(format!(
+            "the entries at {:?} add up to more than {} holds; use a wider type",
+            self.place(entry),
+            self.dtype()
+        ))
     }
 
     /// The entries sorted by `axes`, and each run of them that agrees on those axes.
@@ -97,7 +101,7 @@ fn runs(starts: &[usize], end: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// None if it overflows an integer type.
-fn sum<E: Element>(values: &[E]) -> Option<E> {
+pub(super) fn sum<E: Element>(values: &[E]) -> Option<E> {
     let exact = |value: &E| match E::DTYPE {
         DType::U64 => i128::from(value.to_parts().0 as u64),
         _ => i128::from(value.to_parts().0),

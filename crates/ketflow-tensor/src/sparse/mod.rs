@@ -2,6 +2,7 @@
 
 mod arrange;
 mod blocks;
+mod check;
 mod compress;
 mod concat;
 mod csr;
@@ -9,7 +10,10 @@ mod dense;
 mod group;
 mod indices;
 mod radix;
+mod ranks;
 mod rows;
+mod scatter;
+mod select;
 mod sort;
 
 use std::fmt;
@@ -18,31 +22,16 @@ use std::sync::Arc;
 
 use ketflow_runtime::{Error, Result, steps, threads};
 
+use self::check::check_places;
 pub(crate) use self::compress::Compressed;
 pub use self::csr::Csr;
 pub use self::indices::Indices;
+use self::ranks::with_rank;
 pub use self::rows::take_compressed_rows;
 use crate::{DType, Element, MAX_RANK, Tensor};
 
 /// The entries that one task takes.
 const TASK_ENTRIES: usize = 1 << 15;
-
-/// Evaluates an expression with a name bound to a byte array of the size of a [`DType`].
-macro_rules! with_bytes {
-    ($dtype:expr, $V:ident => $body:expr) => {
-        with_bytes!(@match $dtype, $V, $body, 1, 2, 4, 8, 16)
-    };
-    (@match $dtype:expr, $V:ident, $body:expr, $($size:literal),+) => {
-        match $dtype.size() {
-            $($size => {
-                type $V = [u8; $size];
-                $body
-            })+
-            _ => unreachable!("no type has another size"),
-        }
-    };
-}
-use with_bytes;
 
 /// A tensor of which only some entries are stored. Entries at the same place add up.
 ///
@@ -66,6 +55,8 @@ pub struct SparseTensor {
     coords: Arc<Tensor>,
     values: Arc<Tensor>,
     order: Option<Vec<usize>>,
+    /// Whether it is known that no two entries share a place.
+    are_distinct: bool,
 }
 
 fn check_shape(shape: &[usize]) -> Result<()> {
@@ -75,42 +66,6 @@ fn check_shape(shape: &[usize]) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-/// Whether the places of the entries from `first` on are sorted. Fails if one is out of bounds.
-fn check_places(first: usize, coords: &[i64], shape: &[usize]) -> Result<bool> {
-    if let &[rows, columns] = shape
-        && let Some(is_sorted) = check_matrix(coords.as_chunks().0, rows as i64, columns as i64)
-    {
-        return Ok(is_sorted);
-    }
-    let places = coords.chunks_exact(shape.len().max(1));
-    for (entry, place) in (first..).zip(places.clone()) {
-        if place.iter().zip(shape).any(|(&at, &size)| at as u64 >= size as u64) {
-            let cause = format!("entry {entry} is at {place:?}, outside the shape {shape:?}");
-            return Err(Error::Data(cause));
-        }
-    }
-    Ok(places.is_sorted())
-}
-
-/// Whether a matrix's places are sorted. None if one is out of bounds.
-///
-/// Each test leaves its answer in a sign bit, which vector code can do on any processor.
-fn check_matrix(places: &[[i64; 2]], rows: i64, columns: i64) -> Option<bool> {
-    let outside = |[row, column]: [i64; 2]| {
-        row | (rows - 1).wrapping_sub(row) | column | (columns - 1).wrapping_sub(column)
-    };
-    let Some((&first, others)) = places.split_first() else { return Some(true) };
-    let mut any_outside = outside(first);
-    let mut any_falls = 0;
-    for (before, &place) in places.iter().zip(others) {
-        let down = place[0].wrapping_sub(before[0]);
-        let right = place[1].wrapping_sub(before[1]);
-        any_outside |= outside(place);
-        any_falls |= down | (down.wrapping_sub(1) & right);
-    }
-    (any_outside >= 0).then_some(any_falls >= 0)
 }
 
 /// The number of a place in row-major order, in a shape whose elements can be counted.
@@ -123,10 +78,16 @@ fn flat_index(place: &[i64], shape: &[usize]) -> usize {
 /// Copies places, and adds `shift` to each.
 fn copy_shifted(old: &[i64], shift: &[i64], new: &mut [i64]) {
     // Unlike a loop's stores, the system's copy need not read the lines that it fills.
-    new.copy_from_slice(old);
-    for (axis, &offset) in shift.iter().enumerate().filter(|(_, offset)| **offset != 0) {
-        new.chunks_exact_mut(shift.len()).for_each(|place| place[axis] += offset);
+    if shift.iter().all(|&offset| offset == 0) {
+        return new.copy_from_slice(old);
     }
+    let rank = shift.len();
+    with_rank!(rank => {
+        let shift = &shift[..rank];
+        for (new, old) in new.chunks_exact_mut(rank).zip(old.chunks_exact(rank)) {
+            (0..rank).for_each(|axis| new[axis] = old[axis] + shift[axis]);
+        }
+    });
 }
 
 impl SparseTensor {
@@ -146,19 +107,10 @@ impl SparseTensor {
             )));
         }
         let tensor = Self::unchecked(shape.to_vec(), coords, values, None);
-        let sorted = threads::map(steps(0..tensor.nnz(), TASK_ENTRIES), |run| {
+        let sequences = threads::map(steps(0..tensor.nnz(), TASK_ENTRIES), |run| {
             check_places(run.start, &tensor.coords()[run.start * rank..run.end * rank], shape)
         })?;
-        Ok(tensor.noting_order(&sorted))
-    }
-
-    /// Notes row-major order, given whether each task's entries are in it.
-    fn noting_order(self, sorted: &[bool]) -> Self {
-        let mut seams = (TASK_ENTRIES..self.nnz()).step_by(TASK_ENTRIES);
-        if sorted.contains(&false) || seams.any(|at| self.place(at - 1) > self.place(at)) {
-            return self;
-        }
-        Self { order: Some(self.all_axes()), ..self }
+        Ok(tensor.noting_order(&sequences))
     }
 
     /// [`Self::new`] from copies of slices. `coords` lists one entry's coordinates after another's.
@@ -173,7 +125,18 @@ impl SparseTensor {
         values: impl Into<Arc<Tensor>>,
         order: Option<Vec<usize>>,
     ) -> Self {
-        Self { shape, coords: coords.into(), values: values.into(), order }
+        Self { shape, coords: coords.into(), values: values.into(), order, are_distinct: false }
+    }
+
+    /// A tensor of some of these entries, each at most once. Those that were apart must stay so.
+    fn derived(
+        &self,
+        shape: Vec<usize>,
+        coords: Tensor,
+        values: impl Into<Arc<Tensor>>,
+        order: Option<Vec<usize>>,
+    ) -> Self {
+        Self { are_distinct: self.are_distinct, ..Self::unchecked(shape, coords, values, order) }
     }
 
     /// The size of each axis.
@@ -238,24 +201,6 @@ impl SparseTensor {
         Err(Error::Argument(format!("{axes:?} are not distinct axes of a tensor of rank {rank}")))
     }
 
-    /// Those of `entries` that `keep` is true for, in order.
-    fn select(entries: Range<usize>, keep: impl Fn(usize) -> bool + Sync) -> Result<Vec<usize>> {
-        let kept = threads::map(steps(entries, TASK_ENTRIES), |entries| {
-            let mut kept = Vec::new();
-            // A mask spares the branch that scattered entries would defeat.
-            for block in steps(entries, u64::BITS as usize) {
-                let mut mask =
-                    block.clone().rfold(0, |mask, entry| 2 * mask + u64::from(keep(entry)));
-                while mask != 0 {
-                    kept.push(block.start + mask.trailing_zeros() as usize);
-                    mask &= mask - 1;
-                }
-            }
-            Ok(kept)
-        })?;
-        Ok(kept.concat())
-    }
-
     /// The first entry that `is_before` is false for. It must be so for all that follow.
     fn partition_point(entries: Range<usize>, is_before: impl Fn(usize) -> bool) -> usize {
         let Range { mut start, mut end } = entries;
@@ -277,6 +222,8 @@ impl SparseTensor {
     }
 
     /// The same values in a tensor of `shape`, at the places that `write` makes of theirs.
+    ///
+    /// It must keep different places apart.
     pub(crate) fn moved(
         &self,
         shape: Vec<usize>,
@@ -290,17 +237,22 @@ impl SparseTensor {
         let tasks = coords.cast_mut().chunks_mut(TASK_ENTRIES * rank);
         threads::for_each(tasks.enumerate(), |(task, places)| {
             let old = &self.coords()[task * TASK_ENTRIES * old_rank..];
-            if (old_rank, rank) == (2, 2) {
-                let pairs = old.as_chunks::<2>().0.iter().zip(places.as_chunks_mut::<2>().0);
-                pairs.for_each(|(old, new)| write(old, new));
+            if old_rank == rank {
+                with_rank!(rank => {
+                    for (old, new) in old.chunks_exact(rank).zip(places.chunks_exact_mut(rank)) {
+                        write(old, new);
+                    }
+                });
             } else {
-                for (entry, new) in places.chunks_exact_mut(rank).enumerate() {
-                    write(&old[entry * old_rank..][..old_rank], new);
-                }
+                with_rank!(rank => {
+                    for (entry, new) in places.chunks_exact_mut(rank).enumerate() {
+                        write(&old[entry * old_rank..][..old_rank], new);
+                    }
+                });
             }
             Ok(())
         })?;
-        Ok(Self::unchecked(shape, coords, self.values.clone(), order))
+        Ok(self.derived(shape, coords, self.values.clone(), order))
     }
 }
 

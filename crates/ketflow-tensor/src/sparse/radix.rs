@@ -8,8 +8,9 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use ketflow_runtime::{Result, interrupt, memory, threads};
 
-use super::{TASK_ENTRIES, with_bytes};
-use crate::{Buffer, Tensor};
+use super::TASK_ENTRIES;
+use crate::dtype::with_bytes;
+use crate::{Buffer, DType, Tensor};
 
 /// A bucket has about `2^BUCKET_BITS` entries, if their keys are spread evenly.
 const BUCKET_BITS: u32 = 14;
@@ -30,29 +31,45 @@ pub(super) fn bits_for(count: usize) -> u32 {
     usize::BITS - count.saturating_sub(1).leading_zeros()
 }
 
-/// Sorts `keys`, which are below `2^bits.end`, by `bits`. Gives `values` in their new order.
-pub(super) fn sort(keys: &mut [u64], values: &Tensor, bits: Range<u32>) -> Result<Tensor> {
+/// Writes the keys of the entries from a number on.
+type WriteKeys<'a> = &'a (dyn Fn(usize, &mut [u64]) + Sync);
+
+/// The keys, which are below `2^bits.end`, sorted by `bits`, and `values` in the same order.
+pub(super) fn sort(
+    write_keys: WriteKeys,
+    values: &Tensor,
+    bits: Range<u32>,
+) -> Result<(Tensor, Tensor)> {
+    let mut keys = Tensor::for_overwrite(DType::I64, values.shape())?;
     let mut sorted = Tensor::for_overwrite(values.dtype(), values.shape())?;
-    with_bytes!(values.dtype(), V => sort_into::<V>(keys, values.cast(), bits, sorted.cast_mut()))?;
-    Ok(sorted)
+    with_bytes!(values.dtype(), V => {
+        sort_into::<V>(write_keys, values.cast(), bits, keys.cast_mut(), sorted.cast_mut())
+    })?;
+    Ok((keys, sorted))
 }
 
 fn sort_into<V: Pod + Send + Sync>(
-    mut keys: &mut [u64],
+    write_keys: WriteKeys,
     values: &[V],
     bits: Range<u32>,
+    mut keys: &mut [u64],
     mut sorted: &mut [V],
 ) -> Result<()> {
     let width = if keys.len() > TASK_ENTRIES { bits_for(keys.len()) - BUCKET_BITS } else { 0 };
     let highest = bits.end - width.min(MOST_BITS).min(bits.len() as u32)..bits.end;
     let mut buffer = Buffer::of::<Entry<V>>(keys.len())?;
     let stretches = buffer.as_mut_slice().chunks_mut(TASK_ENTRIES);
-    let tasks = keys.chunks(TASK_ENTRIES).zip(values.chunks(TASK_ENTRIES)).zip(stretches);
-    let stretches = threads::map(tasks, |((keys, values), stretch)| {
+    let tasks = values.chunks(TASK_ENTRIES).zip(stretches).enumerate();
+    let stretches = threads::map(tasks, |(task, (values, stretch))| {
+        let mut keys = Buffer::of::<u64>(values.len())?;
+        let keys = keys.as_mut_slice();
+        write_keys(task * TASK_ENTRIES, keys);
         // This brings the stretch into the cache faster than scattered stores would.
         bytemuck::fill_zeroes(stretch);
         let entries = keys.iter().zip(values).map(|(&key, &value)| Entry { key, value });
-        Ok((scatter(entries, highest.clone(), stretch), &*stretch))
+        let ends =
+            scatter([entries].into_iter(), highest.clone(), |slot, entry| stretch[slot] = entry);
+        Ok((ends, &*stretch))
     })?;
     let tasks = (0..1 << highest.len()).map(|bucket| {
         let parts =
@@ -63,10 +80,21 @@ fn sort_into<V: Pod + Send + Sync>(
         (parts, keys, sorted.split_off_mut(..len).unwrap_or_default())
     });
     threads::for_each(tasks, |(parts, keys, values)| {
+        let bits = bits.start..highest.start;
+        if bits.len() as u32 <= pass_bits(keys.len()) {
+            // This brings them into the cache faster than scattered stores would.
+            keys.fill(0);
+            bytemuck::fill_zeroes(values);
+            scatter(parts.iter().map(|part| part.iter().copied()), bits, move |slot, entry| {
+                keys[slot] = entry.key;
+                values[slot] = entry.value;
+            });
+            return Ok(());
+        }
         memory::require(2 * (keys.len() * size_of::<Entry<V>>()) as u128, "use fewer entries")?;
         let mut entries = parts.concat();
         let mut spare = entries.clone();
-        finish(&mut entries, &mut spare, bits.start..highest.start)?;
+        finish(&mut entries, &mut spare, bits)?;
         for ((key, value), entry) in keys.iter_mut().zip(values).zip(entries) {
             *key = entry.key;
             *value = entry.value;
@@ -90,16 +118,16 @@ fn finish<V: Pod>(
     }
     interrupt::poll()?;
     let spare = &mut spare[..entries.len()];
-    let most = MOST_BITS.min(bits_for(entries.len()));
+    let most = pass_bits(entries.len());
     if bits.len() as u32 <= most {
-        scatter(entries.iter().copied(), bits, spare);
+        pass(entries, bits, spare);
         entries.copy_from_slice(spare);
         return Ok(());
     }
     let lowest = bits.end.saturating_sub(2 * most).max(bits.start);
     let middle = lowest.midpoint(bits.end);
-    scatter(entries.iter().copied(), lowest..middle, spare);
-    scatter(spare.iter().copied(), middle..bits.end, entries);
+    pass(entries, lowest..middle, spare);
+    pass(spare, middle..bits.end, entries);
     if lowest > bits.start {
         let ties = entries.chunk_by_mut(|left, right| left.key >> lowest == right.key >> lowest);
         for tied in ties.filter(|tied| tied.len() > 1) {
@@ -109,27 +137,49 @@ fn finish<V: Pod>(
     Ok(())
 }
 
-/// A counting sort by `bits`. Gives where each of their values starts, and then the end.
+/// The most bits that one pass sorts so many entries by.
+fn pass_bits(count: usize) -> u32 {
+    MOST_BITS.min(bits_for(count))
+}
+
+fn pass<V: Pod>(entries: &[Entry<V>], bits: Range<u32>, sorted: &mut [Entry<V>]) {
+    scatter([entries.iter().copied()].into_iter(), bits, |slot, entry| sorted[slot] = entry);
+}
+
+/// A counting sort by `bits`, which gives `put` each entry of the parts with its new position.
+///
+/// Gives where each value of the bits starts, and then the end.
+#[inline(always)]
 fn scatter<V: Pod>(
-    entries: impl Iterator<Item = Entry<V>> + Clone,
+    parts: impl Iterator<Item: Iterator<Item = Entry<V>>> + Clone,
     bits: Range<u32>,
-    sorted: &mut [Entry<V>],
+    mut put: impl FnMut(usize, Entry<V>),
 ) -> Vec<usize> {
     if bits.is_empty() {
-        sorted.iter_mut().zip(entries).for_each(|(place, entry)| *place = entry);
-        return vec![0, sorted.len()];
+        let mut count = 0;
+        parts.flatten().for_each(|entry| {
+            put(count, entry);
+            count += 1;
+        });
+        return vec![0, count];
     }
     let buckets = 1 << bits.len();
     let bucket = |entry: &Entry<V>| (entry.key >> bits.start) as usize & (buckets - 1);
     let mut ends = vec![0; buckets + 1];
     let next = &mut ends[1..];
-    entries.clone().for_each(|entry| next[bucket(&entry)] += 1);
+    for part in parts.clone() {
+        for entry in part {
+            next[bucket(&entry)] += 1;
+        }
+    }
     counts_to_starts(next);
-    entries.for_each(|entry| {
-        let slot = &mut next[bucket(&entry)];
-        sorted[*slot] = entry;
-        *slot += 1;
-    });
+    for part in parts {
+        for entry in part {
+            let slot = next[bucket(&entry)];
+            next[bucket(&entry)] = slot + 1;
+            put(slot, entry);
+        }
+    }
     ends
 }
 

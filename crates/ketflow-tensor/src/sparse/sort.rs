@@ -3,6 +3,7 @@
 use ketflow_runtime::{Result, threads};
 
 use super::radix::{self, bits_for};
+use super::ranks::with_rank;
 use super::{SparseTensor, TASK_ENTRIES};
 use crate::{DType, Tensor};
 
@@ -17,20 +18,23 @@ struct Digit {
     bits: u32,
 }
 
-/// These digits of a place as one number, the first lowest.
-#[inline(always)]
-fn pack(place: &[i64], digits: &[Digit]) -> i64 {
-    digits.iter().rfold(0, |key, &Digit { axis, shift, bits }| {
-        key << bits | (place[axis] >> shift) & !(-1 << bits)
-    })
+/// What a key holds of one axis' coordinate: `(coordinate >> shift & mask) << position`.
+#[derive(Clone, Copy, Default)]
+struct Field {
+    shift: u32,
+    mask: i64,
+    position: u32,
 }
 
-#[inline(always)]
-fn unpack(mut key: i64, digits: &[Digit], place: &mut [i64]) {
-    for &Digit { axis, bits, .. } in digits {
-        place[axis] = key & !(-1 << bits);
-        key >>= bits;
+/// The field of each axis, in keys of digits from different axes, the first lowest.
+fn fields(digits: &[Digit], rank: usize) -> Vec<Field> {
+    let mut fields = vec![Field::default(); rank];
+    let mut position = 0;
+    for &Digit { axis, shift, bits } in digits {
+        fields[axis] = Field { shift, mask: !(-1 << bits), position };
+        position += bits;
     }
+    fields
 }
 
 fn total_bits(digits: &[Digit]) -> u32 {
@@ -50,10 +54,10 @@ impl Packed {
         self.digits[0].bits
     }
 
-    /// The entries in a tensor of `shape`, given the axes that they were sorted by.
-    pub fn into_tensor(self, shape: &[usize], axes: &[usize]) -> Result<SparseTensor> {
+    /// The entries, given the tensor that they came from and the axes that they were sorted by.
+    pub fn into_tensor(self, unsorted: &SparseTensor, axes: &[usize]) -> Result<SparseTensor> {
         let coords = coords_of(self.keys.cast(), &self.digits)?;
-        Ok(SparseTensor::unchecked(shape.to_vec(), coords, self.values, Some(axes.to_vec())))
+        Ok(unsorted.derived(unsorted.shape.clone(), coords, self.values, Some(axes.to_vec())))
     }
 }
 
@@ -65,7 +69,7 @@ impl SparseTensor {
             return Ok(self.clone());
         }
         if let Some(packed) = self.sort_packed(axes)? {
-            return packed.into_tensor(&self.shape, axes);
+            return packed.into_tensor(self, axes);
         }
         Ok(Self { order: Some(axes.to_vec()), ..self.sort_in_rounds(self.unsorted(axes))? })
     }
@@ -80,8 +84,7 @@ impl SparseTensor {
             return Ok(None);
         }
         let bits = total_bits(&digits[..digits.len() - unsorted.len()])..total_bits(&digits);
-        let mut keys = self.keys(&digits)?;
-        let values = radix::sort(keys.cast_mut(), &self.values, bits)?;
+        let (keys, values) = radix::sort(&self.key_writer(&digits), &self.values, bits)?;
         Ok(Some(Packed { keys, values, digits }))
     }
 
@@ -92,7 +95,7 @@ impl SparseTensor {
             let mut positions = Tensor::for_overwrite(DType::I64, &[self.nnz()])?;
             positions.cast_mut::<usize>().iter_mut().zip(0..).for_each(|(at, entry)| *at = entry);
             let bits = 0..total_bits(&digits);
-            let entries = radix::sort(sorted.keys(&digits)?.cast_mut(), &positions, bits)?;
+            let (_, entries) = radix::sort(&sorted.key_writer(&digits), &positions, bits)?;
             sorted = sorted.pick(entries.cast())?;
         }
         Ok(sorted)
@@ -109,22 +112,21 @@ impl SparseTensor {
         &axes[..(0..axes.len()).find(is_enough).unwrap_or(axes.len())]
     }
 
-    fn keys(&self, digits: &[Digit]) -> Result<Tensor> {
+    /// Writes the keys of the entries from a number on.
+    fn key_writer(&self, digits: &[Digit]) -> impl Fn(usize, &mut [u64]) + Sync {
         let rank = self.shape.len();
-        let mut keys = Tensor::for_overwrite(DType::I64, &[self.nnz()])?;
-        let places = self.coords().chunks(TASK_ENTRIES * rank);
-        let tasks = keys.cast_mut::<i64>().chunks_mut(TASK_ENTRIES).zip(places);
-        threads::for_each(tasks, |(keys, places)| {
-            if let (2, &[low, high]) = (rank, digits) {
-                let pairs = keys.iter_mut().zip(places.as_chunks::<2>().0);
-                pairs.for_each(|(key, place)| *key = pack(place, &[low, high]));
-            } else {
-                let pairs = keys.iter_mut().zip(places.chunks_exact(rank));
-                pairs.for_each(|(key, place)| *key = pack(place, digits));
-            }
-            Ok(())
-        })?;
-        Ok(keys)
+        let fields = fields(digits, rank);
+        move |first, keys| {
+            let places = &self.coords()[first * rank..];
+            with_rank!(rank => {
+                let fields = &fields[..rank];
+                for (key, place) in keys.iter_mut().zip(places.chunks_exact(rank)) {
+                    *key = place.iter().zip(fields).fold(0, |key, (at, field)| {
+                        key | ((at >> field.shift & field.mask) << field.position) as u64
+                    });
+                }
+            });
+        }
     }
 
     /// The coordinates on `axes` cut into keys, each with its lowest digit first.
@@ -152,15 +154,17 @@ impl SparseTensor {
 fn coords_of(keys: &[i64], digits: &[Digit]) -> Result<Tensor> {
     let rank = digits.len();
     let mut coords = Tensor::for_overwrite(DType::I64, &[keys.len(), rank])?;
+    let fields = fields(digits, rank);
     let places = coords.cast_mut::<i64>().chunks_mut(TASK_ENTRIES * rank);
     threads::for_each(keys.chunks(TASK_ENTRIES).zip(places), |(keys, places)| {
-        if let &[low, high] = digits {
-            let pairs = keys.iter().zip(places.as_chunks_mut::<2>().0);
-            pairs.for_each(|(&key, place)| unpack(key, &[low, high], place));
-        } else {
-            let pairs = keys.iter().zip(places.chunks_exact_mut(rank));
-            pairs.for_each(|(&key, place)| unpack(key, digits, place));
-        }
+        with_rank!(rank => {
+            let fields = &fields[..rank];
+            for (key, place) in keys.iter().zip(places.chunks_exact_mut(rank)) {
+                for (at, field) in place.iter_mut().zip(fields) {
+                    *at = key >> field.position & field.mask;
+                }
+            }
+        });
         Ok(())
     })?;
     Ok(coords)
