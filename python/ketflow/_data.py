@@ -43,8 +43,8 @@ def native_data(data: Any, options: Mapping[str, Any], nulls: str = "error") -> 
         return data
     if type(data) is States:
         return data._amplitudes
-    if type(data).__module__.startswith("scipy.sparse._csr"):
-        return _as_sparse(data)
+    if type(data).__module__ == "scipy.sparse._csr" and len(shape := data.shape) == 2:
+        return _native.SparseRows(shape, compressed_arrays(data))
     if type(options) is _Options:
         _refuse_other_order(_pandas_index(data), options.label_index)
     if (known := frame_class(data.__class__)) == "pandas.DataFrame":
@@ -123,7 +123,7 @@ def _as_sparse(data: Any) -> object:
         refuse_gradients(data)
         if str(data.layout) == "torch.sparse_csr" and data.ndim == 2:
             arrays = data.crow_indices(), data.col_indices(), data.values()
-            return _native.SparseRows(data.shape, list(map(capsule_to_read, arrays)))
+            return _native.SparseRows(data.shape, tuple(map(capsule_to_read, arrays)))
         data = SparseTensor.from_torch(data)
     return data._native if isinstance(data, SparseTensor) else None
 

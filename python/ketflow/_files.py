@@ -145,4 +145,4 @@ def load(path: Path) -> States | SparseStates:
     arrays, facts, encoding = _native.load_states(path)
     if len(arrays) == 1:
         return States._of(arrays[0], facts, encoding)
-    return SparseStates._of(arrays, facts, encoding)
+    return SparseStates._of(tuple(arrays), facts, encoding)

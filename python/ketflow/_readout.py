@@ -220,7 +220,7 @@ def _call(
         keywords.pop("sparse", None)  # it changes no result
         how = native_reading(keywords.pop("label", None), keywords)
     if isinstance(data, SparseStates):
-        source: object = _native.SparseRows(data.shape, data._parts())
+        source: object = _native.SparseRows(data.shape, data._amplitudes)
     else:
         source = native_data(data, how, options.nulls)
     if out is None:

@@ -1,29 +1,43 @@
 """SciPy's sparse arrays, to and from the arrays that they hold."""
 
-import copy
 import importlib
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 from ketflow._arrays import NDArray
 
 
 def compressed_arrays(matrix: Any) -> tuple[NDArray, NDArray, NDArray]:
-    """The pointers, indices and values of a CSR or CSC matrix, without any room to spare."""
-    nnz = matrix.indptr[-1]
-    return matrix.indptr, matrix.indices[:nnz], matrix.data[:nnz]
+    """The pointers, indices and values of a CSR or CSC matrix."""
+    return matrix.indptr, matrix.indices, matrix.data
 
 
 def coo_array(shape: tuple[int, ...], coords: NDArray, values: NDArray) -> Any:
     """It shares the arrays. `coords` is int64, within the shape, and has a row for each axis."""
-    # The constructor would check the indices for longer than copying them took.
-    array = copy.copy(_empty_coo_array(shape))
+    array = _unchecked("coo_array", shape)
     array.coords = tuple(coords)
     array.data = values
     array.has_canonical_format = False
     return array
 
 
-@lru_cache(maxsize=64)
-def _empty_coo_array(shape: tuple[int, ...]) -> Any:
-    return importlib.import_module("scipy.sparse").coo_array(shape)
+def csr_array(shape: tuple[int, ...], pointers: NDArray, indices: NDArray, values: NDArray) -> Any:
+    """It shares the arrays, whose indices are of one type that suits the shape."""
+    array = _unchecked("csr_array", shape)
+    array.indptr = pointers
+    array.indices = indices
+    array.data = values
+    return array
+
+
+def _unchecked(kind: str, shape: tuple[int, ...]) -> Any:
+    """A copy of an empty array. The constructor's checks take longer than all else in a call."""
+    empty = _empty(kind)
+    array = object.__new__(type(empty))
+    array.__dict__ = dict(empty.__dict__, _shape=shape)
+    return array
+
+
+@cache
+def _empty(kind: str) -> Any:
+    return getattr(importlib.import_module("scipy.sparse"), kind)((1, 1))

@@ -1,8 +1,8 @@
 """Sparse tensors."""
 
-import importlib
 import math
 import operator
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -58,15 +58,15 @@ class SparseTensor:
             by_rows = matrix.format == "csr"
             return cls._wrap(_native.Sparse.from_compressed(matrix.shape, arrays, by_rows))
         coo = matrix.tocoo()
-        return cls._wrap(_native.Sparse.from_axes(coo.coords, coo.data, coo.shape))
+        return cls._wrap(_native.Sparse.from_axes(tuple(coo.coords), coo.data, coo.shape))
 
     @classmethod
     def from_torch(cls, tensor: Any) -> "SparseTensor":
         """The entries of a torch sparse tensor, in any layout."""
         refuse_gradients(tensor)
         coo = tensor if tensor.is_sparse else tensor.to_sparse_coo()
-        indices = coo._indices().numpy(force=True)
         values = capsule_to_read(coo._values())
+        indices = sys.modules["torch"].to_dlpack(coo._indices().cpu())
         return cls._wrap(_native.Sparse.from_coo(indices, values, coo.shape))
 
     @cached_property
@@ -169,10 +169,15 @@ class SparseTensor:
 
     def torch(self) -> Any:
         """A copy as a torch sparse COO tensor."""
-        torch = importlib.import_module("torch")
+        import torch
+
         coords, values = self._native.copies(True)
-        parts = torch.from_numpy(coords.numpy()), torch.from_numpy(values.numpy())
-        return torch.sparse_coo_tensor(*parts, self.shape, check_invariants=False)
+        return torch.sparse_coo_tensor(
+            torch.from_numpy(coords.numpy()),
+            torch.from_numpy(values.numpy()),
+            self.shape,
+            check_invariants=False,
+        )
 
     def to_levels(self, spec: str) -> "Levels":
         """The tensor stored level by level, as MLIR's `sparse_tensor` dialect would.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ketflow import _native, _notebook
+from ketflow import _native, _notebook, _scipy
 from ketflow._arrays import NDArray
 from ketflow._states import RowFacts, States, as_numpy
 
@@ -50,9 +50,7 @@ class SparseStates(RowFacts):
 
     def scipy(self) -> Any:
         """A SciPy `csr_array` of the same memory."""
-        pointers, indices, values = self._parts()
-        scipy = importlib.import_module("scipy.sparse")
-        return scipy.csr_array((values, indices, pointers), self.shape)
+        return _scipy.csr_array(self.shape, *self._parts())
 
     def torch(self) -> Any:
         """A torch sparse CSR tensor of the same memory."""
@@ -62,8 +60,11 @@ class SparseStates(RowFacts):
 
     def to_dense(self) -> States:
         """The same states with every amplitude stored."""
-        amplitudes = _native.SparseRows.to_dense(self.shape, self._parts())
-        return States(amplitudes, *self._facts_of(...))
+        amplitudes = _native.SparseRows.to_dense(self._facts.qubits, self._amplitudes)
+        dense = object.__new__(States)
+        dense.__dict__ = self.__dict__.copy()
+        dense._amplitudes = amplitudes
+        return dense
 
     def __getitem__(self, index: Any) -> "SparseStates":
         rows = np.atleast_1d(self._positions[index])
@@ -71,7 +72,8 @@ class SparseStates(RowFacts):
             raise IndexError(
                 "sparse states are indexed by a row, a slice, a list of rows or a mask"
             )
-        return SparseStates(_native.SparseRows.take(self._amplitudes, rows), *self._facts_of(rows))
+        facts = self._facts_of(index if isinstance(index, slice) else rows)
+        return SparseStates(_native.SparseRows.take(self._amplitudes, rows), *facts)
 
     def _entries(self, row: int) -> tuple[NDArray, NDArray]:
         return self[row]._parts()[1:]

@@ -1,6 +1,7 @@
 """Sparse rows in, and sparse states out."""
 
 import pickle
+import zipfile
 
 import joblib
 import numpy as np
@@ -137,6 +138,41 @@ def test_arrays_that_joblib_maps_into_memory(layout, tmp_path):
     np.testing.assert_allclose(states[::-1].to_dense().numpy(), want[::-1])
     np.testing.assert_allclose(states.to_dense().numpy(), want)
     np.testing.assert_allclose(kf.probabilities(states, order="little"), abs(want) ** 2)
+
+
+@pytest.mark.parametrize("qubits", [2, 30, 31, 50])
+def test_scipy_gets_the_states_as_its_constructor_would_make_them(qubits, tmp_path):
+    states = kf.encode([3, 0, 2], "basis", qubits=qubits, sparse=True)
+    # A file may have narrower indices than its shape suggests.
+    kf.write(tmp_path / "states.npz", states)
+    with zipfile.ZipFile(tmp_path / "states.npz") as ours:
+        arrays = dict(np.load(tmp_path / "states.npz"))
+        np.savez(tmp_path / "narrow.npz", **arrays | {"indices": np.int32(arrays["indices"])})
+        with zipfile.ZipFile(tmp_path / "narrow.npz", "a") as narrow:
+            narrow.comment = ours.comment
+    for some in (states, states[1:], states[[2, 0]], states[:0], kf.load(tmp_path / "narrow.npz")):
+        got = some.scipy()
+        want = sp.csr_array((got.data, got.indices, got.indptr), some.shape)
+        np.testing.assert_equal(vars(got), vars(want))
+        assert got.indices.dtype == got.indptr.dtype == want.indices.dtype
+
+
+def test_dense_states_keep_the_facts_of_sparse_ones():
+    rows = [[3, 4], [0, 0], [0, 2]]
+    states = kf.encode(rows, sparse=True, invalid="skip", label=["a", "b", "c"])
+    want = kf.encode(rows, invalid="skip", label=["a", "b", "c"])
+    for got in (states.to_dense(), states[:].to_dense()):
+        for name in ("qubits", "order", "encoding", "rows", "labels", "norms"):
+            assert np.array_equal(getattr(got, name), getattr(want, name))
+
+
+def test_a_scipy_matrix_may_have_room_to_spare():
+    rows = sp.csr_array([[3.0, 4], [0, 1]])
+    want = kf.encode(rows)
+    rows.indices = np.append(rows.indices, np.int32([9, 9]))
+    rows.data = np.append(rows.data, np.nan)
+    assert np.array_equal(kf.encode(rows), want)
+    assert kf.SparseTensor.from_scipy(rows).values.tolist() == [3, 4, 1]
 
 
 def test_states_that_were_damaged_through_scipy_are_refused():

@@ -150,13 +150,13 @@ pub fn encode_sparse<'py>(
     data: &Bound<'py, PyAny>,
     options: &Options,
     reading: &Bound<'py, PyDict>,
-) -> PyResult<([Array; 3], Facts)> {
+) -> PyResult<((Array, Array, Array), Facts)> {
     let input = Input::for_encoding(data, reading, options)?;
     let keywords = options.beside(input.gpu());
     detached(data.py(), || {
         let states =
             input.with_data(|data| ketflow::encode_sparse(data, options.encoding(), &keywords))?;
         let parts = [states.pointers, states.indices, states.amplitudes].map(Array::from);
-        Ok((parts, Facts::new(states.qubits, states.order, states.rows)?))
+        Ok((parts.into(), Facts::new(states.qubits, states.order, states.rows)?))
     })
 }

@@ -197,5 +197,13 @@ fn sparse(file: &NpzFile) -> Result<(Amplitudes<Tensor>, Vec<usize>)> {
         && [pointers[0], pointers[rows]] == [0, indices.len()]
         && parts[2].shape() == [indices.len()]
         && indices.iter().all(|&index| index < size);
-    if is_valid { Ok((Amplitudes::Sparse(parts), shape)) } else { Err(damaged()) }
+    if !is_valid {
+        return Err(damaged());
+    }
+    // They also need one type for both kinds of index, which holds the shape.
+    let [pointers, indices, values] = parts;
+    let is_suitable = pointers.dtype() == indices.dtype() && rows.max(size) <= i32::MAX as usize;
+    let index_type = if is_suitable { indices.dtype() } else { DType::I64 };
+    let parts = [pointers.widen(index_type)?, indices.widen(index_type)?, values];
+    Ok((Amplitudes::Sparse(parts), shape))
 }

@@ -185,6 +185,17 @@ impl Imported {
         Self { owner, layout, writable }
     }
 
+    pub fn layout(&self) -> &Strided {
+        &self.layout
+    }
+
+    /// Keeps at most the first `rows` along axis 0.
+    pub fn truncate(&mut self, rows: usize) {
+        if self.layout.shape().first().is_some_and(|&count| count > rows) {
+            self.layout = self.layout.slice(0, 0..rows);
+        }
+    }
+
     /// The addresses that its elements lie in.
     pub fn span(&self) -> Range<usize> {
         self.layout.span()
