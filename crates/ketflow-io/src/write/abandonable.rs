@@ -40,7 +40,10 @@ impl<W: Write + Seek> Write for Abandonable<W> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        if self.is_abandoned() {
+            return Ok(());
+        }
+        self.file.flush().inspect_err(|_| self.abandoned.store(true, Relaxed))
     }
 }
 

@@ -15,6 +15,8 @@ pub struct AtomicFile {
 
 impl AtomicFile {
     /// Has `fill` write a draft, and puts that in the place of `path` if it succeeds.
+    ///
+    /// It returns once the file and its name are on the disk.
     pub fn write(path: &Path, fill: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let _stage = tracing::debug_span!("write").entered();
         let outcome = Self::create(path).and_then(|file| fill(&file).and_then(|()| file.commit()));
@@ -79,14 +81,34 @@ impl AtomicFile {
 
     /// A nameless file on the same disk, for what must be written out of order.
     pub fn scratch(&self) -> Result<File> {
-        Ok(tempfile::tempfile_in(self.target.parent().unwrap_or(Path::new(".")))?)
+        Ok(tempfile::tempfile_in(self.folder())?)
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.target.parent().unwrap_or(Path::new("."))
     }
 
     fn commit(self) -> Result<()> {
         self.draft.as_file().sync_all()?;
         ketflow_runtime::interrupt::poll()?;
+        let folder = self.folder().to_owned();
         self.draft.persist(&self.target).map_err(|failure| failure.error)?;
+        if cfg!(unix) {
+            sync_folder(&folder)?;
+        }
         Ok(())
+    }
+}
+
+/// A new name is on the disk only once its folder is.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        // A folder may be writable but not readable, and some file systems sync only files.
+        Err(error) if matches!(error.kind(), PermissionDenied | InvalidInput | Unsupported) => {
+            Ok(())
+        }
+        outcome => outcome,
     }
 }
 

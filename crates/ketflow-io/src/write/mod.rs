@@ -7,6 +7,7 @@ mod npy;
 mod npz;
 mod parquet;
 mod sparse;
+mod statistics;
 mod write_behind;
 
 use std::path::Path;

@@ -1,5 +1,5 @@
 use std::fs::File;
-use std::io::{BufWriter, Seek, Write};
+use std::io::{Seek, Write};
 
 use ketflow_runtime::Result;
 use ketflow_tensor::DType;
@@ -50,7 +50,7 @@ impl NpyType {
 
 /// Writes an npy file whose number of rows is known only at the end.
 pub struct NpyWriter<'a> {
-    out: BufWriter<WriteBehind<'a>>,
+    out: WriteBehind<'a>,
     row_type: NpyType,
     rows: usize,
 }
@@ -58,7 +58,7 @@ pub struct NpyWriter<'a> {
 impl<'a> NpyWriter<'a> {
     /// Starts at the beginning of `out`.
     pub fn new(out: &'a File, row_type: NpyType) -> Result<Self> {
-        let mut out = BufWriter::new(WriteBehind::new(out));
+        let mut out = WriteBehind::new(out);
         out.write_all(&row_type.preamble(0))?;
         Ok(Self { out, row_type, rows: 0 })
     }

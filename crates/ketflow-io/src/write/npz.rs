@@ -3,6 +3,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
 use ketflow_runtime::{Result, interrupt, steps};
 use ketflow_tensor::{DType, Indices, Tensor};
+use tempfile::SpooledTempFile;
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
@@ -12,11 +13,14 @@ use super::write_behind::WriteBehind;
 use super::{AtomicFile, NpyType};
 use crate::model::Labels;
 
+/// An array that is gathered on the side stays in memory up to this size.
+const SPOOLED_BYTES: usize = 1 << 20;
+
 /// Writes an uncompressed `.npz`, one array after another.
 pub struct NpzWriter<'a> {
     /// First, so that it is dropped before the zip writer.
     _abandon: Abandon,
-    zip: ZipWriter<BufWriter<Abandonable<WriteBehind<'a>>>>,
+    zip: ZipWriter<Abandonable<WriteBehind<'a>>>,
 }
 
 /// Keeps the system's own error, by whose number callers know a full disk.
@@ -27,17 +31,18 @@ fn failed(error: ZipError) -> io::Error {
     }
 }
 
-fn rewound(scratch: BufWriter<File>) -> Result<BufReader<File>> {
+fn rewound(scratch: BufWriter<SpooledTempFile>) -> Result<BufReader<SpooledTempFile>> {
     let mut file = scratch.into_inner().map_err(io::IntoInnerError::into_error)?;
+    let len = file.stream_position()?;
     file.rewind()?;
-    Ok(BufReader::with_capacity(1 << 20, file))
+    Ok(BufReader::with_capacity(len.clamp(1, SPOOLED_BYTES as u64) as usize, file))
 }
 
 impl<'a> NpzWriter<'a> {
     /// `comment` goes into the zip file's comment, where NumPy ignores it.
     pub fn new(file: &'a File, comment: &str) -> Result<Self> {
         let (file, _abandon) = Abandonable::new(WriteBehind::new(file));
-        let mut zip = ZipWriter::new(BufWriter::new(file));
+        let mut zip = ZipWriter::new(file);
         zip.set_comment(comment).map_err(failed)?;
         Ok(Self { _abandon, zip })
     }
@@ -132,7 +137,7 @@ impl<'a> NpzWriter<'a> {
     pub fn finish(self) -> Result<()> {
         let mut file = self.zip.finish().map_err(failed)?;
         file.flush()?;
-        if file.get_ref().is_abandoned() {
+        if file.is_abandoned() {
             return Err(io::Error::other("an earlier write to it failed").into());
         }
         Ok(())
@@ -141,7 +146,7 @@ impl<'a> NpzWriter<'a> {
 
 /// An array gathered in a scratch file, because a zip file takes one member at a time.
 pub struct SpooledArray {
-    file: BufWriter<File>,
+    file: BufWriter<SpooledTempFile>,
     /// None for text, which is kept with its lengths until the longest is known.
     numbers: Option<NpyType>,
     letters: usize,
@@ -161,7 +166,8 @@ impl SpooledArray {
     }
 
     fn start(output: &AtomicFile, numbers: Option<NpyType>) -> Result<Self> {
-        Ok(Self { file: BufWriter::new(output.scratch()?), numbers, letters: 1, rows: 0 })
+        let file = BufWriter::new(tempfile::spooled_tempfile_in(SPOOLED_BYTES, output.folder()));
+        Ok(Self { file, numbers, letters: 1, rows: 0 })
     }
 
     /// Adds `rows` rows of numbers.

@@ -16,10 +16,12 @@ use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
 };
 use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnPath;
 
 use super::convert::Batches;
+use super::statistics;
 use super::write_behind::WriteBehind;
 use crate::model::{BATCH_BYTES, Batch, Header, Labels};
 use crate::select::table::SHARED_TYPES;
@@ -58,10 +60,17 @@ pub fn write(file: &File, header: &Header, values: Values) -> Result<()> {
     let mut group = RowGroup::new(header)?;
     let fields = (0..group.names.len()).map(|at| Ok(group.column(at, 0..0)?.0));
     let schema = Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?));
-    let properties = WriterProperties::builder()
+    let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_write_batch_size(STEP_ROWS)
         .set_dictionary_enabled(false);
+    if statistics::covers(group.dtype) {
+        properties = properties.set_statistics_enabled(EnabledStatistics::None);
+        if let Some(labels) = group.names.get(group.features) {
+            let labels = ColumnPath::from(labels.as_str());
+            properties = properties.set_column_statistics_enabled(labels, EnabledStatistics::Page);
+        }
+    }
     let writer = ArrowWriter::try_new(WriteBehind::new(file), schema, Some(properties.build()));
     let (mut writer, columns) =
         writer.and_then(ArrowWriter::into_serialized_writer).map_err(failed)?;
@@ -233,18 +242,28 @@ impl<'a> RowGroup<'a> {
                 writer.write(&leaf).map_err(failed)?;
             }
         }
-        writer.close().map_err(failed)
+        let mut chunk = writer.close().map_err(failed)?;
+        if at < self.features && statistics::covers(self.dtype) {
+            let statistics = statistics::of_floats(self.dtype, self.feature(at, 0..self.rows));
+            let metadata = &mut chunk.close_mut().metadata;
+            let with_them = metadata.clone().into_builder().set_statistics(statistics);
+            *metadata = with_them.build().map_err(failed)?;
+        }
+        Ok(chunk)
+    }
+
+    fn feature(&self, at: usize, rows: Range<usize>) -> &[u8] {
+        let column = match &self.borrowed {
+            Some(columns) => columns[at],
+            None => &self.values[at * self.capacity * self.cell_bytes..],
+        };
+        &column[rows.start * self.cell_bytes..rows.end * self.cell_bytes]
     }
 
     fn column(&self, at: usize, rows: Range<usize>) -> Result<(Field, ArrayRef)> {
         let name = &self.names[at];
         let Some(labels) = self.labels.as_ref().filter(|_| at == self.features) else {
-            let column = match &self.borrowed {
-                Some(columns) => columns[at],
-                None => &self.values[at * self.capacity * self.cell_bytes..],
-            };
-            let bytes = &column[rows.start * self.cell_bytes..rows.end * self.cell_bytes];
-            return numbers(name, self.dtype, &self.cell_shape, bytes);
+            return numbers(name, self.dtype, &self.cell_shape, self.feature(at, rows));
         };
         let labels = labels.slice(rows);
         if let Labels::Text(texts) = &labels {

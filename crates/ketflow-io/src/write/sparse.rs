@@ -5,6 +5,7 @@ use std::io::Write;
 use ketflow_runtime::{Error, Result, threads};
 use ketflow_tensor::{DType, Element, SparseTensor, Tensor, with_element};
 
+use super::write_behind::WriteBehind;
 use super::{AtomicFile, NpyType, NpzWriter};
 use crate::model::{Labels, ValueKind};
 
@@ -111,7 +112,8 @@ fn lines<'a>(
         });
         text.push('\n');
     };
-    file.file().write_all(header.as_bytes())?;
+    let mut out = WriteBehind::new(file.file());
+    out.write_all(header.as_bytes())?;
     let mut starts = (0..count).step_by(LINES_PER_TASK).peekable();
     while starts.peek().is_some() {
         let texts = threads::map(starts.by_ref().take(TASKS_AT_ONCE), |start| {
@@ -120,9 +122,9 @@ fn lines<'a>(
             entries.for_each(|entry| line(&mut text, entry));
             Ok(text)
         })?;
-        texts.iter().try_for_each(|text| file.file().write_all(text.as_bytes()))?;
+        texts.iter().try_for_each(|text| out.write_all(text.as_bytes()))?;
     }
-    Ok(())
+    Ok(out.flush()?)
 }
 
 pub fn npz(file: &AtomicFile, tensor: &SparseTensor, labels: Option<&Labels>) -> Result<()> {
