@@ -4,6 +4,7 @@ mod cell;
 mod dialect;
 mod heading;
 mod labels;
+mod plain;
 mod records;
 mod sample;
 mod series;
@@ -20,6 +21,7 @@ pub(super) use self::cell::{Cell, Number};
 use self::heading::Heading;
 use self::labels::Seen;
 pub(crate) use self::labels::{refuse_merging, typed_labels};
+use self::plain::Lines;
 use self::records::Record;
 use self::survey::{Chunk, Types};
 use self::table::Table;
@@ -78,6 +80,11 @@ pub(crate) fn list(source: &Source, options: &ReadOptions) -> Result<Vec<Entry>>
 
 fn too_long(line: u64) -> Error {
     Error::format(format!("line {line} is over the limit of 64 MiB, or a quote in it never closes"))
+}
+
+/// Whether one of them could have been an integer that float64 does not hold.
+fn may_be_rounded(features: &[f64]) -> bool {
+    features.iter().any(|feature| feature.abs() >= 2f64.powi(53))
 }
 
 impl Csv {
@@ -161,8 +168,9 @@ impl Csv {
             Tensor::for_overwrite(N::DTYPE, &self.header.batch_shape(chunk.rows.len()))?;
         let mut labels = self.labels.clone();
         let width = self.header.width();
-        let mut records = self.table.rows(&text, chunk.line);
-        for row in 0..chunk.rows.len() {
+        let first = self.decode_plain::<N>(&text, bytemuck::cast_slice_mut(values.bytes_mut()));
+        let mut records = self.table.rows(&text[first.len..], chunk.line + first.rows as u64);
+        for row in first.rows..chunk.rows.len() {
             let features =
                 &mut bytemuck::cast_slice_mut::<u8, N>(values.bytes_mut())[row * width..][..width];
             let record = records.next().ok_or_else(changed)?;
@@ -175,9 +183,24 @@ impl Csv {
         Ok(Batch { values, labels: self.selection.join_labels(labels)? })
     }
 
+    /// The first lines, if every column is a feature and they need no closer look.
+    fn decode_plain<N: Number>(&self, text: &[u8], out: &mut [N]) -> Lines {
+        let is_in_place = |(column, role): (usize, &Role)| *role == Role::Feature(column);
+        let has_points = self.table.decimal == b'.' || N::DTYPE == DType::I64;
+        if !has_points || self.roles.is_empty() || !self.roles.iter().enumerate().all(is_in_place) {
+            return Lines::default();
+        }
+        let lines = plain::decode(text, self.table.separator, self.roles.len(), out);
+        let decoded = &out[..lines.rows * self.roles.len()];
+        if self.exact && N::DTYPE == DType::F64 && may_be_rounded(bytemuck::cast_slice(decoded)) {
+            return Lines::default();
+        }
+        lines
+    }
+
     /// Fails if one of a row's `features` is not the integer in its cell.
     fn refuse_rounding(&self, record: &Record, features: &[f64]) -> Result<()> {
-        if features.iter().all(|feature| feature.abs() < 2f64.powi(53)) {
+        if !may_be_rounded(features) {
             return Ok(());
         }
         for (column, (role, cell)) in self.roles.iter().zip(record.cells()).enumerate() {

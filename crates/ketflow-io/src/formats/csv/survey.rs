@@ -7,6 +7,7 @@ use ketflow_tensor::DType;
 
 use super::cell::{Cell, wider};
 use super::labels::Seen;
+use super::plain::{self, Lines};
 use super::records::Records;
 use super::table::Table;
 use super::{MAX_ROW_BYTES, Role, too_long};
@@ -40,8 +41,8 @@ impl Scan {
     fn of(source: &Source, table: &Table, start: u64, window: usize) -> Result<Self> {
         let text = source.read_at_most(start, window)?;
         let continues = start + (text.len() as u64) < source.len();
-        let mut records = Records::new(&text, table.separator, 0, continues);
-        let mut rows = 0;
+        let Lines { mut rows, len } = plain::count(&text, table.separator);
+        let mut records = Records::new(&text[len..], table.separator, rows as u64, continues);
         let mut open_quote = None;
         for record in records.by_ref() {
             if record.open_quote {
@@ -49,7 +50,7 @@ impl Scan {
             }
             rows += usize::from(table.is_row(&record));
         }
-        Ok(Self { len: records.at as u64, lines: records.line, rows, open_quote })
+        Ok(Self { len: (len + records.at) as u64, lines: records.line, rows, open_quote })
     }
 }
 
