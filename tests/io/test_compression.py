@@ -119,6 +119,21 @@ def test_a_zip_file_without_one_data_file(members, message):
         kf.read(zipped("t.zip", members))
 
 
+def test_files_that_unpack_beyond_the_room_in_memory_keep_their_rows():
+    rows = np.arange(6_000_000).reshape(3, -1, 5) // 1000
+    for number, part in enumerate(rows):
+        np.save("part.npy", part)
+        put(f"{number}.npy.gz", gzip.compress(Path("part.npy").read_bytes(), 1))
+    assert np.array_equal(kf.read("*.gz"), rows.reshape(-1, 5))
+
+
+def test_empty_gzip_members_and_bytes_after_the_last():
+    members = b"".join(map(gzip.compress, [b"", TEXT[:5], b"", b"", TEXT[5:], b""]))
+    assert kf.read(put("t.csv.gz", members)).tolist() == ROWS
+    with pytest.raises(kf.FormatError, match="gzip data is cut short or damaged"):
+        kf.read(put("t.csv.gz", members + b"7,8\n"))
+
+
 def test_a_changed_or_encrypted_member():
     data = Path(zipped("t.zip", {"t.csv": TEXT}, zipfile.ZIP_STORED)).read_bytes()
     with pytest.raises(kf.FormatError, match="CRC-32"):

@@ -4,6 +4,7 @@ import os
 import pickle
 import zipfile
 from collections import Counter, defaultdict, deque
+from functools import partial
 from pathlib import Path
 
 import dask.array as da
@@ -95,15 +96,39 @@ def test_text_labels(tmp_path):
         assert kf.encode(path, label="y").labels.tolist() == names
 
 
-def test_a_changed_byte_in_a_zip_file_is_caught(tmp_path):
-    np.savez(tmp_path / "a.npz", np.ones(400_000))
-    torch.save(torch.ones(400_000), tmp_path / "a.pt")
+@pytest.mark.parametrize("call", [kf.read, kf.encode, kf.Loader, partial(kf.read, columns=[0])])
+@pytest.mark.parametrize("place", [2000, 1_200_000, -3000])
+def test_a_changed_byte_in_a_zip_file_is_caught(tmp_path, call, place):
+    np.savez(tmp_path / "a.npz", np.ones((100_000, 4)))
+    torch.save(torch.ones(100_000, 4), tmp_path / "a.pt")
     for path in tmp_path.iterdir():
+        assert np.array_equal(kf.read(path), np.ones((100_000, 4)))
         data = bytearray(path.read_bytes())
-        data[1_200_000] ^= 1
+        data[place] ^= 1
         path.write_bytes(data)
-        with pytest.raises(kf.FormatError, match="CRC-32"):
-            kf.encode(path)
+        with pytest.raises(kf.FormatError, match=rf"{path.name}: .*CRC-32"):
+            call(path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"(100000", b"(000000"), (b"(100000", b"( 90000"), (b"<f8", b"<i8")]
+)
+def test_a_changed_header_in_an_npz_file_is_caught(tmp_path, old, new):
+    np.savez(path := tmp_path / "a.npz", np.ones((100_000, 4)))
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with pytest.raises(kf.FormatError, match="CRC-32"):
+        kf.read(path)
+
+
+def test_a_changed_byte_beside_a_torch_view_or_in_one_of_many_files_is_caught(tmp_path):
+    for name in ("a.pt", "b.pt"):
+        torch.save(torch.ones(200_000, 4)[:100_000], tmp_path / name)
+    data = bytearray((tmp_path / "b.pt").read_bytes())
+    data[3_000_000] ^= 1
+    (tmp_path / "b.pt").write_bytes(data)
+    for path in (tmp_path / "b.pt", tmp_path):
+        with pytest.raises(kf.FormatError, match=r"b\.pt: .*CRC-32"):
+            kf.read(path)
 
 
 BASE = torch.arange(120.0).reshape(2, 3, 4, 5)

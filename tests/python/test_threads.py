@@ -1,5 +1,6 @@
 """The GIL, Ctrl-C, `fork` and the thread count."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -30,6 +31,31 @@ def test_ctrl_c_from_a_python_thread_stops_a_long_call(python, shape):
         KETFLOW_NUM_THREADS="2",
     )
     assert printed == "stopped (0.5+0j)"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a FIFO")
+@pytest.mark.parametrize("written", [None, b"", b"1,2\n"])
+def test_ctrl_c_stops_the_wait_for_a_silent_pipe(python, tmp_path, written):
+    printed = python(
+        f"""
+        import os, pathlib, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        pipes = [pathlib.Path({str(tmp_path)!r}, name) for name in ("a.csv", "b.csv")]
+        for pipe in pipes:
+            os.mkfifo(pipe)
+        if {written is not None}:
+            os.write(writer := os.open(pipes[0], os.O_RDWR), {written})
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            kf.read(pipes)
+        except KeyboardInterrupt:
+            # Nothing is left waiting to take a later writer's bytes.
+            threading.Timer(0.1, pipes[1].write_text, ["3,4\\n"]).start()
+            print(kf.read(pipes[1]))
+        """,
+        KETFLOW_NUM_THREADS="2",
+    )
+    assert printed == "[[3 4]]"
 
 
 def test_ctrl_c_stops_a_call_of_a_few_long_tasks(python):

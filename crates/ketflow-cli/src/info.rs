@@ -59,7 +59,7 @@ pub fn run(args: InfoArgs) -> Result<()> {
     }
     let names_columns = reading.columns.is_some() || !reading.exclude.is_empty();
     let has_chosen = names_columns || reading.key.is_some() || reading.label.is_some();
-    match files.dataset(&reading) {
+    match files.dataset(&reading).and_then(|dataset| dataset.verify_checksums().map(|()| dataset)) {
         Ok(dataset) => {
             describe_rows(&mut report, &dataset);
             report.text("encoding", &encoding);

@@ -22,7 +22,7 @@ mod source;
 pub mod write;
 
 pub use arrow_schema::SchemaRef;
-pub use dataset::{Dataset, Files, Gathered, NpzFile, RowCursor};
+pub use dataset::{Dataset, Files, Gathered, NpzFile, RowCursor, Spilled};
 pub use model::{
     Batch, Column, Entry, FeatureColumns, Format, Header, Label, Labels, Misplaced, Names, Nulls,
     ReadOptions, Separator, Sparse, SparseBatch, SparseHeader, Symmetry, Texts, ValueKind,

@@ -56,7 +56,7 @@ impl Files {
         let _stage = tracing::debug_span!("open").entered();
         let locations = locations.into();
         let (found, order) = locations.expand()?;
-        let spool = Spool::default();
+        let spool = if found.len() == 1 { Spool::for_one_file() } else { Spool::default() };
         let files = threads::map(found.iter(), |location| File::open(location, format, &spool))?;
         let File { name, format, .. } = &files[0];
         if let Some(other) = files.iter().find(|file| file.format != *format) {
@@ -122,7 +122,8 @@ impl Files {
         let reader = shielded(&self.name(), || attach_labels(features, &options))?;
         let mut paths = self.paths.clone();
         paths.extend(options.label.iter().flat_map(Label::paths));
-        Ok(Dataset { name: self.name(), paths, files: self.files.len(), label, reader })
+        let spool = Some(self.files[0].source.spool.clone());
+        Ok(Dataset { name: self.name(), paths, files: self.files.len(), label, reader, spool })
     }
 
     fn name(&self) -> String {

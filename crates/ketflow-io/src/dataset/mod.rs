@@ -3,6 +3,7 @@
 mod files;
 mod npz_file;
 mod pick;
+mod spilled;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use ketflow_tensor::Lender;
 pub use self::files::Files;
 pub use self::npz_file::NpzFile;
 pub use self::pick::{Gathered, RowCursor};
+pub use self::spilled::Spilled;
 use crate::formats::common::{in_memory, sparse_array};
 use crate::model::{
     Batch, Header, Label, Opened, ReadOptions, Reader, Records, Sparse, SparseBatch, damaged,
@@ -21,7 +23,7 @@ use crate::model::{
 };
 use crate::select::table::Table;
 use crate::select::{Frame, select_columns};
-use crate::source::{Locations, Order};
+use crate::source::{Locations, Order, Spool};
 
 /// [`Dataset::stream`] decodes parts side by side while they come to no more than this.
 const PARALLEL_BYTES: usize = 16 << 20;
@@ -34,6 +36,8 @@ pub struct Dataset {
     files: usize,
     label: Option<Label>,
     reader: Box<dyn Reader>,
+    /// That of its files, if it has any.
+    spool: Option<Spool>,
 }
 
 impl Dataset {
@@ -89,7 +93,7 @@ impl Dataset {
         let label = files::inner_label(&*features, options);
         let reader = shielded(name, || files::attach_labels(features, options))?;
         let paths = options.label.iter().flat_map(Label::paths).collect();
-        Ok(Self { name: name.into(), paths, files: 0, label, reader })
+        Ok(Self { name: name.into(), paths, files: 0, label, reader, spool: None })
     }
 
     /// What messages call the data.
@@ -110,6 +114,11 @@ impl Dataset {
     /// Fails if `path` is one of its files, under any name, or would be one the next time.
     pub fn refuse_as_output(&self, path: &Path) -> Result<()> {
         crate::source::refuse_as_output(&self.paths, path)
+    }
+
+    /// Verifies the checksum of an npz or torch file's array now. Otherwise the first read does.
+    pub fn verify_checksums(&self) -> Result<()> {
+        shielded(&self.name, || self.spool.as_ref().map_or(Ok(()), Spool::verify_checksums))
     }
 
     /// The shape and type.

@@ -21,7 +21,7 @@ impl NpzFile {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let location = Location::Local(path.as_ref().to_owned());
         let name = location.name();
-        let archive = shielded(&name, || Archive::new(&location.open(&Spool::default())?))?;
+        let archive = shielded(&name, || Archive::new(&location.open(&Spool::for_one_file())?))?;
         Ok(Self { name, archive })
     }
 

@@ -21,7 +21,8 @@ pub(crate) struct Preamble {
 }
 
 pub(crate) fn open(source: &Source) -> Opened {
-    let preamble = Preamble::read(source)?;
+    // A checksum covers it too, and is verified with the values or with what follows them.
+    let preamble = Preamble::read(&source.unchecked())?;
     let (header, packing) = preamble.numbers()?;
     let array = raw_array(source, preamble.len, header.clone(), packing)?;
     let end = preamble.len + header.bytes();

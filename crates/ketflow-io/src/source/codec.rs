@@ -1,8 +1,10 @@
 //! Undoing the compression of a whole file, or of a zip file's member.
 
-use std::io::Read;
+use std::io::{self, BufRead, Read};
 
-use ketflow_runtime::{Error, Result, memory};
+use ketflow_runtime::{Error, Result, interrupt, memory};
+use sirocco::Format;
+use sirocco::inflate::Reader;
 
 use super::Source;
 
@@ -44,15 +46,35 @@ impl Codec {
     }
 
     /// It goes on through all the streams, which parallel compressors and `cat` put end to end.
-    fn decoder(self, packed: &Source, step: usize) -> Result<Box<dyn Read>> {
+    fn decoder(self, packed: &Source, step: usize) -> Result<Box<dyn Read + Send>> {
         let stream = packed.stream(0, step);
         Ok(match self {
-            Self::Deflate => Box::new(flate2::bufread::DeflateDecoder::new(stream)),
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(stream)),
+            Self::Deflate => Box::new(Reader::new(Format::Deflate, stream)),
+            Self::Gzip => Box::new(GzipMembers(Some(Reader::new(Format::Gzip, stream)))),
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(stream)),
             Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(stream, true, XZ_MEMORY_KIB)),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(stream)?),
         })
+    }
+}
+
+/// Reads a gzip file's members one after another. It is None only on the way to the next.
+struct GzipMembers<R>(Option<Reader<R>>);
+
+impl<R: BufRead> Read for GzipMembers<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let len = member.read(out)?;
+            if len > 0 || out.is_empty() {
+                return Ok(len);
+            }
+            interrupt::poll().map_err(io::Error::other)?;
+            if member.get_mut().fill_buf()?.is_empty() {
+                break;
+            }
+            self.0 = self.0.take().map(|ended| Reader::new(Format::Gzip, ended.into_inner()));
+        }
+        Ok(0)
     }
 }
 
@@ -71,7 +93,7 @@ impl Source {
     /// The first `len` bytes that it unpacks to, or all if they are fewer.
     pub fn unpack(&self, codec: Codec, len: u64) -> Result<Self> {
         let step = len.min(self.len()).clamp(64, STEP_BYTES) as usize;
-        let unpacked = self.spool.unpack(codec.name(), codec.decoder(self, step)?.take(len))?;
+        let unpacked = self.spool.unpack(codec.name(), codec.decoder(self, step)?, len)?;
         Ok(Self { stored_len: self.stored_len, ..unpacked })
     }
 

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use ketflow_runtime::{Error, Result};
 use positioned_io::ReadAt;
 
-use super::{Held, Request, Source, Spool, Storage, changed};
+use super::{Held, Request, Source, Spool, Storage, changed, pipe};
 
 /// Most headers lie within this, and are parsed in many short reads.
 const HEAD_BYTES: u64 = 4 << 10;
@@ -26,10 +26,10 @@ struct LocalFile {
 
 /// A small file is read at once, and of a larger one its start, while the spool has room.
 pub fn open(path: &Path, spool: &Spool) -> Result<Source> {
-    let file = File::open(path)?;
+    let file = pipe::open(path)?;
     let metadata = file.metadata()?;
     if !metadata.is_file() {
-        return spool.add(file);
+        return spool.add(pipe::stream(file));
     }
     let len = metadata.len();
     let kept = [len, HEAD_BYTES.min(len)].into_iter().find(|&len| spool.may_preload(len));

@@ -1,5 +1,6 @@
 //! Bytes that can be read at any offset, from any thread.
 
+mod checked;
 #[cfg(feature = "cloud")]
 mod cloud;
 mod codec;
@@ -11,6 +12,16 @@ mod managed;
 mod order;
 mod output;
 mod per_process;
+#[cfg(unix)]
+mod pipe;
+#[cfg(not(unix))]
+mod pipe {
+    pub use std::convert::identity as stream;
+
+    pub fn open(path: &std::path::Path) -> std::io::Result<std::fs::File> {
+        std::fs::File::open(path)
+    }
+}
 mod scattered;
 mod spool;
 mod walk;
@@ -30,7 +41,7 @@ pub(crate) use self::locations::{Location, names_a_source};
 pub(crate) use self::order::Order;
 pub(crate) use self::output::refuse_as_output;
 pub(crate) use self::scattered::NEAR_BYTES;
-pub(crate) use self::spool::Spool;
+pub(crate) use self::spool::{Spool, in_temp_dir};
 pub(crate) use self::walk::{is_companion, is_marker};
 
 const PIECE_BYTES: usize = 512 << 10;
@@ -40,6 +51,12 @@ pub(crate) type Request<'a> = (u64, &'a mut [u8]);
 
 pub(crate) trait Storage: Send + Sync {
     fn read(&self, requests: &mut dyn Iterator<Item = Request<'_>>) -> Result<()>;
+
+    /// Fills a run in pieces, which threads share.
+    fn read_long(&self, start: u64, run: &mut [u8]) -> Result<()> {
+        let pieces = (start..).step_by(PIECE_BYTES).zip(run.chunks_mut(PIECE_BYTES));
+        threads::for_each(pieces, |piece| self.read(&mut std::iter::once(piece)))
+    }
 
     /// Whether reading twice costs twice the traffic.
     fn is_remote(&self) -> bool {
@@ -54,6 +71,11 @@ pub(crate) trait Storage: Send + Sync {
     /// The same bytes through a handle that stays open, if each read would open one.
     fn opened(&self) -> Result<Option<Arc<dyn Storage>>> {
         Ok(None)
+    }
+
+    /// The same bytes, if it has a checksum verified before it gives any.
+    fn unchecked(&self) -> Option<&Arc<dyn Storage>> {
+        None
     }
 }
 
@@ -139,8 +161,7 @@ impl Source {
         if run.len() <= 2 * PIECE_BYTES || self.is_remote() {
             return self.read_runs([(start, run)].into_iter());
         }
-        let pieces = (start..).step_by(PIECE_BYTES).zip(run.chunks_mut(PIECE_BYTES));
-        threads::for_each(pieces, |piece| self.read_runs([piece].into_iter()))
+        self.storage.read_long(self.range.start + start, run)
     }
 
     /// Fills runs that lie within this source.

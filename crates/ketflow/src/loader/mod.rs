@@ -100,6 +100,8 @@ impl Loader {
         options: &Options,
         loading: LoaderOptions,
     ) -> Result<Self> {
+        // Workers that are forked for each epoch would each verify them again.
+        dataset.verify_checksums()?;
         let mut shape = RowShape::of(&(&dataset).into(), encoding, options)?;
         let plan = shape.plan(encoding, options, Purpose::States)?;
         if !shape.is_as_stored() {

@@ -1,6 +1,5 @@
 //! Reading some rows of a record batch, without the rest.
 
-use std::io::Read;
 use std::ops::Range;
 use std::vec;
 
@@ -143,10 +142,10 @@ impl<'a> Body<'a> {
         let packed = stored.stream(8, stored.len().min(256 << 10) as usize);
         match codec {
             CompressionType::LZ4_FRAME => {
-                self.spool.unpack("LZ4", lz4_flex::frame::FrameDecoder::new(packed).take(size))
+                self.spool.unpack("LZ4", lz4_flex::frame::FrameDecoder::new(packed), size)
             }
             CompressionType::ZSTD => {
-                self.spool.unpack("zstd", zstd::Decoder::with_buffer(packed)?.take(size))
+                self.spool.unpack("zstd", zstd::Decoder::with_buffer(packed)?, size)
             }
             _ => Err(Error::format("it is compressed with an unknown codec")),
         }

@@ -1,14 +1,13 @@
 //! Zip files: those that npz and torch are, and those around one data file.
 
 use indexmap::IndexMap;
-use ketflow_runtime::{Error, Result, excerpt, listing, threads};
+use ketflow_runtime::{Error, Result, excerpt, listing};
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::model::damaged;
 use crate::source::{Codec, Source, is_companion, is_marker};
 
 pub const MAGIC: &[u8] = b"PK\x03\x04";
-const CHECKSUM_STEP: usize = 1 << 20;
 
 pub struct Archive {
     /// In the order of the file.
@@ -120,23 +119,10 @@ impl Member {
     /// All its bytes. torch can leave the checksum at 0, so it does not require one.
     pub fn open(&self, checksum_required: bool) -> Result<Source> {
         let bytes = self.peek(self.size)?;
-        if (self.checksum != 0 || checksum_required) && checksum(&bytes)? != self.checksum {
-            return Err(Error::format("damaged: its CRC-32 does not match its bytes"));
+        if self.checksum != 0 || checksum_required {
+            bytes.checked(self.checksum)
+        } else {
+            Ok(bytes)
         }
-        Ok(bytes)
     }
-}
-
-fn checksum(source: &Source) -> Result<u32> {
-    if let Some(bytes) = source.held().filter(|bytes| bytes.len() <= CHECKSUM_STEP) {
-        return Ok(crc32fast::hash(bytes));
-    }
-    let pieces = threads::map((0..source.len()).step_by(CHECKSUM_STEP), |start| {
-        let mut piece = crc32fast::Hasher::new();
-        piece.update(&source.read_at_most(start, CHECKSUM_STEP)?);
-        Ok(piece)
-    })?;
-    let mut whole = crc32fast::Hasher::new();
-    pieces.iter().for_each(|piece| whole.combine(piece));
-    Ok(whole.finalize())
 }

@@ -2,9 +2,10 @@
 
 use std::io::Read;
 
-use flate2::bufread::ZlibDecoder;
 use ketflow_runtime::{Error, Result, interrupt, memory};
 use ketflow_tensor::{Buffer, DType, Tensor};
+use sirocco::Format;
+use sirocco::inflate::Reader;
 
 use crate::formats::common::swap_bytes;
 use crate::model::damaged;
@@ -148,7 +149,7 @@ impl Element {
 
     fn inflate(&self, most: u64) -> Result<Buffer> {
         let step = most.min(self.bytes.len()).clamp(1, STEP_BYTES as u64) as usize;
-        let mut stream = ZlibDecoder::new(self.bytes.stream(0, step));
+        let mut stream = Reader::new(Format::Zlib, self.bytes.stream(0, step));
         let mut tag = [0; TAG_BYTES as usize];
         stream.read_exact(&mut tag).map_err(damaged)?;
         let len = u64::from(word(&tag[4..], self.big_endian));

@@ -20,7 +20,7 @@ use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{Field, Schema};
 use bytes::Bytes;
-use ketflow_runtime::{Error, Result, interrupt};
+use ketflow_runtime::{Error, Result, interrupt, memory};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
@@ -70,8 +70,11 @@ fn metadata(source: &Source) -> Result<ArrowReaderMetadata> {
     let cut = || Error::format("cut short or damaged: its Parquet footer is missing");
     let end = source.len().checked_sub(8).ok_or_else(cut)?;
     let [a, b, c, d, b'P', b'A', b'R', b'1'] = *source.read(end, 8)? else { return Err(cut()) };
-    let len = u32::from_le_bytes([a, b, c, d]).into();
-    let footer = source.read(end.checked_sub(len).ok_or_else(cut)?, len)?;
+    let len = u64::from(u32::from_le_bytes([a, b, c, d]));
+    let start = end.checked_sub(len).ok_or_else(cut)?;
+    // It can take many megabytes, which the pool of buffers would keep.
+    let mut footer = vec![0; memory::require(len.into(), "save it in fewer row groups")?];
+    source.read_into(start, &mut footer)?;
     if footer::schema_depth(&footer) > DEEPEST_SCHEMA {
         return Err(Error::format(format!(
             "its columns are nested over the limit of {DEEPEST_SCHEMA} levels; flatten them"

@@ -1,6 +1,6 @@
 //! Decoding a table's columns, and putting them side by side as rows.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use arrow_array::{Array, ArrayRef};
 use ketflow_runtime::{Error, Result, excerpt, interrupt, steps, threads};
@@ -13,6 +13,10 @@ use crate::select::numbers::side_by_side;
 
 /// Where threads outnumber the groups, they share the batches of so many bytes, or two.
 const SHARED_BYTES: usize = 4 << 20;
+
+/// Such rows of a large result are quicker to join in the cache and then copy, since a long copy
+/// does not fetch the memory that it overwrites.
+const STAGED_ROW_BYTES: RangeInclusive<usize> = 64..=256;
 
 /// A batch's columns, before they are joined.
 struct Decoded {
@@ -57,6 +61,8 @@ impl Table {
             }
             return Ok(labels);
         }
+        let is_staged =
+            STAGED_ROW_BYTES.contains(&row_bytes) && self.header.bytes() > SHARED_BYTES as u64;
         for round in self.rounds(groups.start, task) {
             interrupt::poll()?;
             let parts = round
@@ -64,7 +70,12 @@ impl Table {
                 .map(|decoded| decoded.map(|decoded| (take_part(decoded.rows.len()), decoded)));
             let found = threads::map(parts, |part| {
                 let (out, decoded) = part?;
-                self.join(&decoded, out)
+                if !is_staged {
+                    return self.join(&decoded, out);
+                }
+                let Batch { values, labels } = self.batch(&decoded)?;
+                out.copy_from_slice(values.bytes());
+                Ok(labels)
             })?;
             labels.extend(found.into_iter().flatten());
         }
