@@ -322,6 +322,40 @@ def test_rows_that_are_not_held_come_as_held_ones_do(tmp_path, kind, memory):
         assert np.array_equal(got.labels, want.labels)
 
 
+@pytest.mark.parametrize("group", [700, 3000])
+@pytest.mark.parametrize("label", [None, "name", "number", ["number", "half"]], ids=str)
+def test_large_row_groups_in_little_memory_keep_their_rows_and_labels(tmp_path, group, label):
+    """Their decoders are too large for it, so the groups go through temporary files."""
+    rows = np.random.default_rng(0).normal(size=(3000, 160))
+    table = pd.DataFrame(rows).add_prefix("x")
+    labels = pd.DataFrame({"number": np.arange(3000), "half": np.arange(3000) / 2})
+    labels["name"] = [f"é{row}" * (1 + row % 3) for row in range(3000)]
+    table.join(labels).to_parquet(tmp_path / "a.parquet", row_group_size=group)
+    keywords = {"columns": list(table), "label": label, "shuffle": True, "memory": 2_000_000}
+    batches = list(kf.Loader(tmp_path / "a.parquet", batch_size=500, seed=1, **keywords))
+    assert sorted(np.concatenate(order(batches))) == list(range(3000))
+    for batch in batches:
+        assert np.array_equal(batch, kf.encode(rows[batch.rows]))
+        if label:
+            assert batch.labels.tolist() == labels[label].to_numpy()[batch.rows].tolist()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads its peak memory from /proc")
+def test_shuffling_a_wide_table_keeps_no_decoder_for_each_pile(python, tmp_path):
+    pd.DataFrame(np.ones((1000, 2000))).add_prefix("x").to_parquet(tmp_path / "a.parquet")
+    growth = python(
+        f"""
+        def peak(**keywords):
+            assert sum(map(len, kf.Loader({str(tmp_path / "a.parquet")!r}, **keywords))) == 1000
+            return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+        in_order = peak()
+        print(peak(shuffle=True, memory=8 << 20) - in_order)
+        """,
+        KETFLOW_NUM_THREADS="2",
+    )
+    assert int(growth) < 40_000  # KiB
+
+
 def test_a_fault_in_rows_that_are_read_ahead_comes_at_its_batch(tmp_path):
     keywords = {"label": -1, "shuffle": True, "seed": 1, "memory": 32_000}
     table = np.c_[ROWS, CLASSES]

@@ -69,7 +69,10 @@ impl<'a, S: Iterator<Item = usize>> Feed<'a, S> {
     pub fn new(shared: &'a Shared, key: u64, steps: S) -> Self {
         let Shared { dataset, loading, access, parts, .. } = shared;
         let mixer = match *access {
-            Access::Mixed(window) => Some(Mixer::new(dataset, parts, key, window)),
+            Access::Mixed(window) => {
+                let decoder_bytes = loading.memory - loading.memory / WINDOWS_IN_MEMORY;
+                Some(Mixer::new(dataset, parts, key, window, decoder_bytes))
+            }
             _ => None,
         };
         let header = dataset.header();
