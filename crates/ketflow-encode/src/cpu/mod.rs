@@ -36,6 +36,7 @@ use self::gram::{
 pub use self::level::SimdLevel;
 pub use self::one_hot::basis_indices;
 pub use self::sparse::encode_sparse;
+pub(crate) use self::gram::{BAND, Band, Tile};
 pub(crate) use self::vector::Real;
 use crate::gram::{Entries, Gram, Overlap};
 use crate::{Backend, Gradients, Input, Invalid, Measurement, Plan, Rows};

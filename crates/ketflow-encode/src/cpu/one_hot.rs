@@ -35,18 +35,29 @@ pub fn basis_indices(
     view: &TensorView,
     rows: Range<usize>,
 ) -> Result<Vec<Option<u64>>> {
-    let bits = plan.start == Start::OneHot { bits: true };
     let range = rows.start * plan.width..rows.end * plan.width;
+    if plan.start != (Start::OneHot { bits: true }) {
+        return whole_numbers(view, range, plan.qubits);
+    }
     Ok(with_element!(view.dtype(), E => {
-        let values = native::<E>(view, range)?;
-        let rows = values.chunks_exact(plan.width);
         let from_bits = |row: &[E]| {
             row.iter().enumerate().try_fold(0, |index, (qubit, &bit)| {
                 whole_number(bit).filter(|bit| *bit < 2).map(|bit| index | bit << plan.bit(qubit))
             })
         };
-        let from_number = |&value: &E| whole_number(value).filter(|index| index >> plan.qubits == 0);
-        if bits { rows.map(from_bits).collect() } else { values.iter().map(from_number).collect() }
+        native::<E>(view, range)?.chunks_exact(plan.width).map(from_bits).collect()
+    }))
+}
+
+/// A range of a view's elements, each None unless it is a whole number of up to so many bits.
+pub fn whole_numbers(
+    view: &TensorView,
+    range: Range<usize>,
+    bits: usize,
+) -> Result<Vec<Option<u64>>> {
+    Ok(with_element!(view.dtype(), E => {
+        let checked = |&value: &E| whole_number(value).filter(|number| number >> bits == 0);
+        native::<E>(view, range)?.iter().map(checked).collect()
     }))
 }
 

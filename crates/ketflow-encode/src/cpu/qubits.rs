@@ -12,7 +12,7 @@ use super::batch::Batch;
 use super::chain::{self, Chain};
 use super::evaluator::Evaluator;
 use super::level::dispatch;
-use super::one_hot::basis_indices;
+use super::one_hot::whole_numbers;
 use super::product::prepare;
 use super::rows::floats;
 use super::vector::{GROUP, Planes, bloch_vector, with_output};
@@ -66,11 +66,8 @@ fn find_vectors<S: Simd>(
 /// The same for basis states. A string of bits may be too long for one index.
 fn find_poles<S: Simd>(batch: &Batch, rows: Range<usize>, vectors: &mut [Bloch<S>]) -> Result<()> {
     let plan = batch.plan;
-    let values =
-        batch.rows.slice(0, rows.clone()).to_tensor()?.reshape(&[rows.len() * plan.width, 1])?;
-    let bits_per_value = plan.qubits / plan.width;
-    let single = Plan { qubits: bits_per_value, width: 1, ..plan.clone() };
-    let indices = basis_indices(&single, &values.view(), 0..values.shape()[0])?;
+    let range = rows.start * plan.width..rows.end * plan.width;
+    let indices = whole_numbers(batch.rows, range, plan.qubits / plan.width)?;
     for (lane, indices) in indices.chunks(plan.width).enumerate() {
         if indices.contains(&None) {
             batch.reject(rows.start + lane);

@@ -11,7 +11,7 @@ type Block<S, T> = <<T as Real>::Vector<S> as SimdBase<S>>::Block;
 
 /// Weaves `K` vectors into one sequence: every first lane, then every second lane, and so on.
 #[inline(always)]
-fn weave<S: Simd, V: SimdBase<S>, const K: usize>(mut vectors: [V; K]) -> [V; K] {
+pub fn weave<S: Simd, V: SimdBase<S>, const K: usize>(mut vectors: [V; K]) -> [V; K] {
     for _ in 0..K.ilog2() {
         let before = vectors;
         for i in 0..K / 2 {

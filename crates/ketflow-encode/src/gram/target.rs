@@ -2,13 +2,9 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use ketflow_runtime::{Result, steps, threads};
-use ketflow_tensor::Element;
 
 use crate::Precision;
-use crate::cpu::Real;
-
-/// A tile is transposed this many columns at a time, so that each cache line is read once.
-const STRIP: usize = 8;
+use crate::cpu::{BAND, Band, Real, Tile};
 
 /// Is told, on any thread, how many more entries of the matrix are done. It may end the job.
 pub type Progress<'a> = dyn Fn(usize) -> Result<()> + Sync + 'a;
@@ -18,9 +14,10 @@ pub type Progress<'a> = dyn Fn(usize) -> Result<()> + Sync + 'a;
 /// This alone makes a matrix exactly symmetric, with a diagonal of ones and entries from 0 to 1.
 pub struct Target<'a> {
     precision: Precision,
-    rows: Vec<Mutex<&'a mut [u8]>>,
-    /// The rows of the transposed block, if that is wanted too.
-    mirror: Vec<Mutex<&'a mut [u8]>>,
+    /// A lock waits for all earlier stores, so one for each row would take longer than the row does.
+    bands: Vec<Mutex<Band<'a>>>,
+    /// Those of the transposed block, if that is wanted too.
+    mirror: Vec<Mutex<Band<'a>>>,
     triangle: bool,
     progress: &'a Progress<'a>,
 }
@@ -35,8 +32,7 @@ impl<'a> Target<'a> {
         rows: impl Iterator<Item = &'a mut [u8]>,
         progress: &'a Progress,
     ) -> Self {
-        let rows = rows.map(Mutex::new).collect();
-        Self { precision, rows, mirror: Vec::new(), triangle: false, progress }
+        Self { precision, bands: banded(rows), mirror: Vec::new(), triangle: false, progress }
     }
 
     /// For a block against itself. What is put on or below the diagonal is then ignored.
@@ -46,7 +42,7 @@ impl<'a> Target<'a> {
 
     /// Writes the transposed block as well.
     pub fn mirrored(self, rows: impl Iterator<Item = &'a mut [u8]>) -> Self {
-        Self { mirror: rows.map(Mutex::new).collect(), ..self }
+        Self { mirror: banded(rows), ..self }
     }
 
     /// Calls `work`, in parallel, with the rows and columns of each wanted tile.
@@ -70,57 +66,36 @@ impl<'a> Target<'a> {
     }
 
     /// Stores one of the [tiles](Self::for_each_tile), whose rows are `stride` values apart.
-    pub fn put<X: Element>(
+    pub fn put<X: Real>(
         &self,
         rows: Range<usize>,
         columns: Range<usize>,
         values: &[X],
         stride: usize,
     ) {
-        match self.precision {
-            Precision::Complex64 => self.put_as::<X, f32>(rows, columns, values, stride),
-            Precision::Complex128 => self.put_as::<X, f64>(rows, columns, values, stride),
+        let is_on_diagonal = self.triangle && rows.start == columns.start;
+        let tile = Tile { values, stride, rows: rows.clone(), columns: columns.clone(), is_on_diagonal };
+        for (band, first) in bands_of(&self.bands, &rows).iter().zip((0..).step_by(BAND)) {
+            tile.store_rows(first, &mut threads::lock(band), self.precision);
         }
-    }
-
-    fn put_as<X: Element, T: Real>(
-        &self,
-        rows: Range<usize>,
-        columns: Range<usize>,
-        values: &[X],
-        stride: usize,
-    ) {
-        let on_diagonal = self.triangle && rows.start == columns.start;
-        let bounded = |value: &X| T::from_f64(value.to_f64().clamp(0.0, 1.0));
-        for (at, row) in self.rows[rows.clone()].iter().enumerate() {
-            let skipped = if on_diagonal { at } else { 0 };
-            write(row, columns.start + skipped..columns.end, |out: &mut [T]| {
-                for (out, value) in out.iter_mut().zip(&values[at * stride + skipped..]) {
-                    *out = bounded(value);
-                }
-                if on_diagonal {
-                    out[0] = T::from_f64(1.0);
-                }
-            });
-        }
-        let mirror = if self.triangle { &self.rows } else { &self.mirror };
-        let mut turned = [[T::default(); Self::TILE]; STRIP];
-        for (strip, mirror) in mirror.get(columns).unwrap_or_default().chunks(STRIP).enumerate() {
-            for row in 0..rows.len() {
-                let values = &values[row * stride + strip * STRIP..][..mirror.len()];
-                for (turned, value) in turned.iter_mut().zip(values) {
-                    turned[row] = bounded(value);
-                }
-            }
-            for (at, (row, turned)) in (strip * STRIP..).zip(mirror.iter().zip(&turned)) {
-                let len = if on_diagonal { at } else { rows.len() };
-                write(row, rows.start..rows.start + len, |out| out.copy_from_slice(&turned[..len]));
-            }
+        let mirror = if self.triangle { &self.bands } else { &self.mirror };
+        for (band, first) in bands_of(mirror, &columns).iter().zip((0..).step_by(BAND)) {
+            tile.store_columns(first, &mut threads::lock(band), self.precision);
         }
     }
 }
 
-fn write<T: Real>(row: &Mutex<&mut [u8]>, columns: Range<usize>, fill: impl FnOnce(&mut [T])) {
-    let mut row = threads::lock(row);
-    fill(&mut bytemuck::cast_slice_mut(&mut row)[columns]);
+/// The last may end in empty rows.
+fn banded<'a>(rows: impl Iterator<Item = &'a mut [u8]>) -> Vec<Mutex<Band<'a>>> {
+    let mut rows = rows.peekable();
+    let mut bands = Vec::new();
+    while rows.peek().is_some() {
+        bands.push(Mutex::new(std::array::from_fn(|_| rows.next().unwrap_or_default())));
+    }
+    bands
+}
+
+/// None of a mirror that is not wanted.
+fn bands_of<'b, B>(bands: &'b [B], rows: &Range<usize>) -> &'b [B] {
+    bands.get(rows.start / BAND..rows.end.div_ceil(BAND)).unwrap_or_default()
 }

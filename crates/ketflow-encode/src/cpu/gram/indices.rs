@@ -54,11 +54,11 @@ impl Method for IndexEquality<'_> {
         let words = self.words();
         target.for_each_tile(0..x.len() / words, y.len() / words, |rows, columns| {
             let y = &y[columns.start * words..columns.end * words];
-            let mut equal = Vec::new();
+            let mut equal = Vec::with_capacity(rows.len() * columns.len());
             for x in x[rows.start * words..rows.end * words].chunks(words) {
                 match x {
-                    [x] => equal.extend(y.iter().map(|y| u8::from(x == y))),
-                    _ => equal.extend(y.chunks(words).map(|y| u8::from(x == y))),
+                    [x] => equal.extend(y.iter().map(|y| f32::from(x == y))),
+                    _ => equal.extend(y.chunks(words).map(|y| f32::from(x == y))),
                 }
             }
             target.put(rows, columns.clone(), &equal, columns.len());

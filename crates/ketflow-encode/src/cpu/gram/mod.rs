@@ -10,6 +10,7 @@ mod products;
 mod qubits;
 mod ready;
 mod states;
+mod tile;
 mod vectors;
 
 pub use distances::Gaussians;
@@ -18,4 +19,5 @@ pub use indices::IndexEquality;
 pub use mixed::MixedProducts;
 pub use qubits::QubitProducts;
 pub use ready::Fidelities;
+pub use tile::{BAND, Band, Tile};
 pub use vectors::VectorProducts;
