@@ -261,16 +261,17 @@ class States(RowFacts):
             some._out = None if self._out is None else self._out[run.start :]
             return some
         if isinstance(index, int | np.integer):
-            row = range(len(self))[index]
-            return np.asarray(self[row : row + 1].numpy()[0])
+            row = range(array.shape[0])[index]
+            return np.asarray(array.rows(row, row + 1).numpy()[0])
         if isinstance(index, tuple) and len(index) == 2 and type(index[0]) is int:
             # From a GPU, only this row is copied.
             return self[index[0]][index[1]]
         if not isinstance(index, slice) and (isinstance(index, tuple) or np.ndim(index) != 1):
             return self.numpy()[index]  # type: ignore[no-any-return]
         rows = self._positions[index if isinstance(index, slice | list) else np.asarray(index)]
-        taken = self.numpy()[rows] if self.device == "cpu" else array.take(rows.tolist())
-        return States(taken, *self._facts_of(rows))
+        if rows.ndim != 1:
+            raise IndexError("states are indexed by a row, a slice, a list of rows or a mask")
+        return States(array.take(rows), *self._facts_of(rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return States, (self.numpy(), *self._facts_of(...))

@@ -1,7 +1,7 @@
 //! Memory that Python code passes on by DLPack.
 
 use ketflow::{Lender, Tensor};
-use pyo3::exceptions::{PyIndexError, PyValueError};
+use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -67,12 +67,19 @@ impl Array {
         Ok(Self(self.0.rows(start..stop)))
     }
 
-    /// A copy of these rows, on the same device.
-    fn take(&self, py: Python<'_>, rows: Vec<usize>) -> PyResult<Self> {
-        let Foreign::Cuda(tensor, _) = &self.0 else {
-            return Err(PyValueError::new_err("NumPy takes the rows of an array in main memory"));
-        };
-        detached(py, || Ok(Self(Foreign::Cuda(tensor.take_states(&rows)?, true))))
+    /// A copy of these rows, on the same device. They are int64, and within the array.
+    fn take(&self, py: Python<'_>, rows: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let rows = Imported::new(rows)?;
+        detached(py, || {
+            let rows = rows.view().to_tensor()?;
+            let rows = bytemuck::cast_slice(rows.bytes());
+            match &self.0 {
+                Foreign::Host(tensor) => tensor.view().take_rows(rows).map(Self::from),
+                Foreign::Cuda(tensor, _) => {
+                    Ok(Self(Foreign::Cuda(tensor.take_states(rows)?, true)))
+                }
+            }
+        })
     }
 
     /// The array in main memory, which from a GPU is a copy.
@@ -100,7 +107,10 @@ impl Array {
         let versioned = max_version.is_some_and(|(major, _)| major >= 1);
         let copy = match &self.0 {
             shared if copy != Some(true) => return shared.export(py, versioned, false),
-            Foreign::Cuda(tensor, _) => self.take(py, (0..tensor.shape()[0]).collect())?,
+            Foreign::Cuda(tensor, _) => {
+                let all = Vec::from_iter(0..tensor.shape()[0]);
+                Self(Foreign::Cuda(detached(py, || tensor.take_states(&all))?, true))
+            }
             Foreign::Host(tensor) => detached(py, || tensor.view().to_tensor())?.into(),
         };
         copy.0.export(py, versioned, true)

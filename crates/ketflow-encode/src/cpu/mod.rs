@@ -30,13 +30,13 @@ use ketflow_tensor::{DType, Tensor, TensorView};
 
 use self::batch::{Batch, TASK_BYTES};
 pub use self::gram::Fidelities;
+pub(crate) use self::gram::{BAND, Band, Tile};
 use self::gram::{
     EntryProducts, Gaussians, IndexEquality, MixedProducts, QubitProducts, VectorProducts,
 };
 pub use self::level::SimdLevel;
 pub use self::one_hot::basis_indices;
 pub use self::sparse::encode_sparse;
-pub(crate) use self::gram::{BAND, Band, Tile};
 pub(crate) use self::vector::Real;
 use crate::gram::{Entries, Gram, Overlap};
 use crate::{Backend, Gradients, Input, Invalid, Measurement, Plan, Rows};

@@ -74,7 +74,8 @@ impl<'a> Target<'a> {
         stride: usize,
     ) {
         let is_on_diagonal = self.triangle && rows.start == columns.start;
-        let tile = Tile { values, stride, rows: rows.clone(), columns: columns.clone(), is_on_diagonal };
+        let tile =
+            Tile { values, stride, rows: rows.clone(), columns: columns.clone(), is_on_diagonal };
         for (band, first) in bands_of(&self.bands, &rows).iter().zip((0..).step_by(BAND)) {
             tile.store_rows(first, &mut threads::lock(band), self.precision);
         }
@@ -97,5 +98,5 @@ fn banded<'a>(rows: impl Iterator<Item = &'a mut [u8]>) -> Vec<Mutex<Band<'a>>> 
 
 /// None of a mirror that is not wanted.
 fn bands_of<'b, B>(bands: &'b [B], rows: &Range<usize>) -> &'b [B] {
-    bands.get(rows.start / BAND..rows.end.div_ceil(BAND)).unwrap_or_default()
+    if bands.is_empty() { bands } else { &bands[rows.start / BAND..rows.end.div_ceil(BAND)] }
 }
