@@ -58,7 +58,6 @@ struct Entry {
 const BUCKETS_PER_ENTRY: usize = 4;
 /// Few entries get up to so many buckets, so that a look-up can be predicted to find nothing.
 const AMPLE_BUCKETS: usize = 4096;
-const MOST_BUCKETS_PER_ENTRY: usize = 32;
 
 /// It rises with the hash, so looking up another panel's entries in turn walks this one in order.
 fn bucket(column: usize, buckets: usize) -> usize {
@@ -107,10 +106,7 @@ impl Panel {
         let ends = compressed(rows).0.pointers();
         let runs = ends.iter().zip(&ends[count.min(rows.count())..]);
         let most = runs.map(|(start, end)| end - start).max().unwrap_or(0);
-        // Any of the tiles may have few entries.
-        let ample = AMPLE_BUCKETS * count.div_ceil(Target::TILE);
-        let buckets = (BUCKETS_PER_ENTRY * most + ample).min(MOST_BUCKETS_PER_ENTRY * most);
-        (most * size_of::<Entry>() + buckets * size_of::<usize>()) as u128
+        (most * (size_of::<Entry>() + BUCKETS_PER_ENTRY * size_of::<usize>())) as u128
     }
 
     /// Each row's columns and amplitudes.
@@ -131,8 +127,7 @@ impl Panel {
 impl Index {
     fn new(panel: &Panel) -> Self {
         let count = panel.columns.len();
-        let buckets =
-            (BUCKETS_PER_ENTRY * count).max(AMPLE_BUCKETS.min(MOST_BUCKETS_PER_ENTRY * count));
+        let buckets = (BUCKETS_PER_ENTRY * count).max(AMPLE_BUCKETS.min(32 * count));
         let mut entries = Vec::with_capacity(count);
         panel.for_each(|entry| entries.push(entry));
         entries.sort_unstable_by_key(|entry| bucket(entry.column, buckets));
