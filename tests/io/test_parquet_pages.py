@@ -120,3 +120,14 @@ def test_a_page_that_fails_its_checksum(path, use_dictionary):
     path.write_bytes(path.read_bytes().replace(x[500].tobytes(), x[501].tobytes()))
     with pytest.raises(kf.FormatError, match="checksum"):
         kf.read(path)
+
+
+@pytest.mark.parametrize("runs", [b"\x01\x00\x00\x60\x00", b"\x00\x00\x00\x00\x60"])
+def test_indices_after_the_zero_that_ends_them(path, runs):
+    """A bit width, and then each run's doubled length and its index."""
+    pq.write_table(pa.table({"x": [5.5] * 24 + [6.5] * 24}), path, compression=None)
+    sound = path.read_bytes()
+    assert sound.count(b"\x01\x30\x00\x30\x01") == 1
+    path.write_bytes(sound.replace(b"\x01\x30\x00\x30\x01", runs))
+    with pytest.raises(kf.FormatError, match="damaged"):
+        kf.read(path)

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::{Array, ArrayRef, FixedSizeListArray, Float64Array, Int16Array, RecordBatch};
-use arrow_schema::Field;
+use arrow_schema::{ArrowError, Field};
 use bytes::Bytes;
 use ketflow_io::{Dataset, ReadOptions};
 use ketflow_runtime::{Error, Result};
@@ -30,7 +30,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         pages[usize::from(u16::from_le_bytes([low, high])) % pages.len()] = byte;
     }
     match read_with_ketflow(&bytes) {
-        Ok(values) => assert_eq!(values, read_with_crate(bytes)),
+        Ok(values) => match read_with_crate(bytes) {
+            // The crate also checks the encoding of levels that a column does not have.
+            Err(error) if error.to_string().to_lowercase().contains("encoding") => {}
+            theirs => assert_eq!(values, theirs.unwrap()),
+        },
         Err(Error::Format { file: Some(_), .. } | Error::Memory(_)) if !edits.is_empty() => {}
         Err(error) => panic!("an error of the wrong kind: {error:?}"),
     }
@@ -78,10 +82,10 @@ fn read_with_ketflow(bytes: &[u8]) -> Result<Vec<u8>> {
     Ok(Dataset::open(file.path(), &ReadOptions::default())?.read()?.values.bytes().to_vec())
 }
 
-fn read_with_crate(bytes: Vec<u8>) -> Vec<u8> {
+fn read_with_crate(bytes: Vec<u8>) -> Result<Vec<u8>, ArrowError> {
     let mut batches = ParquetRecordBatchReader::try_new(Bytes::from(bytes), ROWS).unwrap();
-    let column = batches.next().unwrap().unwrap().column(0).to_data();
+    let column = batches.next().unwrap()?.column(0).to_data();
     let numbers = column.child_data().first().unwrap_or(&column);
     assert_eq!(column.null_count() + numbers.null_count(), 0);
-    numbers.buffers()[0].to_vec()
+    Ok(numbers.buffers()[0].to_vec())
 }

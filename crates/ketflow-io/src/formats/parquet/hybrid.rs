@@ -15,12 +15,13 @@ pub struct Packed<'a> {
 }
 
 impl<'a> Run<'a> {
-    /// The run that `rest` starts with. None if it is cut short.
+    /// The run that `rest` starts with. None if it is cut short or damaged.
     pub fn take(rest: &mut &'a [u8], bits: usize) -> Option<Self> {
-        let header = varint(rest)?;
+        // A zero is padding after the last run.
+        let header = varint(rest).filter(|header| *header > 0)?;
         if header.is_multiple_of(2) {
             let value = word(rest.split_off(..bits.div_ceil(8))?) as usize;
-            return Some(Self::Repeated { value, count: header / 2 });
+            return (value >> bits == 0).then_some(Self::Repeated { value, count: header / 2 });
         }
         let values = Packed { bytes: rest, bits };
         let groups = header / 2;
