@@ -32,12 +32,13 @@ def csr_array(shape: tuple[int, ...], pointers: NDArray, indices: NDArray, value
 
 def _unchecked(kind: str, shape: tuple[int, ...]) -> Any:
     """A copy of an empty array. The constructor's checks take longer than all else in a call."""
-    empty = _empty(kind)
+    empty = _empty(kind, len(shape))
     array = object.__new__(type(empty))
     array.__dict__ = dict(empty.__dict__, _shape=shape)
     return array
 
 
 @cache
-def _empty(kind: str) -> Any:
-    return getattr(importlib.import_module("scipy.sparse"), kind)((1, 1))
+def _empty(kind: str, rank: int) -> Any:
+    """SciPy refuses a rank that its version cannot hold."""
+    return getattr(importlib.import_module("scipy.sparse"), kind)((1,) * rank)

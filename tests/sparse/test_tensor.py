@@ -358,3 +358,8 @@ def test_many_entries_are_cut_and_joined_at_any_rank(set_threads, rank, pieces):
     joined = kf.concat([part.reorder() for part in parts], -1)
     assert np.array_equal(joined.coords, tensor.reorder().coords)
     assert np.array_equal(joined.values, tensor.reorder().values)
+
+
+def test_scipy_is_given_no_tensor_without_axes():
+    with pytest.raises((TypeError, ValueError)):
+        kf.SparseTensor(np.zeros((1, 0), int), [1], ()).scipy()
