@@ -123,9 +123,8 @@ def _names(columns: Any) -> Any:
     global _latest_names
     if type(columns).__name__ == "RangeIndex" and columns.start == 0 and columns.step == 1:
         return len(columns)
-    if type(columns.array).__name__ != "ArrowStringArray":
+    if (stored := _arrow_names(columns)) is None:
         return _native.Texts.from_list(_name_list(columns))
-    stored = columns.array.__arrow_array__()
     latest = _latest_names
     if latest[0] is not stored:
         latest = _latest_names = stored, _native.Texts.from_list(_name_list(columns))
@@ -135,11 +134,15 @@ def _names(columns: Any) -> Any:
 def _name_list(columns: Any) -> list[str]:
     """The names in a pandas index, as text."""
     # pandas takes most of a microsecond for each name that it keeps in Arrow's form.
-    if type(columns.array).__name__ == "ArrowStringArray":
-        texts = columns.array.__arrow_array__()
-        if not texts.null_count:
-            return list(texts.to_pylist())
+    if (texts := _arrow_names(columns)) is not None and not texts.null_count:
+        return list(texts.to_pylist())
     return list(map(str, columns.tolist()))
+
+
+def _arrow_names(columns: Any) -> Any:
+    """The Arrow array that a pandas index keeps its names in, or else None."""
+    values = columns._values  # a MultiIndex has no `array`
+    return values.__arrow_array__() if type(values).__name__ == "ArrowStringArray" else None
 
 
 def _index_names(frame: Any) -> list[str]:
@@ -193,10 +196,9 @@ def _arrow_column(frame: Any, position: int, values: Any) -> Any:
 def _whole_arrow_table(
     frame: Any, used: set[int], arrays: dict[int, Any], stored_index: list[str]
 ) -> object:
-    """Nulls stand in for the index and the unused columns, so that names and positions stay."""
+    """Nulls stand in for the unused columns, so that names and positions stay."""
     names = _name_list(frame.columns)
     index = [name for name in _index_names(frame) if name not in names]
-    names += index
     nulls = _arrow().nulls(len(frame)) if len(used) < len(names) else None
     columns = [
         _arrow_column(frame, at, arrays.get(at)) if at in used else nulls

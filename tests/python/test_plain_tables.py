@@ -66,8 +66,32 @@ def test_the_rules_for_tables_hold(kind, tmp_path):
         kf.read(kind({**values, "row_id": [0, 1]}))
     with pytest.raises(kf.FormatError, match=r'row 1: column "n" holds 9007199254740993'):
         kf.write(tmp_path / "x.npy", kind({**values, "n": [1, 2**53 + 1]}))
-    with pytest.raises(ValueError, match="is not at position"):
-        kf.fit(kind({"__index_level_0__": [7, 9], "0": [1.5, 2.5], "1": [3.5, 4.5]}))
+
+
+def arrow_backed(columns):
+    return pd.DataFrame(columns).convert_dtypes(dtype_backend="pyarrow").rename_axis("key")
+
+
+@pytest.mark.parametrize("kind", [*FRAMES, arrow_backed])
+@pytest.mark.parametrize("index", [[7, 9], ["p", "q"]], ids=str)
+def test_fit_counts_a_stored_index_as_an_array_of_the_table_would(kind, index):
+    stored = {"__index_level_0__": index}
+    from_zero = {"0": [1.5, 2.5], "1": [3.5, 4.5]}
+    from_one = {"1": [1.5, 2.5], "2": [3.5, 4.5]}
+    for columns in (stored | from_zero, from_one | stored):
+        with pytest.raises(ValueError, match="is not at position"):
+            kf.fit(kind(columns))
+    for columns in (from_zero | stored, stored | from_one, from_one):
+        assert kf.fit(kind(columns))["columns"] == [name for name in columns if name not in stored]
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, arrow_backed])
+def test_names_of_several_levels_and_a_named_index(kind):
+    frame = kind({("a", "min"): [3, 6], ("a", "max"): [4, 8]}).rename_axis("key")
+    assert kf.read(frame, exclude="key").tolist() == [[3, 4], [6, 8]]
+    fitted = QuantumFeatures().fit(frame.set_axis(["min", "max"], axis=1))
+    with pytest.warns(UserWarning, match="feature names"):
+        assert np.array_equal(fitted.transform(frame), fitted.transform(frame.to_numpy(float)))
 
 
 def test_an_index_that_pandas_has_stored_is_no_feature():

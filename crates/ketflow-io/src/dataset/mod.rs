@@ -21,7 +21,7 @@ use crate::model::{
     Batch, Header, Label, Opened, ReadOptions, Reader, Records, Sparse, SparseBatch, damaged,
     shielded,
 };
-use crate::select::table::Table;
+use crate::select::table::{Table, listed_index};
 use crate::select::{Frame, select_columns};
 use crate::source::{Locations, Order, Spool};
 
@@ -66,7 +66,9 @@ impl Dataset {
     pub fn from_arrow(batches: impl RecordBatchReader, options: &ReadOptions) -> Result<Self> {
         let schema = batches.schema();
         let is_column = |name: &str| {
-            Ok(schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(name)))
+            let is_it = |known: &String| known.eq_ignore_ascii_case(name);
+            let mut columns = schema.fields().iter().map(|field| field.name());
+            Ok(columns.any(is_it) || listed_index(&schema).iter().any(is_it))
         };
         Self::in_memory("the table", &options.with_label_file(is_column)?, |options| {
             let batches = batches.collect::<Result<_, _>>().map_err(damaged)?;

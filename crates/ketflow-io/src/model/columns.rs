@@ -47,8 +47,15 @@ impl Selection {
         header.columns = FeatureColumns::new(names, self.features.clone());
     }
 
+    /// The same columns in a wider table, where those that it was chosen from have these `positions`.
+    pub fn renumbered(&self, positions: &[usize]) -> Self {
+        let renumber =
+            |columns: &[usize]| columns.iter().map(|&column| positions[column]).collect();
+        Self { features: renumber(&self.features), labels: renumber(&self.labels), ..*self }
+    }
+
     /// The first feature or label whose name would be taken for another position than its own.
-    fn misplaced(&self, names: &Names) -> Option<Misplaced> {
+    pub fn misplaced(&self, names: &Names) -> Option<Misplaced> {
         let names = names.texts()?;
         let number = |column: usize| names[column].parse::<i64>().ok();
         let position = |number| counted_from_start(number, names.len());

@@ -44,6 +44,11 @@ pub(crate) trait Decoder: Send + Sync {
         Ok(None)
     }
 
+    /// Whether it is a table in memory, and no file.
+    fn is_in_memory(&self) -> bool {
+        false
+    }
+
     /// All its rows, if they are in memory as one batch.
     fn held(&self) -> Option<&RecordBatch> {
         None
@@ -92,6 +97,10 @@ impl Decoder for Vec<RecordBatch> {
     }
 
     fn can_merge(&self) -> bool {
+        true
+    }
+
+    fn is_in_memory(&self) -> bool {
         true
     }
 

@@ -70,9 +70,10 @@ impl<B: Lender> Frame<B> {
         Ok(())
     }
 
-    /// Takes the stored index from the JSON that pandas gives an Arrow table.
+    /// Takes the index, which columns may hold, from the JSON that pandas gives an Arrow table.
     pub fn set_pandas_metadata(&mut self, json: &str) {
-        self.stored_index = pandas_index(json);
+        self.index = pandas_index(json);
+        self.stored_index = self.index.clone();
     }
 
     /// The names of all its columns.
@@ -116,12 +117,9 @@ impl<B: Lender> Frame<B> {
         let mut index = self.index.clone();
         index.extend(all.iter().filter(|name| is_index(name)).map(String::from));
         let size = [self.rows, shown.len()];
-        let mut selection =
+        let selection =
             Selection::of_table(size, &names, &index, options, |column| is_whole(shown[column]))?;
-        for column in selection.features.iter_mut().chain(&mut selection.labels) {
-            *column = shown[*column];
-        }
-        Ok(selection)
+        Ok(selection.renumbered(&shown))
     }
 
     fn place(&self, position: usize) -> Result<Place> {

@@ -40,15 +40,21 @@ fn miscounted() -> Error {
 }
 
 pub(crate) fn list(schema: &Schema) -> Vec<Entry> {
-    let fields = data_columns(schema).into_iter().map(|column| schema.field(column));
-    fields
+    let columns = data_columns(schema, &listed_index(schema));
+    columns
+        .into_iter()
+        .map(|column| schema.field(column))
         .map(|field| Entry { name: field.name().clone(), holds: field.data_type().to_string() })
         .collect()
 }
 
+/// The names that pandas' metadata gives the index, which need not be among the columns.
+pub(crate) fn listed_index(schema: &Schema) -> Vec<String> {
+    schema.metadata().get("pandas").map(|json| pandas_index(json)).unwrap_or_default()
+}
+
 /// Every column but a pandas index.
-fn data_columns(schema: &Schema) -> Vec<usize> {
-    let index = schema.metadata().get("pandas").map(|json| pandas_index(json)).unwrap_or_default();
+fn data_columns(schema: &Schema, index: &[String]) -> Vec<usize> {
     let is_data = |&column: &usize| {
         // Other libraries keep the column and drop the metadata.
         let name = schema.field(column).name();
@@ -165,12 +171,13 @@ pub(crate) struct Table {
 impl Table {
     pub fn open(records: Records, options: &ReadOptions) -> Opened {
         let schema = &records.schema;
-        let visible = data_columns(schema);
+        let mut index = listed_index(schema);
+        let visible = data_columns(schema, &index);
         let name = |column: usize| schema.field(column).name();
         let names: Names = visible.iter().copied().map(name).collect();
         let mut shown = visible.iter().peekable();
         let hidden = (0..schema.fields().len()).filter(|at| shown.next_if_eq(&at).is_none());
-        let index: Vec<_> = hidden.map(name).cloned().collect();
+        index.extend(hidden.map(name).cloned());
         let rows = records.groups.last().map_or(0, |group| group.rows.end);
         let is_whole = |column: usize| starts_with_whole_numbers(&records, visible[column]);
         let selection =
@@ -213,6 +220,11 @@ impl Table {
         };
         selection.name_columns(&mut header, names);
         header.columns.set_widths(features.iter().map(Column::width));
+        if visible.len() < schema.fields().len() && records.decoder.is_in_memory() {
+            // As an array it would have its stored index too, which pandas takes out of a file.
+            let all = (0..schema.fields().len()).map(name).collect();
+            header.misplaced = selection.renumbered(&visible).misplaced(&all);
+        }
         Ok(Box::new(Self { records, read, features, labels, selection, nulls, exact, header }))
     }
 
