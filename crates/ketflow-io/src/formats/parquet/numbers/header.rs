@@ -1,7 +1,6 @@
 //! A page's header, and unpacking the bytes that follow it.
 
 use std::cell::RefCell;
-use std::io::Cursor;
 use std::ops::Range;
 
 use ketflow_runtime::{Result, memory};
@@ -166,25 +165,16 @@ pub fn decompress(
         return (stored.len() == len).then(|| stored.to_vec());
     }
     let (levels, packed) = stored.split_at_checked(uncompressed)?;
-    let mut page = Vec::with_capacity(len);
-    page.extend_from_slice(levels);
-    let room = len.checked_sub(uncompressed)?;
+    let mut page = vec![0; len];
+    let (front, rest) = page.split_at_mut_checked(uncompressed)?;
+    front.copy_from_slice(levels);
     let written = match compression {
-        Compression::SNAPPY => {
-            page.resize(len, 0);
-            snap::raw::Decoder::new().decompress(packed, &mut page[uncompressed..]).ok()
-        }
-        Compression::LZ4_RAW => {
-            page.resize(len, 0);
-            lz4_flex::block::decompress_into(packed, &mut page[uncompressed..]).ok()
-        }
-        // It writes to a vector's spare room, which need not be zeroed first.
+        Compression::SNAPPY => snap::raw::Decoder::new().decompress(packed, rest).ok(),
+        Compression::LZ4_RAW => lz4_flex::block::decompress_into(packed, rest).ok(),
         Compression::ZSTD(_) => {
-            let mut rest = Cursor::new(&mut page);
-            rest.set_position(uncompressed as u64);
-            ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(packed, &mut rest)).ok()
+            ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(packed, rest)).ok()
         }
         _ => None,
     };
-    (written? == room).then_some(page)
+    (written? == rest.len()).then_some(page)
 }
