@@ -267,6 +267,20 @@ def test_measurements_in_one_basis_share_their_shots():
     assert [list(row.items()) for row in counts] == [list(row.items()) for row in wanted]
 
 
+@pytest.mark.parametrize("pauli", [qml.X, qml.Y, qml.Z])
+def test_a_pauli_matrix_shares_its_shots_however_it_is_written(pauli):
+    @qml.qnode(qml.device("ketflow.qubit", seed=0), shots=200)
+    def program():
+        qml.Rot(0.3, 1, 0.8, 0)
+        qml.RY(np.pi / 4, 2)  # an eigenstate of H
+        forms = pauli(0), -2 * pauli(0), pauli(0) @ qml.I(1), qml.H(2) @ pauli(0)
+        return qml.expval(pauli(0)), *map(qml.sample, forms)
+
+    mean, alone, scaled, *products = program()
+    assert abs(mean) < 1
+    close((mean, scaled, *products), (alone.mean(), -2 * alone, alone, alone))
+
+
 def test_an_observable_that_is_no_sum_is_measured_whole():
     @qml.qnode(qml.device("ketflow.qubit"), shots=10)
     def program():

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-import pennylane as qml
 
 from ketflow._arrays import NDArray
 from ketflow._readout import sample
@@ -15,6 +14,8 @@ from ketflow.pennylane._task import Settings, arguments, task_of
 _NORM_TOLERANCE = 1e-6
 # The gate that turns a Pauli matrix into Z, and its angle.
 _TURNS = {"X": ("ry", -math.pi / 2), "Y": ("rx", math.pi / 2)}
+# The Pauli matrices by the names of their diagonalizing gates.
+_LETTERS = {("Hadamard",): "X", ("PauliZ", "S", "Hadamard"): "Y"}
 
 Turns = dict[Any, Any]
 """For each measured wire, a Pauli matrix's letter, or else the content of its gates."""
@@ -63,17 +64,15 @@ def turns_of(measurement: Any, wires: list[Any]) -> tuple[Turns, list[Any]]:
         return turns, []
     if not observable.has_diagonalizing_gates:
         raise refusal(f"{observable.name} with shots", "it has no diagonalizing gates")
-    factors = observable.operands if isinstance(observable, qml.ops.Prod) else [observable]
-    is_pauli = all(type(factor) in (qml.X, qml.Y, qml.Z) for factor in factors)
-    if is_pauli and len(factors) == len(turns):
-        return {factor.wires[0]: factor.name.removeprefix("Pauli") for factor in factors}, []
     gates = observable.diagonalizing_gates()
     contents: dict[Any, list[Any]] = {}
     for gate in gates:
         content = gate.name, gate.wires, [np.asarray(value).tolist() for value in gate.data]
         for wire in gate.wires:
             contents.setdefault(wire, []).append(content)
-    return turns | contents, gates
+    for wire, own in contents.items():
+        turns[wire] = _LETTERS.get(tuple(name for name, _, _ in own), own)
+    return turns, [gate for gate in gates if turns[gate.wires[0]] not in _LETTERS.values()]
 
 
 def draw(
