@@ -208,6 +208,20 @@ def test_postselection():
     close(*((loss, torch.autograd.grad(loss, inputs)) for loss in losses))
 
 
+@pytest.mark.parametrize("x", [X[:1, 0], X[:, 0]])
+def test_postselection_in_a_batch(x):
+    def program():
+        qml.RY(x, 0)
+        qml.CRX(1.0, [0, 1])
+        qml.H(0)
+        qml.measure(0, postselect=1)
+        return qml.probs(1)
+
+    ours, theirs = (qml.QNode(program, qml.device(name))() for name in NAMES)
+    assert ours.shape == (len(x), 2)
+    close(ours, theirs)
+
+
 def test_shots():
     def estimates(x):
         qml.RY(x, "a")

@@ -136,7 +136,11 @@ def _prepare(tape: Any, wires: Any, config: Any) -> Any:
     for kind in kinds:
         refuse_noise(kind)
     if any(issubclass(kind, qml.ops.MidMeasure) for kind in kinds):
-        (tape,), _ = qml.defer_measurements(tape)
+        tapes, join = qml.defer_measurements(tape)
+        # With postselection, it splits a batch into its rows.
+        if tapes[0].batch_size is None:
+            return tapes, join
+        (tape,) = tapes
     if needs_single_rows(tape):
         return qml.transforms.broadcast_expand(tape)
     return (tape,), preprocess.null_postprocessing
