@@ -252,8 +252,9 @@ def test_product_states_of_any_width():
     long = " ".join(f"Z{qubit}" for qubit in range(300))
     wide = " + ".join(f"X{qubit}" for qubit in range(300))
     measurements = [means([long, wide, "Y7 X299 - 3"]), means()]
-    compare(rng.normal(size=(3, 300)) / 20, "angle", measurements)
     compare(rng.integers(2, size=(3, 300)), "pennylane-basis", measurements)
+    measurements.append(_native.Measurement.probabilities([299, 7, 64]))
+    compare(rng.normal(size=(3, 300)) / 20, "angle", measurements)
     circuit = random_circuit(rng, 300, ONE_QUBIT)
     compare(rng.normal(size=(3, FEATURES)), circuit, measurements, weights=rng.normal(size=WEIGHTS))
 
