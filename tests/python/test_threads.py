@@ -200,3 +200,48 @@ def test_ctrl_c_stops_a_long_backward_pass(python):
             print(x.grad)
     """)
     assert printed == "None"
+
+
+def test_a_layer_runs_on_torchs_threads_but_not_after_a_fork(python):
+    printed = python(
+        """
+        import os, signal, torch
+        from ketflow.torch import Layer, _threads, kernel
+        layer = Layer("qiskit-zz")
+        x = torch.rand(300, 9, requires_grad=True)
+
+        def results():
+            means, gram = layer(x), kernel(x, encoding="qiskit-zz")
+            upstream = [torch.ones(1).expand_as(part) for part in (means, gram)]
+            gradient = torch.autograd.grad([means, gram], x, upstream)[0]
+            return [part.detach().numpy().tobytes() for part in (means, gram, gradient)]
+
+        torch.set_num_threads(1)
+        want = results()
+        torch.set_num_threads(3)
+        print(_threads.THREADS is not None, results() == want)
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            os._exit(0 if results() == want else 1)
+        print(os.waitpid(child, 0)[1])
+    """,
+        KETFLOW_NUM_THREADS="4",
+    )
+    assert printed.split() == ["True", "True", "0"]
+
+
+def test_ctrl_c_stops_torchs_threads(python):
+    printed = python(
+        """
+        import os, signal, threading, torch
+        from ketflow.torch import Layer
+        torch.set_num_threads(2)
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            Layer("qiskit-zz:reps=1000")(torch.rand(1000, 18))
+        except KeyboardInterrupt:
+            print("stopped")
+    """,
+        KETFLOW_NUM_THREADS="2",
+    )
+    assert printed == "stopped"

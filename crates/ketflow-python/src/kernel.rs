@@ -13,6 +13,7 @@ use crate::keywords::count;
 use crate::options::Options;
 use crate::progress::Progress;
 use crate::readout::Shots;
+use crate::torch_threads::{TorchThreads, detached_on};
 
 /// Each side is the data and its reading options.
 type Side<'py> = (Bound<'py, PyAny>, Bound<'py, PyDict>);
@@ -86,11 +87,15 @@ pub fn projected_kernel(
 
 /// Those of states or Bloch vectors in main memory.
 #[pyfunction]
-pub fn fidelities(x: &Bound<'_, PyAny>, y: Option<&Bound<'_, PyAny>>) -> PyResult<Array> {
+pub fn fidelities(
+    x: &Bound<'_, PyAny>,
+    y: Option<&Bound<'_, PyAny>>,
+    threads: Option<&TorchThreads>,
+) -> PyResult<Array> {
     let py = x.py();
     let x = Imported::new(x)?;
     let y = y.map(Imported::new).transpose()?;
-    detached(py, || {
+    detached_on(py, threads, || {
         let fidelities = Fidelities::new(x.view(), y.as_ref().map(Imported::view))?;
         let mut matrix = Tensor::for_overwrite(fidelities.dtype(), &fidelities.shape())?;
         fidelities.fill(matrix.bytes_mut()).map(|()| matrix.into())
@@ -103,12 +108,13 @@ pub fn fidelity_gradient(
     x: &Bound<'_, PyAny>,
     y: Option<&Bound<'_, PyAny>>,
     upstream: &Bound<'_, PyAny>,
+    threads: Option<&TorchThreads>,
 ) -> PyResult<Array> {
     let py = x.py();
     let x = Imported::new(x)?;
     let y = y.map(Imported::new).transpose()?;
     let upstream = Imported::new(upstream)?;
-    detached(py, || {
+    detached_on(py, threads, || {
         let x = x.view();
         let mut by_x = Tensor::for_overwrite(x.dtype(), x.shape())?;
         let fidelities = Fidelities::new(x, y.as_ref().map(Imported::view))?;

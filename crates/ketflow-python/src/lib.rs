@@ -28,6 +28,8 @@ mod recent;
 mod saved;
 mod sparse;
 mod synthesize;
+#[allow(unsafe_code)]
+mod torch_threads;
 mod xla;
 
 #[pyo3::pymodule]
@@ -84,6 +86,8 @@ mod _native {
     use crate::sparse::{Sparse, SparseLevels, SparseRows};
     #[pymodule_export]
     use crate::synthesize::{RowCircuit, synthesize};
+    #[pymodule_export]
+    use crate::torch_threads::TorchThreads;
     #[pymodule_export]
     use crate::xla::{register_xla_job, xla_handlers};
 

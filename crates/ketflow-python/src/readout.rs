@@ -13,6 +13,7 @@ use crate::errors::{Raise, detached};
 use crate::input::{Input, tensor_of};
 use crate::keywords::{count, parse};
 use crate::options::Options;
+use crate::torch_threads::{TorchThreads, detached_on};
 
 /// What is read out of each state.
 #[pyclass(frozen, module = "ketflow._native")]
@@ -82,16 +83,17 @@ fn each_z(readout: &Readout) -> Cow<'static, ketflow::Measurement> {
 
 /// Rows x results. Without `check`, an invalid row's are NaN. `weights` replace those of `options`.
 #[pyfunction]
-#[pyo3(signature = (data, options, measurement, check, weights=None))]
+#[pyo3(signature = (data, options, measurement, check, weights=None, threads=None))]
 pub fn measure(
     data: &Bound<'_, PyAny>,
     options: &Options,
     measurement: &Measurement,
     check: bool,
     weights: Option<&Bound<'_, PyAny>>,
+    threads: Option<&TorchThreads>,
 ) -> PyResult<Array> {
     let weights = weights.map(Imported::new).transpose()?;
-    read_out(data, options, weights.as_ref(), |readout| {
+    read_out(data, options, weights.as_ref(), threads, |readout| {
         let readout = readout.with_nan_for_invalid(!check);
         readout.run(&measurement.of(&readout)).map(Array::from)
     })
@@ -100,7 +102,7 @@ pub fn measure(
 /// The gradients by the data and by the weights, in main memory. With `by_row`, the second is not
 /// summed over the rows. It is float32 if `weights` are. Without `features`, the first may be None.
 #[pyfunction]
-#[pyo3(signature = (data, options, measurement, upstream, check, by_row, features=true, weights=None))]
+#[pyo3(signature = (data, options, measurement, upstream, check, by_row, features=true, weights=None, threads=None))]
 #[allow(clippy::too_many_arguments)]
 pub fn backward(
     data: &Bound<'_, PyAny>,
@@ -111,6 +113,7 @@ pub fn backward(
     by_row: bool,
     features: bool,
     weights: Option<&Bound<'_, PyAny>>,
+    threads: Option<&TorchThreads>,
 ) -> PyResult<(Option<Array>, Array)> {
     let upstream = Imported::new(upstream)?;
     let weights = weights.map(Imported::new).transpose()?;
@@ -118,7 +121,7 @@ pub fn backward(
         Some(weights) if weights.view().dtype() == DType::F32 => gradient.into_f32(),
         _ => Ok(gradient),
     };
-    read_out(data, options, weights.as_ref(), |readout| {
+    read_out(data, options, weights.as_ref(), threads, |readout| {
         let readout = readout.with_nan_for_invalid(!check);
         let measurement = measurement.of(&readout);
         if !features && !by_row {
@@ -135,10 +138,11 @@ fn read_out<T: Send>(
     tensor: &Bound<'_, PyAny>,
     options: &Options,
     weights: Option<&Imported>,
+    threads: Option<&TorchThreads>,
     job: impl FnOnce(Readout) -> ketflow::Result<T> + Send,
 ) -> PyResult<T> {
     let input = Input::from(tensor_of(tensor)?);
-    detached(tensor.py(), || {
+    detached_on(tensor.py(), threads, || {
         let mut keywords = options.beside(input.gpu());
         if let Some(weights) = weights {
             keywords.to_mut().weights = Some(Weights::new(&weights.view())?);

@@ -4,6 +4,7 @@
 //! idle. So a loop never waits behind another one, and an inner loop is parallel exactly when the
 //! outer one leaves cores unused.
 
+use std::cell::Cell;
 use std::iter::{Enumerate, Peekable};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -23,6 +24,26 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 static POOL: ArcSwapOption<Pool> = ArcSwapOption::const_empty();
+
+thread_local! {
+    static TEAM: Cell<Option<&'static dyn Team>> = const { Cell::new(None) };
+}
+
+/// Another library's threads. They may spin while they wait for its next job, and so leave the pool no core.
+pub trait Team: Sync {
+    /// Their number, with the calling thread.
+    fn size(&self) -> usize;
+
+    /// Calls `work` with each number below `count`, side by side if it can, and with 0 on this thread.
+    fn run(&self, count: usize, work: &(dyn Fn(usize) + Sync));
+}
+
+/// Runs `job`, whose outermost loops hire the team's threads in place of the pool's.
+pub fn with_team<T>(team: Option<&'static dyn Team>, job: impl FnOnce() -> T) -> T {
+    let outer = TEAM.replace(team);
+    defer!(TEAM.set(outer));
+    job()
+}
 
 /// Sets how many threads a call may use, the calling one included.
 pub fn set_count(count: usize) -> Result<()> {
@@ -70,7 +91,8 @@ pub fn for_each<I>(tasks: I, work: impl Fn(I::Item) -> Result<()> + Sync) -> Res
 where
     I: Iterator<Item: Send> + Send,
 {
-    let is_alone = count()? == 1 || tasks.size_hint().1.is_some_and(|most| most <= 1);
+    let most_tasks = tasks.size_hint().1.unwrap_or(usize::MAX);
+    let is_alone = count()? == 1 || most_tasks <= 1;
     let Some(pool) = (if is_alone { None } else { Pool::current() }) else {
         for task in tasks {
             interrupt::poll()?;
@@ -79,7 +101,7 @@ where
         return Ok(());
     };
     let queue = Mutex::new(Queue { tasks: tasks.enumerate().peekable(), failure: None });
-    pool.run(&|hire| {
+    pool.run(most_tasks - 1, &|hire| {
         loop {
             interrupt::poll()?;
             let Some((index, task, waiting)) = lock(&queue).take() else { return Ok(()) };
@@ -164,7 +186,7 @@ impl Pool {
     }
 
     /// Runs `drain` here and on the idle threads, until all have finished.
-    fn run(&self, drain: &Drain) -> Result<()> {
+    fn run(&self, most_helpers: usize, drain: &Drain) -> Result<()> {
         let caller = thread::current();
         let busy = AtomicUsize::new(0);
         let stop = Arc::new(AtomicBool::new(false));
@@ -177,25 +199,45 @@ impl Pool {
             // The caller reports the interruption that it asked for.
             let _ = interrupt::until(stop.clone(), || drain(&|_| {}));
         };
-        self.threads.in_place_scope(|scope| {
-            defer!(stop.store(true, Relaxed));
-            drain(&|waiting| {
-                while busy.load(Relaxed) < waiting && self.claim_thread() {
-                    busy.fetch_add(1, Relaxed);
-                    scope.spawn(|_| help());
+        let lead = || {
+            self.threads.in_place_scope(|scope| {
+                defer!(stop.store(true, Relaxed));
+                drain(&|waiting| {
+                    while busy.load(Relaxed) < waiting && self.claim_thread() {
+                        busy.fetch_add(1, Relaxed);
+                        scope.spawn(|_| help());
+                    }
+                })?;
+                let start = Instant::now();
+                while busy.load(Acquire) > 0 {
+                    if start.elapsed() < SPIN {
+                        thread::yield_now();
+                    } else {
+                        thread::park_timeout(POLL_INTERVAL);
+                        interrupt::poll()?;
+                    }
                 }
-            })?;
-            let start = Instant::now();
-            while busy.load(Acquire) > 0 {
-                if start.elapsed() < SPIN {
-                    thread::yield_now();
-                } else {
-                    thread::park_timeout(POLL_INTERVAL);
-                    interrupt::poll()?;
-                }
+                Ok(())
+            })
+        };
+        let Some(team) = TEAM.get() else { return lead() };
+        let wanted = most_helpers.min(team.size().saturating_sub(1));
+        let members = (0..wanted).take_while(|_| self.claim_thread()).count();
+        if members == 0 {
+            return lead();
+        }
+        let outcome = Mutex::new(Ok(()));
+        let work = |member| {
+            if member == 0 {
+                *lock(&outcome) = lead();
+            } else {
+                // It counts only now, since it may not start until the caller has finished.
+                busy.fetch_add(1, Relaxed);
+                help();
             }
-            Ok(())
-        })
+        };
+        with_team(None, || team.run(1 + members, &work));
+        outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn claim_thread(&self) -> bool {
@@ -211,6 +253,38 @@ mod tests {
     fn nested_loops_keep_their_order() {
         let sums = map(0..50, |i| Ok(map(0..i, Ok)?.iter().sum::<usize>())).unwrap();
         assert_eq!(sums, (0..50).map(|i| (0..i).sum()).collect::<Vec<usize>>());
+    }
+
+    struct Spawning {
+        in_turn: bool,
+    }
+
+    impl Team for Spawning {
+        fn size(&self) -> usize {
+            3
+        }
+
+        fn run(&self, count: usize, work: &(dyn Fn(usize) + Sync)) {
+            if self.in_turn {
+                return (0..count).for_each(work);
+            }
+            thread::scope(|scope| {
+                for member in 1..count {
+                    scope.spawn(move || work(member));
+                }
+                work(0);
+            });
+        }
+    }
+
+    #[test]
+    fn a_team_runs_nested_loops_also_if_its_members_take_turns() {
+        for team in [&Spawning { in_turn: false }, &Spawning { in_turn: true }] {
+            for _ in 0..50 {
+                let nested = || map(0..20, |i| Ok(map(0..i, Ok)?.len()));
+                assert_eq!(with_team(Some(team), nested).unwrap(), Vec::from_iter(0..20));
+            }
+        }
     }
 
     #[test]

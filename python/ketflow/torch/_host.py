@@ -8,12 +8,15 @@ from torch._C import _from_dlpack, _to_dlpack
 
 from ketflow import _native
 from ketflow._job import Job
+from ketflow.torch._threads import THREADS
 
 
 def measure(job: Job, x: Tensor, weights: Tensor | None, precision: str, check: bool) -> Tensor:
     options = job.options(precision, job.device)
     return _tensor(
-        _native.measure(capsule(x), options, measurement(job, x), check, _optional(weights))
+        _native.measure(
+            capsule(x), options, measurement(job, x), check, _optional(weights), THREADS
+        )
     )
 
 
@@ -37,16 +40,17 @@ def backward(
         by_row,
         features,
         _optional(weights),
+        THREADS,
     )
     return _tensor(by_x) if features else None, None if weights is None else _tensor(by_weights)
 
 
 def fidelities(a: Tensor, b: Tensor | None) -> Tensor:
-    return _tensor(_native.fidelities(capsule(a), _optional(b)))
+    return _tensor(_native.fidelities(capsule(a), _optional(b), THREADS))
 
 
 def fidelity_gradient(a: Tensor, b: Tensor | None, upstream: Tensor) -> Tensor:
-    return _tensor(_native.fidelity_gradient(capsule(a), _optional(b), capsule(upstream)))
+    return _tensor(_native.fidelity_gradient(capsule(a), _optional(b), capsule(upstream), THREADS))
 
 
 def measurement(job: Job, x: Tensor) -> _native.Measurement:
