@@ -7,14 +7,14 @@ many amplitudes.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from ketflow._xla import TARGET
+from ketflow._xla import TARGET, refuse_second_derivative, varying_alike
 
 
 def projected(x: jax.Array, y: jax.Array | None, gamma: jax.Array) -> jax.Array:
@@ -30,10 +30,7 @@ def projected(x: jax.Array, y: jax.Array | None, gamma: jax.Array) -> jax.Array:
 def fidelities(x: jax.Array, y: jax.Array | None, real_width: int) -> jax.Array:
     if y is None:
         return _differentiable(real_width, x)
-    # Under `shard_map`, both now vary over the same devices, so that JAX sums their gradients.
-    return _differentiable(
-        real_width, x + jnp.zeros_like(y, shape=()), y + jnp.zeros_like(x, shape=())
-    )
+    return _differentiable(real_width, *varying_alike(x, y))
 
 
 def _forward(real_width: int, *sides: jax.Array) -> jax.Array:
@@ -120,14 +117,10 @@ def _engine_on_cpu(task: str, in_xla: Callable[..., jax.Array]) -> Primitive:
     primitive.def_impl(in_xla)
     primitive.def_abstract_eval(result_type)
     batching.primitive_batchers[primitive] = mapped
-    ad.primitive_jvps[primitive] = _refuse_second_derivative
+    ad.primitive_jvps[primitive] = refuse_second_derivative
     mlir.register_lowering(primitive, mlir.lower_fun(in_xla, multiple_results=False))
     mlir.register_lowering(primitive, lower, platform="cpu")
     return primitive
-
-
-def _refuse_second_derivative(*_: Any, **__: Any) -> NoReturn:
-    raise NotImplementedError("ketflow.jax cannot be differentiated twice")
 
 
 _fidelities = _engine_on_cpu("fidelities", _fidelities_in_xla)

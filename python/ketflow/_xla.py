@@ -41,11 +41,17 @@ class Call:
 
 def read_out(call: Call, rows: jax.Array, weights: jax.Array) -> jax.Array:
     """Rows x results, from rows x features. Without weights, pass an empty array."""
-    # Under `shard_map`, both now vary over the same devices, so that JAX sums their gradients.
-    rows = rows + jnp.zeros_like(weights, rows.dtype, shape=())
-    weights = weights + jnp.zeros_like(rows, weights.dtype, shape=())
-    (results,) = _run.bind(rows, weights, call=call, task="run")
+    (results,) = _run.bind(*varying_alike(rows, weights), call=call, task="run")
     return jnp.asarray(results)
+
+
+def varying_alike(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Under `shard_map`, both then vary over the same devices, so that JAX sums their gradients."""
+    return a + jnp.zeros_like(b, a.dtype, shape=()), b + jnp.zeros_like(a, b.dtype, shape=())
+
+
+def refuse_second_derivative(*_: Any, **__: Any) -> NoReturn:
+    raise NotImplementedError("ketflow.jax cannot be differentiated twice")
 
 
 def _engine_primitive(name: str) -> Primitive:
@@ -107,7 +113,7 @@ def _gradient_from_jacobian(rows: Any, weights: Any, upstream: Any, *, call: Any
 
 def _second_derivative(function: Any, primals: Any, tangents: Any, **parameters: Any) -> Any:
     if parameters["call"].jacobian is None:
-        raise NotImplementedError("ketflow.jax cannot be differentiated twice")
+        refuse_second_derivative()
     tangents = tuple(map(ad.instantiate_zeros, tangents))
     return jax.jvp(partial(function, **parameters), tuple(primals), tangents)
 

@@ -31,7 +31,7 @@ def _without_autocast(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 def fidelities(a: Tensor, b: Tensor | None, real_width: int) -> Tensor:
     if a.is_complex():
         return _of_states(a, b, real_width)
-    gram = _empty_matrix(a, b)
+    gram = empty_matrix(a, b)
     r, s = _by_qubit(a), _by_qubit(a if b is None else b)
     for rows in _blocks(a, len(s) * gram.shape[1]):
         torch.prod(_factors(r[:, rows], s), 0, out=gram[rows])
@@ -43,7 +43,7 @@ def _of_states(a: Tensor, b: Tensor | None, real_width: int) -> Tensor:
     right = left if b is None else _amplitudes(b, real_width)
     if _is_one_tile(left, right):
         return _fidelities(left, right, b is None).clamp_max_(1)
-    gram = _empty_matrix(a, b)
+    gram = empty_matrix(a, b)
     for rows, columns in _tiles(a, b):
         tile = _fidelities(left[rows], right[columns], b is None and rows == columns)
         torch.clamp(tile, max=1, out=gram[rows, columns])
@@ -72,8 +72,9 @@ def _symmetric(square: Tensor) -> Tensor:
     return square
 
 
-def _empty_matrix(a: Tensor, b: Tensor | None) -> Tensor:
-    return a.new_empty((len(a), len(a if b is None else b)), dtype=a.dtype.to_real())
+def empty_matrix(a: Tensor, b: Tensor | None) -> Tensor:
+    # `len` would fix a symbolic number of rows.
+    return a.new_empty((a.shape[0], (a if b is None else b).shape[0]), dtype=a.dtype.to_real())
 
 
 @_without_autocast

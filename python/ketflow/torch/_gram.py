@@ -21,7 +21,7 @@ def _run(a: Tensor, b: Tensor | None, real_width: int = 0) -> Tensor:
 
 
 def _fake(a: Tensor, b: Tensor | None, real_width: int = 0) -> Tensor:
-    return a.new_empty((a.shape[0], (a if b is None else b).shape[0]), dtype=a.dtype.to_real())
+    return _cuda_gram.empty_matrix(a, b)
 
 
 def _gradient(
